@@ -1,0 +1,22 @@
+"""Retinal vessel segmentation with DEF-Net."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from defnet_deploy.errors import DefnetError, PhotoError
+
+if TYPE_CHECKING:
+    from defnet_deploy.segmenter import Segmentation, Segmenter
+
+__all__ = ["DefnetError", "PhotoError", "Segmentation", "Segmenter"]
+
+# ONNX Runtime reads this when it is imported; its API switch can come too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def __getattr__(name: str) -> object:
+    # On demand, so that `defnet --help` need not load NumPy and OpenCV.
+    if name in __all__:
+        return getattr(import_module("defnet_deploy.segmenter"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,50 @@
+"""Errors that a user can act on: each message names its cause and, where there is one, the remedy."""
+
+from enum import StrEnum
+
+
+class DefnetError(Exception):
+    """The job cannot start or go on."""
+
+
+class FormatError(DefnetError):
+    """A stored file is missing, damaged, mismatched or too new."""
+
+
+class BackendError(DefnetError):
+    """A backend cannot run here, or its output cannot be trusted."""
+
+
+class DeviceMemoryError(BackendError):
+    """The GPU has no room for a batch of this size."""
+
+    def __init__(self, message: str = "out of GPU memory; free the GPU, or use the cpu backend") -> None:
+        super().__init__(message)
+
+
+class CheckError(DefnetError):
+    """An exported graph does not match PyTorch."""
+
+
+class Cause(StrEnum):
+    """Why one photo failed; summaries count by these."""
+
+    UNREADABLE = "unreadable"
+    NOT_AN_IMAGE = "not an image"
+    DAMAGED = "damaged"
+    UNSUPPORTED = "unsupported"
+    TOO_LARGE = "too large"
+    NO_RETINA = "no retina"
+    UNEXPECTED = "unexpected error"
+
+
+class PhotoError(DefnetError):
+    """One photo cannot be segmented; the others can go on."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}"

@@ -1,0 +1,1 @@
+"""DEF-Net in PyTorch."""

@@ -1,0 +1,68 @@
+"""DEF-Net (Li et al., 2022): two encoders, multi-scale fusion and a decoder."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from defnet_deploy.network.blocks import PlainBlock, RCBlock, RRCBlock
+from defnet_deploy.network.fusion import Fusion, upsample
+from defnet_deploy.settings import Architecture, Encoder
+
+
+def _block(kind: Encoder, inputs: int, level: int, architecture: Architecture) -> nn.Module:
+    shape = inputs, architecture.channels[level], architecture.units[level]
+    if kind == "rrc":
+        return RRCBlock(*shape, architecture.recurrence)
+    return RCBlock(*shape) if kind == "rc" else PlainBlock(*shape)
+
+
+class EncoderPath(nn.Module):
+    """One block per level, with max-pooling between them."""
+
+    def __init__(self, kind: Encoder, architecture: Architecture) -> None:
+        super().__init__()
+        inputs = (architecture.cell**2, *architecture.channels[:-1])
+        self.blocks = nn.ModuleList(_block(kind, width, level, architecture) for level, width in enumerate(inputs))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        features: list[Tensor] = []
+        for block in self.blocks:
+            features.append(block(F.max_pool2d(features[-1], 2) if features else x))
+        return features
+
+
+class DEFNet(nn.Module):
+    """Maps enhanced pixels (N, 1, H, W, from 0 to 255) to one vessel logit each."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        channels, encoders = architecture.channels, architecture.encoders
+        self.cell = architecture.cell
+        self.encoders = nn.ModuleList(EncoderPath(kind, architecture) for kind in encoders)
+        window = architecture.fusion_window // architecture.alignment
+        self.fusion = Fusion(channels, window) if architecture.fusion else None
+        # A single-encoder ablation is built of its own block throughout.
+        kind = encoders[0] if len(encoders) == 1 else "rc"
+        self.decoder = nn.ModuleList(
+            _block(kind, channels[level] + channels[level + 1], level, architecture)
+            for level in reversed(range(len(channels) - 1))
+        )
+        self.head = nn.Conv2d(channels[0], self.cell**2, 1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = pixels * (1 / 64) - 2
+        if self.cell > 1:
+            x = F.pixel_unshuffle(x, self.cell)
+        if not torch.compiler.is_exporting():
+            # With one input channel PyTorch cannot infer the layout, and would take the slower one.
+            x = x.contiguous(memory_format=torch.channels_last)
+
+        paths = [encoder(x) for encoder in self.encoders]
+        features = [sum(others, first) for first, *others in zip(*paths, strict=True)]
+        skips = self.fusion(features) if self.fusion else features[:-1]
+        x = features[-1]
+        for block, skip in zip(self.decoder, reversed(skips), strict=True):
+            x = block(torch.cat([skip, upsample(x)], dim=1))
+
+        logits: Tensor = self.head(x)
+        return F.pixel_shuffle(logits, self.cell) if self.cell > 1 else logits

@@ -1,0 +1,36 @@
+"""A deployment profile: the shapes an engine accepts, and how far a backend may stray from PyTorch."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from defnet_deploy.settings import Count, Settings, Share
+
+MIN_SIDE = 64
+Side = Annotated[int, Meta(ge=2 * MIN_SIDE, le=4096, multiple_of=MIN_SIDE)]
+
+
+class Shapes(Settings, frozen=True):
+    """An engine takes from one 64 x 64 tile up to the maximum, and is tuned for `batch` tiles of `side` pixels."""
+
+    batch: Count = 4
+    side: Annotated[int, Meta(ge=MIN_SIDE, multiple_of=MIN_SIDE)] = 768
+    max_batch: Count = 4
+    max_side: Side = 1024
+    workspace_mib: Count = 4096
+
+    def __post_init__(self) -> None:
+        if self.batch > self.max_batch or self.side > self.max_side:
+            raise ValueError("`batch` and `side` may not exceed `max_batch` and `max_side`")
+
+
+class Tolerances(Settings, frozen=True):
+    fp32_error: Share = 1e-4
+    """The largest difference in any pixel's probability."""
+    fp16_dice: Share = 0.998
+    """The lowest Dice between a photo's masks."""
+
+
+class Profile(Settings, frozen=True):
+    shapes: Shapes = Shapes()
+    tolerances: Tolerances = Tolerances()

@@ -1,0 +1,81 @@
+"""The settings that travel with a model's weights, and the strict reading of settings files."""
+
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from defnet_deploy.errors import DefnetError, FormatError
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Encoder = Literal["plain", "rc", "rrc"]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Immutable and typed; a wrong key is an error."""
+
+
+class Architecture(Settings, frozen=True):
+    """DEF-Net or one of its ablations. The defaults are the compact network."""
+
+    channels: Annotated[tuple[Count, ...], Meta(min_length=2, max_length=5)] = (16, 32, 32, 48)
+    units: tuple[Count, ...] = (1, 1, 2, 2)
+    """Convolution units per block, level by level."""
+    recurrence: Count = 2
+    """Applications of each recurrent kernel."""
+    encoders: Annotated[tuple[Encoder, ...], Meta(min_length=1)] = ("rc", "rrc")
+    fusion: bool = True
+    fusion_window: Count = 128
+    """Pixels across which the fusion blocks pool outside training."""
+    cell: Literal[1, 2, 4] = 2
+    """Each `cell` x `cell` square of pixels enters and leaves the network as channels."""
+
+    def __post_init__(self) -> None:
+        if len(self.units) != len(self.channels):
+            raise ValueError("`units` and `channels` need one entry per level each")
+
+    @property
+    def alignment(self) -> int:
+        """Pixels per position of the deepest level; tile sides are multiples of it."""
+        return self.cell << (len(self.channels) - 1)
+
+
+class Preprocessing(Settings, frozen=True):
+    """How a photo becomes the network's input, in training and inference alike."""
+
+    diameter: Annotated[int, Meta(ge=128, le=4096)] | Literal["native"] = 768
+    channel: Literal["grey", "green"] = "grey"
+    clahe_clip: Annotated[float, Meta(gt=0)] = 2.0
+    clahe_grid: Annotated[int, Meta(ge=1, le=64)] = 8
+    gamma: Annotated[float, Meta(gt=0)] = 1.2
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+def read_versioned(content: bytes, kind: type[S], newest: int, name: str) -> S:
+    """Decode JSON that states its format. The version is read first, so that a newer file is not called damaged."""
+    try:
+        text = content.decode("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Version).format) > newest:
+            raise FormatError(f"{name} has format {version}, newer than this release's {newest}; upgrade defnet")
+        return msgspec.json.decode(text, type=kind)
+    except UnicodeDecodeError:
+        raise FormatError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise FormatError(f"{name} is damaged: {error}") from None
+
+
+def read_toml(path: Path, kind: type[S]) -> S:
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=kind)
+    except UnicodeDecodeError:
+        raise DefnetError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (OSError, msgspec.DecodeError) as error:
+        raise DefnetError(f"cannot read {path}: {error}") from None

@@ -1,0 +1,23 @@
+"""Keeps users' text as text, in a spreadsheet, a page or a terminal."""
+
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""Spell out control characters, and a file name's bytes that are not UTF-8, as \xNN or \uNNNN."""
+    return _UNPRINTABLE.sub(_spelled_out, text)
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    if code < 0x80 or 0xDC80 <= code <= 0xDCFF:
+        return f"\\x{code & 0xFF:02x}"
+    return f"\\u{code:04x}"
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula, and before an apostrophe."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@", "'")) else text
