@@ -1,0 +1,103 @@
+"""The retina cut out, scaled to the working diameter and enhanced; and the way back to the photo."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.enhancement import enhance, single_channel
+from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
+from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.retina import MIN_DIAMETER, Box, Retina, find_retina
+from defnet_deploy.settings import Preprocessing
+
+Source: TypeAlias = str | PathLike[str] | Pixels
+
+# The network never sees the rim itself, which would look like a vessel.
+_RIM_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Canvas:
+    pixels: Pixels
+    """The network's input: the retina's box, enhanced."""
+    plane: Pixels
+    """The same before enhancement."""
+    inside: Mask
+    """Where vessels may be drawn."""
+    retina: Retina
+    """In the photo's own coordinates."""
+    photo: Photo
+
+    @property
+    def shape(self) -> Shape:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def scale(self) -> float:
+        """Canvas pixels per photo pixel."""
+        return max(self.shape) / max(self.retina.box.shape)
+
+    @property
+    def colours(self) -> Pixels:
+        """The retina's box as it was decoded."""
+        return self.photo.rgb[Box(*(edge // self.photo.reduction for edge in self.retina.box)).slices]
+
+    def from_photo(self, values: Pixels) -> Pixels:
+        """Bring a label of the photo's size onto the canvas; edges become fractions."""
+        return resize(values[self.retina.box.slices], self.shape, cv2.INTER_LINEAR)
+
+    def to_box(self, values: Floats) -> Floats:
+        """Bring canvas values to the size that the retina's box has in the photo."""
+        return cv2.resize(values, self.retina.box.shape[::-1])
+
+    def framed(self, values: Floats) -> Floats:
+        """Put values of the box's size into an empty frame of the photo's size."""
+        frame = np.zeros(self.photo.shape, values.dtype)
+        frame[self.retina.box.slices] = values
+        return frame
+
+    def fov(self) -> Mask:
+        """The retina at the photo's size."""
+        return self.framed(self.retina.inside(self.retina.box.shape))
+
+
+def resize(pixels: Pixels, shape: Shape, enlarging: int = cv2.INTER_CUBIC) -> Pixels:
+    interpolation = cv2.INTER_AREA if shape[1] < pixels.shape[1] else enlarging
+    return cv2.resize(pixels, shape[::-1], interpolation=interpolation)
+
+
+def prepare(source: Source, settings: Preprocessing) -> Canvas:
+    """Raises `PhotoError` if the source cannot be read or shows no retina."""
+    diameter = None if settings.diameter == "native" else settings.diameter
+    if isinstance(source, np.ndarray):
+        photo = Photo(to_rgb(source))
+        check_size(*photo.shape)
+        found = find_retina(photo.rgb)
+    else:
+        photo, found = _read_sharp_enough(Path(source), diameter)
+    retina = found.enlarged(photo.reduction)
+    if retina.diameter < MIN_DIAMETER:
+        raise PhotoError(Cause.NO_RETINA, f"the only circle found is {retina.diameter:.0f} pixels across")
+
+    scale = diameter / max(found.diameter, *found.box.shape) if diameter else 1
+    height, width = (max(1, round(side * scale)) for side in found.box.shape)
+    plane = resize(single_channel(photo.rgb[found.box.slices], settings), (height, width))
+    seen = found.inside((height, width), margin=_RIM_SHARE * found.diameter * scale)
+    # A margin of one pixel keeps interpolated values inside the retina at the photo's size too.
+    return Canvas(enhance(plane, seen, settings), plane, found.inside((height, width), margin=1), retina, photo)
+
+
+def _read_sharp_enough(path: Path, diameter: int | None) -> tuple[Photo, Retina]:
+    """Decode small, hoping that the retina fills the frame, and again if it does not."""
+    photo = read_photo(path, min_side=diameter and round(diameter * 1.1))
+    retina = find_retina(photo.rgb)
+    if diameter and photo.reduction > 1 and retina.diameter < diameter:
+        photo = read_photo(path, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
+        retina = find_retina(photo.rgb)
+    return photo, retina

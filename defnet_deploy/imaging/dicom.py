@@ -1,0 +1,41 @@
+"""Ophthalmic DICOM. Only the pixels and their size leave this module, never a patient's tags."""
+
+from typing import IO
+
+import pydicom
+from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.uid import ImplicitVRLittleEndian
+
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
+
+
+def read_dicom(file: IO[bytes]) -> Photo:
+    header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+    if "Rows" not in header or "Columns" not in header:
+        raise PhotoError(Cause.NOT_AN_IMAGE, "the DICOM file holds no picture")
+    check_size(header.Rows, header.Columns)
+    if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
+        raise PhotoError(Cause.UNSUPPORTED, f"the DICOM file holds {frames} frames, not one photo")
+
+    file.seek(0)
+    data = pydicom.dcmread(file, force=True)
+    syntax = data.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
+    if not get_decoder(syntax).is_available:
+        raise PhotoError(Cause.UNSUPPORTED, f"{syntax.name} needs another decoder: pip install python-gdcm")
+
+    pixels = data.pixel_array  # already RGB, even where the tag says YBR
+    if data.PhotometricInterpretation == "PALETTE COLOR":
+        pixels = apply_color_lut(pixels, data)
+    elif data.PhotometricInterpretation == "MONOCHROME1":
+        pixels = (2**data.BitsStored - 1) - pixels
+    return Photo(to_rgb(pixels), pixel_size_um=_pixel_size_um(data))
+
+
+def _pixel_size_um(data: pydicom.Dataset) -> float | None:
+    try:
+        rows_mm, columns_mm = map(float, data.PixelSpacing)
+    except (AttributeError, TypeError, ValueError):
+        return None
+    is_square = rows_mm > 0 and abs(rows_mm - columns_mm) <= 0.01 * rows_mm
+    return 1000 * rows_mm if is_square else None

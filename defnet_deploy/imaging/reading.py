@@ -1,0 +1,140 @@
+"""Reads a photo by its content, whatever its name says."""
+
+import gzip
+from pathlib import Path
+from typing import IO, cast
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from defnet_deploy.arrays import Pixels
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.jpeg import decode_jpeg, reduction_for
+from defnet_deploy.imaging.photo import Photo, check_size, to_rgb, too_large, upright
+
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "JPEG2000")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"\0\0\0\x0cjP", b"\xff\x4f\xff\x51", *_TIFF_SIGNATURES)
+_HEADER_BYTES = 132
+
+_DICOM_SUFFIXES = (".dcm", ".dicom")
+# Listed so that they get a failed row. Most raw files would otherwise pass as TIFF, and yield their thumbnail.
+_UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf")
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+    *(".ppm", ".pgm", ".pnm", ".ppm.gz", ".pgm.gz", ".jp2", ".j2k", ".j2c", ".jpx", ".jpf"),
+    *_DICOM_SUFFIXES,
+    *_UNSUPPORTED_SUFFIXES,
+)
+
+
+def has_photo_suffix(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not name.startswith("._")
+
+
+def is_photo(path: Path) -> bool:
+    """Whether a file is meant as a picture, by its name or else its first bytes."""
+    if has_photo_suffix(path.name):
+        return True
+    if path.name.startswith("._") or path.name.upper() == "DICOMDIR":
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEADER_BYTES)
+    except OSError:
+        return True  # It may be one; its failed row will say why it could not be read.
+    return _is_dicom(head) or head.startswith(_SIGNATURES) or head[8:12] == b"WEBP"
+
+
+def read_photo(path: Path, min_side: int | None = None) -> Photo:
+    """Decode a file. With `min_side`, a JPEG may come back reduced, down to that many pixels on its longer side."""
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED_SUFFIXES:
+        raise PhotoError(Cause.UNSUPPORTED, f"{suffix} files cannot be read; export the photo as TIFF, PNG or JPEG")
+    try:
+        file = cast(IO[bytes], gzip.open(path) if suffix == ".gz" else path.open("rb"))  # noqa: SIM115
+    except OSError as error:
+        raise PhotoError(Cause.UNREADABLE, error.strerror or str(error)) from None
+    with file:
+        try:
+            return _decode(file, suffix, min_side)
+        except PhotoError:
+            raise
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise too_large() from None
+        except MemoryError:
+            raise PhotoError(Cause.TOO_LARGE, "not enough memory to decode it") from None
+        except Exception as error:  # Decoders raise nearly every exception type on broken input.
+            raise PhotoError(Cause.DAMAGED, " ".join(str(error).split()) or type(error).__name__) from None
+
+
+def _is_dicom(head: bytes) -> bool:
+    return head[128:132] == b"DICM"
+
+
+def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
+    head = file.read(_HEADER_BYTES)
+    file.seek(0)
+    if not head:
+        raise PhotoError(Cause.NOT_AN_IMAGE, "the file is empty")
+    if _is_dicom(head) or (suffix in _DICOM_SUFFIXES and head.startswith((b"\x02\0", b"\x08\0"))):
+        from defnet_deploy.imaging.dicom import read_dicom
+
+        return read_dicom(file)
+    if head.startswith(_TIFF_SIGNATURES):
+        return Photo(_tiff(file))
+
+    try:
+        image = Image.open(file, formats=_PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if head.startswith(_SIGNATURES):
+            raise PhotoError(Cause.DAMAGED, "the picture's header is broken") from None
+        raise PhotoError(Cause.NOT_AN_IMAGE, "the content is in no known picture format") from None
+    check_size(image.height, image.width)
+
+    rgb, reduction = None, 1
+    if image.format in ("JPEG", "MPO"):
+        factor = reduction_for(image.height, image.width, min_side)
+        rgb = decode_jpeg(_content(file), image.height // factor, image.width // factor)
+        if rgb is None or image.mode == "CMYK":
+            rgb = None
+        else:
+            reduction = factor
+    elif image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and head[24] == 16):
+        rgb = _full_depth(file)
+    if rgb is None:
+        rgb = _with_pillow(image)
+    return Photo(upright(rgb, image.getexif().get(ExifTags.Base.Orientation, 1)), reduction)
+
+
+def _tiff(file: IO[bytes]) -> Pixels:
+    """Both decoders apply a TIFF's orientation themselves."""
+    import tifffile  # Pillow cannot even open every layout that cameras write.
+
+    with tifffile.TiffFile(file, name="photo") as tiff:
+        page = tiff.pages.first
+        check_size(page.imagelength, page.imagewidth)
+        if len(tiff.pages) > 1 and tiff.pages[1].shape == page.shape:
+            raise PhotoError(Cause.UNSUPPORTED, "the TIFF file holds several pictures; save one per file")
+    if page.bitspersample > 8:
+        return _full_depth(file)
+    file.seek(0)
+    return _with_pillow(Image.open(file, formats=("TIFF",)))
+
+
+def _with_pillow(image: Image.Image) -> Pixels:
+    return to_rgb(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
+
+
+def _full_depth(file: IO[bytes]) -> Pixels:
+    """Pillow keeps only the top 8 of 16 bits, which leaves 12-bit colour nearly black."""
+    pixels = cv2.imdecode(np.frombuffer(_content(file), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise PhotoError(Cause.DAMAGED, "the picture is cut short or corrupt")
+    return cv2.cvtColor(to_rgb(pixels), cv2.COLOR_BGR2RGB)
+
+
+def _content(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()

@@ -1,0 +1,121 @@
+"""The field of view: a circle, cut by the frame or by straight borders."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.rim import Circle, find_rim, thumbnail
+
+MIN_DIAMETER = 64
+_BLACK_AND_WHITE = np.array([[0.0] * 3, [255.0] * 3])
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> Shape:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+
+@dataclass(frozen=True)
+class Retina:
+    """The part of `circle` that lies inside `box`."""
+
+    circle: Circle
+    box: Box
+    has_rim: bool
+    """False for a crop with no border, whose circle is assumed to pass through its corners."""
+
+    @property
+    def diameter(self) -> float:
+        return 2 * self.circle.radius
+
+    def enlarged(self, factor: int) -> "Retina":
+        circle = Circle(*(value * factor for value in self.circle))
+        return Retina(circle, Box(*(edge * factor for edge in self.box)), self.has_rim)
+
+    def inside(self, shape: Shape, margin: float = 0) -> Mask:
+        """The retina within its box, drawn at `shape`, less `margin` drawn pixels along its outline."""
+        scale_y, scale_x = shape[0] / self.box.shape[0], shape[1] / self.box.shape[1]
+        radius = self.circle.radius - margin / scale_x
+        rows = (np.arange(shape[0]) + 0.5) / scale_y + self.box.top - self.circle.y
+        columns = (np.arange(shape[1]) + 0.5) / scale_x + self.box.left - self.circle.x
+        inside: Mask = (columns**2).astype(np.float32) <= (radius**2 - rows[:, None] ** 2).astype(np.float32)
+        if edge := int(margin):
+            inside[:edge] = inside[-edge:] = inside[:, :edge] = inside[:, -edge:] = False
+        return inside
+
+
+def find_retina(rgb: Pixels) -> Retina:
+    height, width = rgb.shape[:2]
+    if min(height, width) < MIN_DIAMETER // 2:
+        raise PhotoError(Cause.NO_RETINA, f"the picture is only {width} x {height} pixels")
+    small = thumbnail(rgb)
+    if rim := find_rim(rgb, small):
+        x, y, radius = rim.circle
+        top, left = max(0, round(y - radius)), max(0, round(x - radius))
+        box = Box(top, left, min(height, round(y + radius)), min(width, round(x + radius)))
+        if min(box.shape) >= MIN_DIAMETER // 2:
+            box = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
+            return Retina(rim.circle, box, has_rim=True)
+
+    box = _without_borders(rgb, Box(0, 0, height, width), _BLACK_AND_WHITE)
+    _require_tissue(thumbnail(rgb[box.slices]))
+    circle = Circle((box.left + box.right) / 2, (box.top + box.bottom) / 2, math.hypot(*box.shape) / 2)
+    return Retina(circle, box, has_rim=False)
+
+
+def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:
+    """Trim straight bands of background, as left by a film gate or letterboxing."""
+    crop = rgb[box.slices]
+    height, width = box.shape
+    across = np.linspace(0.35, 0.65, 9)
+    down = np.sort(crop[:, (across * width).astype(int)], axis=1)[:, 4].astype(np.float32)
+    along = np.sort(crop[(across * height).astype(int)], axis=0)[4].astype(np.float32)
+    top, left, bottom, right = (_border(line, backgrounds) for line in (down, along, down[::-1], along[::-1]))
+    return Box(box.top + top, box.left + left, box.bottom - bottom, box.right - right)
+
+
+def _border(line: Floats, backgrounds: Floats) -> int:
+    """How many colours at the start of a line are background that ends in a sharp step. Shadows end gradually."""
+    reach = max(2, len(line) // 150)
+    line = line[: int(len(line) * 0.45)]
+    steps = np.abs(line[2 * reach :] - line[: -2 * reach]).max(axis=1)
+    strangeness = np.abs(line[:, None] - backgrounds).max(axis=2).min(axis=1)
+    is_border = steps > 8 + 1.5 * np.maximum.accumulate(strangeness)[: len(steps)]
+    if not is_border.any():
+        return 0
+    start = len(steps) - 1 - int(is_border[::-1].argmax())
+    first = max(0, start - reach)
+    return first + 1 + int(np.abs(np.diff(line[first : start + 2 * reach + 1], axis=0)).sum(axis=1).argmax())
+
+
+def has_tissue_colour(rgb: Pixels) -> Mask:
+    """Red to yellow, or else grey or green as red-free photos are."""
+    red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
+    is_warm = red >= np.maximum(green * 0.8, blue - 2)
+    return np.asarray(is_warm | ((green >= 2 * blue) & (green >= 2 * red)))
+
+
+def _require_tissue(small: Pixels) -> None:
+    """Without a rim, only shading and colour can show that the frame is filled by a retina."""
+    smooth = cv2.blur(small, (3, 3))
+    low, high = np.percentile(smooth[..., :2].sum(axis=2), (2, 98))
+    if high - low < 8:
+        raise PhotoError(Cause.NO_RETINA, "the frame is blank")
+    is_flat = np.bincount(small[..., 1].ravel()).max() > 0.4 * small[..., 1].size
+    if is_flat or has_tissue_colour(smooth).mean() < 0.8:
+        raise PhotoError(Cause.NO_RETINA, "the picture has neither a fundus camera's circle nor a retina's colours")
