@@ -1,0 +1,1 @@
+"""Runtimes that turn tiles into probabilities. Each is imported only when it is opened."""

@@ -1,0 +1,68 @@
+"""Fills a GPU's batches with tiles from whichever photos are waiting."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from defnet_deploy.arrays import Floats, Pixels
+
+
+class _Waiting(NamedTuple):
+    tiles: Pixels
+    result: Future[Floats]
+
+
+class Batcher:
+    """No batch waits to be filled: tiles gather while the device is busy. Callers block, which bounds the queue."""
+
+    def __init__(self, run: Callable[[Pixels], Floats], limit: int, lanes: int) -> None:
+        self._run, self._limit = run, limit
+        self._waiting: list[_Waiting] = []
+        self._changed = threading.Condition()
+        self._closed = False
+        self._threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(lanes)]
+        for thread in self._threads:
+            thread.start()
+
+    def __call__(self, tiles: Pixels) -> Floats:
+        parts = [_Waiting(tiles[start : start + self._limit], Future()) for start in range(0, len(tiles), self._limit)]
+        with self._changed:
+            self._waiting += parts
+            self._changed.notify_all()
+        return np.concatenate([part.result.result() for part in parts])
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while batch := self._next_batch():
+            try:
+                results = self._run(np.concatenate([part.tiles for part in batch]))
+            except Exception as error:
+                for part in batch:
+                    part.result.set_exception(error)
+                continue
+            for part in batch:
+                part.result.set_result(results[: len(part.tiles)])
+                results = results[len(part.tiles) :]
+
+    def _next_batch(self) -> list[_Waiting]:
+        """The oldest tiles, and others of their shape while there is room."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            batch, left, room = [], [], self._limit
+            for part in self._waiting:
+                if len(part.tiles) <= room and part.tiles.shape[1:] == self._waiting[0].tiles.shape[1:]:
+                    batch.append(part)
+                    room -= len(part.tiles)
+                else:
+                    left.append(part)
+            self._waiting = left
+            return batch

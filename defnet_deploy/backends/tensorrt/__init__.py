@@ -1,0 +1,1 @@
+"""TensorRT and TensorRT-RTX, through the calls that they share."""

@@ -1,0 +1,1 @@
+"""Turns a model's weights into checked ONNX graphs and TensorRT engines."""

@@ -1,0 +1,97 @@
+"""ONNX graphs. One reaches the model folder only after it has matched PyTorch on a real photo."""
+
+import logging
+import tempfile
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import onnx
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from defnet_deploy.backends.onnx_runtime import CpuBackend
+from defnet_deploy.backends.probe import PROBE_SIDE, save_probe
+from defnet_deploy.errors import CheckError
+from defnet_deploy.evaluation.parity import Parity, Reference
+from defnet_deploy.files import write_atomically
+from defnet_deploy.imaging.canvas import Canvas, prepare
+from defnet_deploy.imaging.tiling import Tiling
+from defnet_deploy.model import (
+    GRAPH_AXES,
+    GRAPH_FLOPS_KEY,
+    GRAPH_INPUT,
+    GRAPH_METADATA_KEY,
+    GRAPH_OUTPUT,
+    SAMPLE_PHOTO,
+    Model,
+    Precision,
+)
+from defnet_deploy.network.deployed import Deployed
+from defnet_deploy.network.weights import load_network
+from defnet_deploy.profile import Tolerances
+
+_OPSET = 18
+_DEFAULT_TOLERANCES = Tolerances()
+
+
+def export_graph(model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES) -> Parity:
+    graph = trace(model, precision)
+    preprocessing = model.description.preprocessing
+    if preprocessing.diameter == "native":
+        preprocessing = msgspec.structs.replace(preprocessing, diameter=512)
+    canvas = prepare(SAMPLE_PHOTO, preprocessing)
+    reference = Reference(model, [canvas], Tiling.of())
+
+    with tempfile.TemporaryDirectory() as folder:
+        trial = replace(model, folder=Path(folder))
+        trial.graph_path(precision).write_bytes(graph)
+        parity = reference.compare(CpuBackend(trial, replace(reference.request, precision=precision)))
+    if not parity.holds(precision, tolerances):
+        raise CheckError(
+            f"the {precision.upper()} graph does not match PyTorch (largest error {parity.max_error:.2g},"
+            f" mask Dice {parity.dice:.4f}), so it was not written"
+        )
+    _save_probe(model, canvas)
+    write_atomically(model.graph_path(precision), graph)
+    return parity
+
+
+def trace(model: Model, precision: Precision) -> bytes:
+    network = load_network(model)
+    deployed = Deployed(network, fold=True, dtype=torch.float16 if precision == "fp16" else torch.float32)
+    example = torch.zeros(2, 1, 128, 192, dtype=torch.uint8)
+    with FlopCounterMode(display=False) as counter:
+        Deployed(network, fold=True)(example)
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            deployed,
+            (example,),
+            input_names=[GRAPH_INPUT],
+            output_names=[GRAPH_OUTPUT],
+            opset_version=_OPSET,
+            dynamic_shapes=(GRAPH_AXES,),
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    # The exporter notes source files and their paths on this machine.
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+    description, flops = msgspec.json.encode(model.description).decode(), counter.get_total_flops() / example.numel()
+    onnx.helper.set_model_props(proto, {GRAPH_METADATA_KEY: description, GRAPH_FLOPS_KEY: f"{flops:.0f}"})
+    return bytes(proto.SerializeToString())
+
+
+def _save_probe(model: Model, canvas: Canvas) -> None:
+    """From the public sample, beside its optic disc: model folders get shared, so they hold no patient's pixels."""
+    top, left = (
+        min(int(side * share), side - PROBE_SIDE) for side, share in zip(canvas.shape, (0.3, 0.1), strict=True)
+    )
+    tile = canvas.pixels[top : top + PROBE_SIDE, left : left + PROBE_SIDE]
+    probability = Deployed(load_network(model), fold=False)(torch.tensor(tile)[None, None])
+    save_probe(model, tile, probability[0, 0].numpy())

@@ -1,0 +1,1 @@
+"""What a mask says about its photo: whether to trust it, and the vessels' measurements."""
