@@ -1,0 +1,1 @@
+"""Labelled photos: the public sets as distributed, and users' own."""

@@ -1,0 +1,100 @@
+"""Recognises the sets in a folder and pairs their files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from defnet_deploy.datasets.layouts import OWN, PUBLIC, Layout, Split
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.reading import is_photo
+
+_SEARCH_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    dataset: str
+    name: str
+    subject: str
+    split: Split | None
+    """None where the set has no split of its own: such photos serve for both."""
+    photo: Path
+    label: Path
+    mask: Path | None
+    second_label: Path | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    samples: list[Sample]
+    unpaired: list[str]
+    """One sentence per file that lacks its partner."""
+
+
+def find_datasets(folders: Sequence[Path], split: Split | None) -> list[Dataset]:
+    """The sets in or below each folder, cut down to one split, or whole if that is None."""
+    found: dict[Path, Layout] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise DefnetError(f"{folder} is not a folder")
+        if not (sets := dict(_search(folder.resolve(), _SEARCH_DEPTH))):
+            known = ", ".join(str(layout.name) for layout in PUBLIC)
+            raise DefnetError(f"{folder} holds no labelled set: expected images/ and labels/, or one of {known}")
+        found |= sets
+
+    datasets: dict[str, Dataset] = {}
+    for root, layout in found.items():
+        name = layout.name or root.name
+        while name in datasets:
+            name += "+"
+        datasets[name] = _pair(root, layout, name, split)
+    if not (chosen := [dataset for dataset in datasets.values() if dataset.samples or dataset.unpaired]):
+        raise DefnetError(f"{', '.join(map(str, folders))} holds no photo of the {split} split")
+    return chosen
+
+
+def _search(root: Path, depth: int) -> Iterator[tuple[Path, Layout]]:
+    if (root / "images").is_dir() and (root / "labels").is_dir():
+        yield root, OWN
+        return
+    files = [path for pattern in ("*", "*/*", "*/*/*") for path in root.glob(pattern)]
+    children = sorted(path for path in root.iterdir() if path.is_dir())
+    layouts = [layout for layout in PUBLIC if _index(root, files, layout.photo)]
+    yield from ((root, layout) for layout in layouts)
+    for child in children if depth else ():
+        yield from (match for match in _search(child, depth - 1) if match[1] not in layouts)
+
+
+def _index(root: Path, files: list[Path], pattern: str | None) -> dict[str, Path]:
+    index: dict[str, Path] = {}
+    for path in sorted(files) if pattern else ():
+        match = re.fullmatch(str(pattern), path.relative_to(root).as_posix(), re.IGNORECASE)
+        if match and path.is_file() and is_photo(path):
+            first = index.setdefault("".join(match.groups()), path)
+            if first.name.removesuffix(".gz") != path.name.removesuffix(".gz"):
+                raise DefnetError(f"{first} and {path} have the same name; keep one")
+    return index
+
+
+def _pair(root: Path, layout: Layout, dataset: str, wanted: Split | None) -> Dataset:
+    # Globbing each child, unlike a recursive glob, follows children that are links.
+    files = [*root.iterdir(), *(path for child in root.iterdir() if child.is_dir() for path in child.rglob("*"))]
+    patterns = layout.photo, layout.label, layout.mask, layout.second_label
+    photos, labels, masks, seconds = (_index(root, files, pattern) for pattern in patterns)
+    folder_splits: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+
+    samples, unpaired = [], []
+    for name in sorted(photos.keys() | labels.keys() | masks.keys()):
+        split = layout.split(name) or folder_splits.get(root.name.lower())
+        if wanted and split and split != wanted:
+            continue
+        if name not in photos:
+            unpaired.append(f"{labels.get(name) or masks[name]} has no photo")
+        elif name not in labels:
+            unpaired.append(f"{photos[name]} has no label")
+        else:
+            paths = photos[name], labels[name], masks.get(name), seconds.get(name)
+            samples.append(Sample(dataset, name, layout.subject(name), split, *paths))
+    return Dataset(dataset, samples, unpaired)

@@ -1,0 +1,52 @@
+"""Random changes that imitate other cameras and diseased eyes."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.training.recipe import Augmentation
+
+
+def cut_patch(planes: Pixels, centre: Floats, side: int, settings: Augmentation, random: Generator) -> Pixels:
+    """A flipped, turned and zoomed square of all planes around `centre` (x, y)."""
+    angle = random.integers(4) * np.pi / 2
+    if random.random() < settings.rotation:
+        angle = random.uniform(0, 2 * np.pi)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn * [random.choice((-1, 1)), 1] * settings.scale ** random.uniform(-1, 1)
+    # Whole-pixel offsets spare an unzoomed quarter turn any interpolation.
+    matrix = np.c_[linear, centre - linear @ (side // 2, side // 2)]
+    return cv2.warpAffine(planes, matrix, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+
+
+def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels:
+    """Change an enhanced patch's appearance, leaving the black outside the retina as it is."""
+    values = pixels.astype(np.float32)
+    if random.random() < settings.blotches:
+        values = _blotched(values, random)
+    if random.random() < settings.blur:
+        values = cv2.GaussianBlur(values, (0, 0), random.uniform(0.4, 1.4))
+    if random.random() < settings.exposure:
+        values = 255 * (values.clip(0, 255) / 255) ** (1.5 ** random.uniform(-1, 1))
+        mean = values.mean()
+        values = (values - mean) * 1.6 ** random.uniform(-1, 1) + mean + random.uniform(-25, 25)
+    if random.random() < settings.noise:
+        grain = cv2.GaussianBlur(random.standard_normal(pixels.shape, np.float32), (0, 0), random.uniform(0.3, 1.1))
+        values += grain * (random.uniform(1, 7) / grain.std())
+    changed = np.rint(values.clip(0, 255)).astype(np.uint8)
+    if random.random() < settings.compression:
+        _, data = cv2.imencode(".jpg", changed, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 90))])
+        changed = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+    return np.where(pixels > 0, changed, pixels)
+
+
+def _blotched(values: Floats, random: Generator) -> Floats:
+    """Add dark or bright islands of irregular outline, like haemorrhages and exudates."""
+    side = len(values)
+    cells = int(random.integers(3, side // 6 + 4))
+    field = cv2.resize(random.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+    field += 0.25 * cv2.resize(random.standard_normal((side // 4, side // 4), np.float32), (side, side))
+    islands = ((field - random.uniform(1.0, 2.0)) * random.uniform(1, 5)).clip(0, 1)
+    blotched: Floats = values * (1 + islands * random.choice((-0.45, 0.6)) * random.uniform(0.3, 1))
+    return blotched.astype(np.float32)

@@ -1,0 +1,92 @@
+"""The photos of one run: checked, split into training and validation, and loaded."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from defnet_deploy.datasets.catalogue import Dataset, Sample, find_datasets
+from defnet_deploy.datasets.labels import Labelled, load_sample
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.hardware import available_cores
+from defnet_deploy.text import spreadsheet_text
+from defnet_deploy.training.patches import TrainingPhoto
+from defnet_deploy.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Corpus:
+    training: list[TrainingPhoto]
+    validation: dict[str, list[Labelled]]
+    held_out: dict[Sample, bool]
+
+    def counts(self, *, held_out: bool) -> dict[str, int]:
+        return dict(Counter(sample.dataset for sample, role in self.held_out.items() if role == held_out))
+
+    def split_table(self) -> str:
+        table = io.StringIO()
+        writer = csv.writer(table, lineterminator="\n")
+        writer.writerow(("set", "photo", "role"))
+        for sample, held_out in self.held_out.items():
+            names = map(spreadsheet_text, (sample.dataset, sample.name))
+            writer.writerow((*names, "validation" if held_out else "training"))
+        return table.getvalue()
+
+
+def load_corpus(folders: Sequence[Path], recipe: Recipe) -> Corpus:
+    datasets = find_datasets(folders, "train")
+    _refuse([sentence for dataset in datasets for sentence in dataset.unpaired])
+    held_out = _hold_out(datasets, recipe)
+    with_vessels: set[str] = set()
+
+    def load(sample: Sample) -> TrainingPhoto | Labelled | DefnetError:
+        try:
+            labelled = load_sample(sample, recipe.preprocessing)
+        except DefnetError as error:
+            return error
+        if (labelled.vessels & labelled.fov).any():
+            with_vessels.add(sample.dataset)
+        return labelled if held_out[sample] else TrainingPhoto.of(sample.dataset, labelled)
+
+    with ThreadPoolExecutor(available_cores()) as pool:
+        loaded = list(pool.map(load, held_out))
+    _refuse([str(item) for item in loaded if isinstance(item, DefnetError)])
+    _refuse(
+        [f"the labels of {dataset.name} mark no vessels" for dataset in datasets if dataset.name not in with_vessels]
+    )
+
+    validation: dict[str, list[Labelled]] = {}
+    for sample, item in zip(held_out, loaded, strict=True):
+        if isinstance(item, Labelled):
+            validation.setdefault(sample.dataset, []).append(item)
+    return Corpus([item for item in loaded if isinstance(item, TrainingPhoto)], validation, held_out)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise DefnetError("cannot train: " + "; ".join(problems))
+
+
+def _hold_out(datasets: list[Dataset], recipe: Recipe) -> dict[Sample, bool]:
+    samples = [sample for dataset in datasets for sample in dataset.samples]
+    if named := set(recipe.data.validation_photos):
+        unknown = named - {sample.name for sample in samples}
+        _refuse([f"validation photo {name} is in no training split" for name in sorted(unknown)])
+        chosen = {(sample.dataset, sample.subject) for sample in samples if sample.name in named}
+    else:
+        chosen = set()
+        for dataset in datasets:
+            subjects = sorted({(sample.dataset, sample.subject) for sample in dataset.samples})
+            count = min(len(subjects) - 1, max(1, round(recipe.data.validation_share * len(subjects))))
+            order = np.random.default_rng(recipe.seed).permutation(len(subjects))
+            chosen |= {subjects[index] for index in order[:count]}
+
+    held_out = {sample: (sample.dataset, sample.subject) in chosen for sample in samples}
+    if len(set(held_out.values())) < 2:
+        raise DefnetError("cannot train: a set needs at least two labelled photos, to hold one out for validation")
+    return held_out

@@ -1,0 +1,126 @@
+"""The network under training, with its optimiser, and its checkpoint on disk."""
+
+import copy
+import math
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.files import write_atomically
+from defnet_deploy.network.defnet import DEFNet
+from defnet_deploy.network.weights import snapshot
+from defnet_deploy.training.loss import vessel_loss
+from defnet_deploy.training.recipe import Recipe, Schedule
+
+
+class LogEntry(msgspec.Struct):
+    step: int
+    seconds: float
+    loss: float
+    validation_f1: float
+    threshold: float
+
+
+class Position(msgspec.Struct):
+    """How far a run has come."""
+
+    fingerprint: str
+    """Of the recipe and the photos."""
+    minutes: float | None
+    step: int = 0
+    seconds: float = 0.0
+    log: list[LogEntry] = []
+
+    @property
+    def best(self) -> LogEntry:
+        return max(self.log, key=lambda entry: entry.validation_f1)
+
+
+def learning_rate(schedule: Schedule, progress: float) -> float:
+    warmth = min(1.0, 0.02 + progress / schedule.warmup) if schedule.warmup else 1.0
+    return schedule.learning_rate * warmth * (1 + math.cos(math.pi * min(progress, 1))) / 2
+
+
+class Learner:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        on_gpu = self.device.type == "cuda"
+        torch.backends.cudnn.benchmark = on_gpu
+        torch.manual_seed(recipe.seed)
+        self.network = DEFNet(recipe.architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.candidate: DEFNet = copy.deepcopy(self.network) if recipe.schedule.averaging else self.network
+        """What is validated: the running average, if there is one."""
+        self.best: dict[str, Tensor] = {}
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=recipe.schedule.weight_decay, fused=True
+        )
+        has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.autocast = torch.autocast("cuda", torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu)
+        self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
+
+    def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
+        """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
+        batch = batch.to(self.device, non_blocking=True)
+        self.optimiser.param_groups[0]["lr"] = learning_rate(self.recipe.schedule, progress)
+        with self.autocast:
+            logits = self.network(batch[:, :1].float())
+        loss = vessel_loss(logits, batch[:, 1:], self.recipe.loss)
+        self.optimiser.zero_grad()
+        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        if self.candidate is not self.network:
+            self._average(min(self.recipe.schedule.averaging, step / (step + 10)))
+        return loss.detach()
+
+    @torch.no_grad()
+    def _average(self, decay: float) -> None:
+        averaged, current = (
+            [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
+            for network in (self.candidate, self.network)
+        )
+        torch._foreach_lerp_(averaged, current, 1 - decay)
+
+    def keep_candidate(self) -> None:
+        self.best = snapshot(self.candidate.state_dict())
+
+    def save(self, path: Path, position: Position) -> None:
+        groups = {"network": self.network.state_dict(), "candidate": self.candidate.state_dict(), "best": self.best}
+        groups |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
+        tensors = {f"{group}/{name}": value for group, state in groups.items() for name, value in state.items()}
+        metadata = {"position": msgspec.json.encode(position).decode()}
+        write_atomically(path, safetensors.torch.save(snapshot(tensors), metadata))
+
+    def restore(self, path: Path, fingerprint: str) -> Position:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                position = msgspec.json.decode(file.metadata()["position"], type=Position)
+                for key in file.keys():  # noqa: SIM118
+                    group, name = key.split("/")
+                    groups[group][name] = file.get_tensor(key).clone()
+        except safetensors.SafetensorError:
+            raise DefnetError(f"{path} is damaged; start again with --overwrite") from None
+        if position.fingerprint != fingerprint:
+            raise DefnetError("the unfinished run used another recipe or other photos; give those, or use --overwrite")
+
+        self.network.load_state_dict(groups.pop("network"))
+        self.candidate.load_state_dict(groups.pop("candidate"))
+        self.best = groups.pop("best", {})
+        # The fused optimiser walks memory, so each moment needs its parameter's channels-last layout back.
+        parameters = list(self.network.parameters())
+        state = {
+            int(index): {
+                name: torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
+                for name, value in moments.items()
+            }
+            for index, moments in groups.items()
+        }
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        return position

@@ -1,0 +1,66 @@
+"""A recipe holds all that shapes a training run. The defaults suit a CPU."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from defnet_deploy.settings import Architecture, Count, Preprocessing, Settings, Share
+
+Amount = Annotated[float, Meta(ge=0, le=1000)]
+
+
+class Schedule(Settings, frozen=True):
+    steps: Count = 10_000
+    batch_size: Count = 8
+    patch: Count = 96
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.006
+    weight_decay: Amount = 0.02
+    warmup: Share = 0.03
+    """The share of the schedule over which the learning rate rises; a cosine decay follows."""
+    averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    """Decay of a running average of the weights, which is then validated and kept. 0 is off."""
+
+
+class Loss(Settings, frozen=True):
+    """Weights of the terms that are added to binary cross-entropy."""
+
+    dice: Amount = 0.5
+    skeleton: Amount = 0.0
+    """Recall along centre lines, which counts a capillary like a vein (Kirchhoff et al., 2024)."""
+
+
+class Augmentation(Settings, frozen=True):
+    """Flips and quarter turns are always on. The shares say how many patches get each change."""
+
+    scale: Annotated[float, Meta(ge=1, le=4)] = 1.2
+    """Patches are zoomed in or out by up to this factor."""
+    rotation: Share = 0.5
+    exposure: Share = 0.5
+    blur: Share = 0.0
+    noise: Share = 0.0
+    compression: Share = 0.0
+    blotches: Share = 0.0
+
+
+class Data(Settings, frozen=True):
+    balance: bool = True
+    """Draw from each set equally often, whatever its size."""
+    validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    validation_photos: tuple[str, ...] = ()
+    """Hold out exactly these photos (and their subjects' others), instead of a seeded share of each set."""
+    validations: Count = 8
+
+
+class Recipe(Settings, frozen=True):
+    seed: Annotated[int, Meta(ge=0)] = 0
+    architecture: Architecture = Architecture()
+    preprocessing: Preprocessing = Preprocessing()
+    schedule: Schedule = Schedule()
+    loss: Loss = Loss()
+    augmentation: Augmentation = Augmentation()
+    data: Data = Data()
+
+    def __post_init__(self) -> None:
+        alignment = self.architecture.alignment
+        if self.schedule.patch % alignment or self.schedule.patch < 2 * alignment:
+            raise ValueError(f"`schedule.patch` must be a multiple of {alignment}, and at least {2 * alignment}")
