@@ -1,0 +1,70 @@
+"""Warm latency of each backend. `Backend.run` returns host memory, so the device is synchronised in every timing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from defnet_deploy.backends.onnx_runtime import checked_graph
+from defnet_deploy.backends.probe import load_probe
+from defnet_deploy.backends.protocol import Backend, Request
+from defnet_deploy.backends.selection import VARIANTS, open_backend
+from defnet_deploy.benchmarking.machine import matmul_gflops, timings
+from defnet_deploy.errors import DefnetError, DeviceMemoryError
+from defnet_deploy.hardware import available_cores
+from defnet_deploy.imaging.tiling import Tiling
+from defnet_deploy.model import GRAPH_FLOPS_KEY, Model, Precision
+from defnet_deploy.segmenter import longest_tile_side
+
+_PATCH_SIDE = 64
+_PATCH_BATCHES, _PHOTO_BATCHES = (1, 4, 16, 64), (1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Latency:
+    backend: str
+    precision: Precision
+    side: int
+    batch: int
+    runs: int
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    gflops: float
+    matmul_gflops: float | None
+
+
+def measure_latencies(
+    model: Model, wanted: str, seconds: float, on_progress: Callable[[float, str], None]
+) -> list[Latency]:
+    """On every usable backend if `wanted` is auto. Simulated FP16 on the CPU is not a way to run, and is left out."""
+    cases = [
+        (name, precision, side, batches)
+        for name, precisions in reversed(VARIANTS.items())
+        for precision in precisions
+        for side, batches in ((_PATCH_SIDE, _PATCH_BATCHES), (longest_tile_side(model, Tiling.of()), _PHOTO_BATCHES))
+        if wanted in ("auto", name) and (name, precision) != ("cpu", "fp16")
+    ]
+    latencies: list[Latency] = []
+    for index, (name, precision, side, batches) in enumerate(cases):
+        on_progress(index / len(cases), f"{name} {precision}")
+        try:
+            backend = open_backend(name, model, Request(precision, side, max(batches), available_cores()))
+        except DefnetError:
+            continue
+        with closing(backend), suppress(DeviceMemoryError):
+            latencies.extend(_measure(model, backend, side, batches, seconds))
+    return latencies
+
+
+def _measure(model: Model, backend: Backend, side: int, batches: tuple[int, ...], seconds: float) -> Iterator[Latency]:
+    flops_per_pixel = float(checked_graph(model, "fp32")[1][GRAPH_FLOPS_KEY])
+    for batch in (batch for batch in batches if batch <= backend.batch_limit):
+        tiles = np.resize(load_probe(model)[0], (batch, side, side))
+        times = timings(partial(backend.run, tiles), seconds)
+        p50, p95, p99 = map(float, np.percentile(times, (50, 95, 99)) * 1000)
+        gflops = flops_per_pixel * tiles.size / p50 / 1e6
+        rate = matmul_gflops(backend.precision, on_gpu=backend.lanes > 0)
+        yield Latency(backend.name, backend.precision, side, batch, len(times), p50, p95, p99, gflops, rate)

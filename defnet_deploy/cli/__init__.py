@@ -1,0 +1,1 @@
+"""The command line: parse, call, print. Commands import their work late, so that --help is instant."""

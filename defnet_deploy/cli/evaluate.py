@@ -1,0 +1,73 @@
+"""`defnet evaluate`."""
+
+import math
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from defnet_deploy.cli.options import BackendName, JsonFile, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.terminal import progress_bar, save_json, say, table, warn
+
+if TYPE_CHECKING:
+    from defnet_deploy.evaluation.job import Evaluation
+
+
+def evaluate(
+    data: Annotated[list[Path], Argument(help="Labelled sets, or folders of them.")],
+    model_folder: ModelFolder = None,
+    backend: BackendName = "auto",
+    split: Annotated[Literal["test", "train", "all"], Option(help="Of sets that have a split.")] = "test",
+    masks: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="Field-of-view masks for sets that have none.")
+    ] = None,
+    errors: Annotated[Path | None, Option(metavar="DIR", help="Draw missed and false vessels here.")] = None,
+    tile: Tile = None,
+    stride: Stride = None,
+    json_file: JsonFile = None,
+) -> None:
+    """Score a model against labels: AUC, F1, accuracy, sensitivity, specificity and clDice."""
+    from defnet_deploy.backends.protocol import describe
+    from defnet_deploy.datasets.catalogue import find_datasets
+    from defnet_deploy.evaluation import job
+    from defnet_deploy.segmenter import Segmenter
+
+    model = announced_model(model_folder)
+    datasets = find_datasets(data, None if split == "all" else split)
+    for sentence in (sentence for dataset in datasets for sentence in dataset.unpaired):
+        warn(f"Left out: {sentence}")
+    if masks:
+        datasets = [job.with_masks(dataset, masks) for dataset in datasets]
+
+    total, done = sum(len(dataset.samples) for dataset in datasets), count(1)
+    with Segmenter(model, backend, tile=tile, stride=stride) as segmenter, progress_bar("Evaluating") as advance:
+        say(f"Backend: {describe(segmenter.backend)}")
+        evaluations = {
+            dataset.name: job.evaluate(dataset, segmenter, errors, lambda: advance(next(done) / total, ""))
+            for dataset in datasets
+        }
+    for name, evaluation in evaluations.items():
+        _show(f"{name}, split: {split}", evaluation)
+    if json_file:
+        about = {"model": model.hash, "threshold": model.description.threshold, "tiling": segmenter.tiling}
+        save_json(json_file, {**about, "split": split, "sets": evaluations})
+
+
+def _show(title: str, evaluation: "Evaluation") -> None:
+    from defnet_deploy.evaluation.scores import METRICS
+
+    def cells(scores: dict[str, float]) -> list[str]:
+        return ["" if math.isnan(scores[metric]) else f"{scores[metric]:.4f}" for metric in METRICS]
+
+    model, second = evaluation.model, evaluation.second_observer
+    header = ["Photo", *METRICS.values()]
+    rows = [[name, *cells(scores)] for name, scores in (*model.photos.items(), ("Pooled", model.pooled))]
+    if second:
+        header.append("Second observer's F1")
+        for row, scores in zip(rows, [*map(second.photos.get, model.photos), second.pooled], strict=True):
+            row.append(f"{scores['f1']:.4f}" if scores else "")
+        rows.append(["Second observer", *cells(second.pooled)])
+    table(header, rows, f"{title}, photos: {len(model.photos)}, scored inside {evaluation.fov}")
+    if evaluation.seen_in_training:
+        say(f"The model was trained or validated on {evaluation.seen_in_training} of these, so the scores flatter it")

@@ -1,0 +1,31 @@
+"""`defnet info`."""
+
+from contextlib import closing
+
+from defnet_deploy.cli.options import ModelFolder, announced_model
+from defnet_deploy.cli.terminal import say, table
+from defnet_deploy.errors import DefnetError
+
+
+def info(model_folder: ModelFolder = None) -> None:
+    """Show the model in use, and whether each backend can run."""
+    from defnet_deploy.backends.protocol import describe
+    from defnet_deploy.backends.selection import VARIANTS
+    from defnet_deploy.hardware import available_cores, gpu_name, processor_name
+    from defnet_deploy.segmenter import Segmenter
+
+    model = announced_model(model_folder)
+    about = model.description
+    trained_on = ", ".join(f"{name} ({count})" for name, count in about.provenance.training_photos.items())
+    say(f"  Folder: {model.folder}\n  Trained on: {trained_on}\n  Channels: {about.architecture.channels}")
+    say(f"  Working diameter: {about.preprocessing.diameter}\n  Threshold: {about.threshold}")
+    say(f"Processor: {processor_name()}, usable cores: {available_cores()}\nGPU: {gpu_name() or 'none found'}\n")
+
+    rows = []
+    for name in (*VARIANTS, "auto"):
+        try:
+            with closing(Segmenter(model, name)) as segmenter:
+                rows.append((name, "yes", describe(segmenter.backend)))
+        except DefnetError as error:
+            rows.append((name, "no", str(error).removeprefix(f"the {name} backend cannot run: ")))
+    table(("Backend", "Usable", "Details"), rows)

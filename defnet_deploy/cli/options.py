@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from defnet_deploy.cli.terminal import say
+
+if TYPE_CHECKING:
+    from defnet_deploy.model import Model
+    from defnet_deploy.profile import Profile
+
+MODEL_HELP = "A model folder. Default: ./defnet-model if it exists, else the bundled model."
+
+ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
+BackendName = Annotated[
+    Literal["auto", "cpu", "cuda", "torch", "tensorrt"],
+    Option("--backend", help="auto takes the fastest usable one; a named one never falls back."),
+]
+Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 64. Default: 1024.")]
+Stride = Annotated[int | None, Option(help="Step between tiles. The paper's method is --tile 64 --stride 16.")]
+Engine = Annotated[
+    Path | None, Option(exists=True, dir_okay=False, help="Run this TensorRT engine. It is executable code: trust it.")
+]
+ProfileFile = Annotated[Path | None, Option("--profile", metavar="FILE", help="Engine shapes and tolerances (TOML).")]
+JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", dir_okay=False, help="Also write the figures here.")]
+SamplePhotos = Annotated[
+    list[Path] | None, Argument(metavar="[INPUT]...", help="Photos or folders. Default: the bundled sample photo.")
+]
+
+
+def announced_model(folder: Path | None) -> "Model":
+    from defnet_deploy.model import load_model
+
+    model = load_model(folder)
+    say(f"Model: {model}")
+    return model
+
+
+def read_profile(path: Path | None) -> "Profile":
+    from defnet_deploy.profile import Profile
+    from defnet_deploy.settings import read_toml
+
+    return read_toml(path, Profile) if path else Profile()
+
+
+def sample_photos(inputs: list[Path] | None, most: int) -> list[Path]:
+    """Up to `most` photos, spread evenly over the inputs."""
+    from defnet_deploy.model import SAMPLE_PHOTO
+    from defnet_deploy.screening.discovery import list_photos
+
+    listing = list_photos(inputs or [SAMPLE_PHOTO])
+    found = len(listing.images)
+    if (count := min(most, found)) < found:
+        say(f"Using {count} of {found} photos; --photos takes more")
+    return [listing.root / listing.images[index * found // count] for index in range(count)]

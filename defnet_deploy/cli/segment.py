@@ -1,0 +1,127 @@
+"""`defnet segment`."""
+
+import math
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from defnet_deploy.cli.options import BackendName, Engine, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.terminal import progress_bar, say, warn
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.extras import require_extra
+from defnet_deploy.text import printable
+
+if TYPE_CHECKING:
+    from defnet_deploy.screening.job import Executor, Summary
+    from defnet_deploy.screening.naming import Output
+    from defnet_deploy.screening.records import Record
+    from defnet_deploy.screening.threads import Inference
+
+_FAILURES_SHOWN = 20
+_INTERRUPTED = 130
+
+
+def segment(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, or folders to search recursively.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="Results folder.")] = Path("defnet-out"),
+    model_folder: ModelFolder = None,
+    backend: BackendName = "auto",
+    save: Annotated[str, Option(help="Any of mask,probability,overlay,fov. Masks are always written.")] = "mask",
+    measure: Annotated[bool, Option("--measure", help="Add density, fractal dimension, tortuosity and width.")] = False,
+    pixel_size: Annotated[float | None, Option(metavar="UM", help="Micrometres per pixel, for width_um.")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Redo all photos, and replace other results in OUT.")
+    ] = False,
+    tile: Tile = None,
+    stride: Stride = None,
+    precision: Annotated[Literal["fp32", "fp16"] | None, Option(help="Default: the backend's fastest.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Tiles per call to the backend.")] = None,
+    workers: Annotated[int | None, Option(min=1, help="Photos at once, or Ray actors. Default: by cores.")] = None,
+    engine: Engine = None,
+    shard: Annotated[str, Option(metavar="I/N", help="Do only the I-th of N parts of the input.")] = "1/1",
+    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run on a Ray cluster.")] = None,
+) -> None:
+    """Segment photos to vessel masks. The same command resumes an unfinished run."""
+    started = time.monotonic()
+    from defnet_deploy.imaging.tiling import Tiling
+    from defnet_deploy.screening.discovery import list_photos
+    from defnet_deploy.screening.folder import TABLE_FILE, ResultsFolder
+    from defnet_deploy.screening.job import screen
+    from defnet_deploy.screening.records import FORMAT, Run, escape_path, unescape_path
+    from defnet_deploy.screening.shards import Shard
+    from defnet_deploy.screening.threads import Inference
+
+    if pixel_size is not None and not 0 < pixel_size < math.inf:
+        raise DefnetError(f"--pixel-size must be above 0, not {pixel_size}")
+    tiling, part, outputs = Tiling.of(tile, stride), Shard.parse(shard), _outputs(save)
+    model = announced_model(model_folder)
+    listing = list_photos(inputs)
+    run = Run(
+        format=FORMAT,
+        input=escape_path(str(listing.root)),
+        model=model.hash,
+        model_name=printable(str(model)),
+        threshold=model.description.threshold,
+        tile=tiling.tile,
+        stride=tiling.stride,
+        save=outputs,
+        measure=measure or pixel_size is not None,
+        pixel_size_um=pixel_size,
+    )
+
+    with closing(_executor(Inference(model, tiling, backend, precision, batch_size, engine), workers, ray)) as executor:
+        say(f"Backend: {executor}")
+        with progress_bar("Segmenting") as advance:
+
+            def show(summary: "Summary", record: "Record | None") -> None:
+                if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
+                    warn(f"Failed: {unescape_path(record.image)}: {record.failure.cause}: {record.failure.detail}")
+                advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
+
+            folder = ResultsFolder(output)
+            summary = screen(listing, folder, run, executor, shard=part, overwrite=overwrite, on_progress=show)
+
+    _summarise(summary, listing.skipped, time.monotonic() - started)
+    say(f"Results: {output / TABLE_FILE}")
+    raise Exit(_INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
+
+
+def _outputs(save: str) -> "frozenset[Output]":
+    from defnet_deploy.screening.naming import OUTPUTS
+
+    wanted = {"mask", *save.lower().replace(",", " ").split()}
+    if unknown := wanted - OUTPUTS.keys():
+        raise DefnetError(f"--save takes {', '.join(OUTPUTS)}, not {', '.join(sorted(unknown))}")
+    return frozenset(output for output in OUTPUTS if output in wanted)
+
+
+def _executor(inference: "Inference", workers: int | None, ray: str | None) -> "Executor":
+    if ray is None:
+        from defnet_deploy.screening.threads import Threads
+
+        return Threads(inference, workers)
+    require_extra("ray", "--ray")
+    from defnet_deploy.screening.cluster import Cluster
+
+    return Cluster(ray, inference, workers)
+
+
+def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> None:
+    def itemised(counts: Counter[str]) -> str:
+        return ", ".join(f"{name}: {count:,}" for name, count in counts.most_common())
+
+    failed = f"{summary.failed.total():,} failed" + (f" ({itemised(summary.failed)})" if summary.failed else "")
+    speed = f"{summary.done / seconds:.1f} photos per second"
+    say(f"{summary.done:,} done, {summary.resumed:,} resumed, {failed} in {seconds:.1f} s; {speed}")
+    if summary.poor:
+        say(f"Poor quality: {summary.poor:,}; `defnet report` shows them")
+    if skipped:
+        say(f"Skipped {itemised(skipped)}")
+    if summary.other_rows:
+        say(f"Rows kept from other shards or earlier inputs: {summary.other_rows:,}")
+    if summary.interrupted:
+        say(f"Interrupted with {summary.total - summary.finished:,} to go; the same command resumes")

@@ -1,0 +1,76 @@
+"""Everything that is printed goes through here, so that a file's name is never read as markup or control codes."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from defnet_deploy.text import printable
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), flush=True)
+
+
+def warn(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    if title:
+        say(f"\n{title}")
+    grid = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        grid.add_row(*(printable(str(cell)) for cell in row))
+    # In a pipe or a log, rows are not wrapped.
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(grid)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function of the share that is done and a note. Without a terminal, it prints a line a minute."""
+    if not sys.stderr.isatty():
+        yield _log_lines(label)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = (
+        label,
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=1)
+        yield lambda done, note: progress.update(task, completed=done, description=printable(note))
+
+
+def _log_lines(label: str) -> Callable[[float, str], None]:
+    last = time.monotonic()
+
+    def log(done: float, note: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= 60:
+            last = time.monotonic()
+            warn(f"{label} {done:.0%} {note}")
+
+    return log
+
+
+def save_json(path: Path, content: object) -> None:
+    import msgspec
+
+    from defnet_deploy.files import write_atomically
+
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(content, enc_hook=float)) + b"\n")
+    say(f"Wrote {path}")

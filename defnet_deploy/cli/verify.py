@@ -1,0 +1,67 @@
+"""`defnet verify`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from defnet_deploy.cli import options
+from defnet_deploy.cli.terminal import save_json, say, table, warn
+from defnet_deploy.errors import DefnetError, PhotoError
+from defnet_deploy.extras import require_extra
+
+if TYPE_CHECKING:
+    from defnet_deploy.evaluation.parity import Verdict
+
+
+def verify(
+    inputs: options.SamplePhotos = None,
+    model_folder: options.ModelFolder = None,
+    photos: Annotated[int, Option(min=1, help="Compare on at most this many photos.")] = 16,
+    tile: options.Tile = None,
+    stride: options.Stride = None,
+    engine: options.Engine = None,
+    profile_file: options.ProfileFile = None,
+    json_file: options.JsonFile = None,
+) -> None:
+    """Compare every usable backend and precision with PyTorch FP32."""
+    require_extra("train", "verifying")
+    from defnet_deploy.evaluation import parity
+    from defnet_deploy.imaging.canvas import prepare
+    from defnet_deploy.imaging.tiling import Tiling
+
+    tolerances, tiling = options.read_profile(profile_file).tolerances, Tiling.of(tile, stride)
+    model = options.announced_model(model_folder)
+    canvases = []
+    for path in options.sample_photos(inputs, photos):
+        try:
+            canvases.append(prepare(path, model.description.preprocessing))
+        except PhotoError as error:
+            warn(f"Left out {path}: {error}")
+    if not canvases:
+        raise DefnetError("none of the photos could be read")
+
+    reference = parity.Reference(model, canvases, tiling)
+    verdicts = parity.verify(reference, tolerances, replace(reference.request, engine=engine))
+    title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"
+    header = "Backend", "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Result", "Device or cause"
+    table(header, map(_row, verdicts), title)
+    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:g}; FP16 Dice at least {tolerances.fp16_dice:g}")
+    passed = all(verdict.passed is not False for verdict in verdicts)
+    if json_file:
+        about = {"model": model.hash, "photos": len(canvases), "reference": reference.device, "tolerances": tolerances}
+        save_json(json_file, {"passed": passed, **about, "backends": verdicts})
+    raise Exit(0 if passed else 1)
+
+
+def _row(verdict: "Verdict") -> list[str]:
+    figures = [""] * 4
+    if found := verdict.parity:
+        figures = [
+            f"{found.max_error:.1e}",
+            f"{found.mean_error:.1e}",
+            f"{found.flipped_pixels:,}",
+            f"{found.dice:.5f}",
+        ]
+    result = {True: "pass", False: "FAIL", None: "not run"}[verdict.passed]
+    return [f"{verdict.backend} {verdict.precision}", *figures, result, verdict.note or verdict.device]

@@ -1,0 +1,1 @@
+"""An offline HTML report of a results folder."""

@@ -1,0 +1,29 @@
+"""Small overlays for the report, drawn from a photo and its stored mask."""
+
+import base64
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from defnet_deploy.errors import PhotoError
+from defnet_deploy.imaging.canvas import resize
+from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.writing import colour_picture, overlay
+from defnet_deploy.screening.records import Result, Stamp
+
+_SIDE = 560
+
+
+def preview(photo: Path, stamp: Stamp | None, mask: Path, result: Result) -> str | None:
+    """A data URL of the retina alone; of just its vessels if the photo has gone or changed."""
+    box = result.retina.box
+    height, width = (max(1, round(side * _SIDE / max(box.shape))) for side in box.shape)
+    try:
+        vessels = resize(read_photo(mask).rgb[box.slices][..., 0], (height, width), cv2.INTER_LINEAR) > 100
+        is_unchanged = Stamp.of(photo) == stamp
+        rgb = read_photo(photo).rgb[box.slices] if is_unchanged else np.zeros((height, width, 3), np.uint8)
+    except PhotoError:
+        return None
+    picture = overlay(resize(rgb, (height, width)), vessels, result.retina.inside((height, width), margin=1))
+    return "data:image/jpeg;base64," + base64.b64encode(colour_picture(picture, ".jpg")).decode()

@@ -1,0 +1,1 @@
+"""Segments whole folders: every photo accounted for, and nothing lost."""

@@ -1,0 +1,88 @@
+"""Lists the photos among the inputs."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.reading import has_photo_suffix, is_photo
+
+RUN_FILE = "defnet-run.json"
+"""Marks a folder of results, which is never read as input."""
+
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
+
+
+@dataclass
+class Listing:
+    root: Path
+    images: list[str] = field(default_factory=list)
+    """POSIX paths below `root`. A folder that cannot be listed is among them, so that it gets a failed row."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def list_photos(inputs: Sequence[Path]) -> Listing:
+    if missing := [path for path in inputs if not path.exists()]:
+        raise DefnetError(f"{missing[0]} does not exist")
+    folders = sorted({path.resolve() for path in inputs if path.is_dir()})
+    files = {path.parent.resolve() / path.name for path in inputs if not path.is_dir()}
+    if results := [folder for folder in folders if (folder / RUN_FILE).exists()]:
+        raise DefnetError(f"{results[0]} holds results; name the folder of photos itself")
+    try:
+        listing = Listing(Path(os.path.commonpath([*folders, *(file.parent for file in files)])))
+    except ValueError:
+        raise DefnetError("the inputs lie on different drives; give each its own run") from None
+
+    # A file that the user names is tried unless it is plainly something else, as in `defnet segment folder/*`.
+    named = {file for file in files if file.is_file() and is_photo(file)}
+    if others := len(files - named):
+        listing.skipped["other files"] += others
+    _walk(folders, listing)
+    listing.images = sorted({*listing.images, *(file.relative_to(listing.root).as_posix() for file in named)})
+    if not listing.images:
+        raise DefnetError(f"found no photo in {', '.join(map(str, inputs))}")
+    return listing
+
+
+def _walk(folders: list[Path], listing: Listing) -> None:
+    pending, seen = deque(folders), set()
+    while pending:
+        folder = pending.popleft()
+        relative = folder.relative_to(listing.root).as_posix()
+        prefix = "" if relative == "." else f"{relative}/"
+        if (real := folder.resolve()) in seen:
+            listing.skipped["repeated folders"] += 1
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            listing.images.append(relative)
+            continue
+        if any(entry.name == RUN_FILE for entry in entries):
+            listing.skipped["result folders"] += 1
+            continue
+
+        for entry in entries:
+            is_link = entry.is_symlink()
+            if not (os.path.isdir(entry) if is_link else entry.is_dir()):
+                if _is_photo_entry(entry):
+                    listing.images.append(prefix + entry.name)
+                else:
+                    listing.skipped["other files"] += 1
+            elif entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
+                listing.skipped["hidden and system folders"] += 1
+            elif not is_link:
+                pending.appendleft(Path(entry))
+            elif real.is_relative_to(Path(entry).resolve()):
+                listing.skipped["repeated folders"] += 1
+            else:
+                pending.append(Path(entry))  # Links come last, so that a photo is listed under its real name.
+
+
+def _is_photo_entry(entry: os.DirEntry[str]) -> bool:
+    if entry.is_symlink() and not os.path.exists(entry):
+        return has_photo_suffix(entry.name)  # A broken link gets a failed row.
+    return entry.is_file() and (has_photo_suffix(entry.name) or is_photo(Path(entry)))

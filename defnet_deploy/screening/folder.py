@@ -1,0 +1,148 @@
+"""A results folder: whose it is, who is writing to it, and what it holds."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.files import write_atomically
+from defnet_deploy.screening.discovery import RUN_FILE
+from defnet_deploy.screening.journal import read_journals
+from defnet_deploy.screening.naming import OUTPUTS, output_path
+from defnet_deploy.screening.records import FORMAT, Record, Result, Run, unescape_path
+from defnet_deploy.screening.shards import Shard
+from defnet_deploy.screening.table import write_table
+from defnet_deploy.settings import read_versioned
+
+TABLE_FILE, REPORT_FILE = "results.csv", "report.html"
+_OWN_NAMES = (TABLE_FILE, REPORT_FILE, *(folder for folder, _ in OUTPUTS.values()))
+
+
+class ResultsFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._journals = path / "journal"
+
+    def journal(self, shard: Shard) -> Path:
+        return self._journals / f"{shard.name}.jsonl"
+
+    def scratch(self, shard: Shard) -> Path:
+        """Where a shard's files are until they are whole."""
+        return self._journals / f"{shard.name}.scratch"
+
+    def read_run(self) -> Run:
+        if not (path := self.path / RUN_FILE).exists():
+            raise DefnetError(f"{self.path} holds no results of `defnet segment`")
+        return read_versioned(path.read_bytes(), Run, FORMAT, str(path))
+
+    def read_records(self) -> dict[str, Record]:
+        return read_journals(self._journals)
+
+    def is_whole(self, result: Result) -> bool:
+        """Sizes are compared because a power cut can leave a renamed file empty."""
+        try:
+            return all(
+                os.stat(f"{self.path}/{output_path(output, result.stem)}").st_size == size
+                for output, size in result.sizes.items()
+            )
+        except OSError:
+            return False
+
+    def remove_outputs(self, result: Result, unless_in: Result | None = None) -> None:
+        kept = unless_in.sizes if unless_in and unless_in.stem == result.stem else {}
+        for output in result.sizes.keys() - kept.keys():
+            (self.path / output_path(output, result.stem)).unlink(missing_ok=True)
+
+    def rebuild_table(self) -> list[Record]:
+        """Merge all shards' work into results.csv, and return its rows. A bad file that has gone leaves no row."""
+        with self._turn():
+            run = self.read_run()
+            root = Path(unescape_path(run.input))
+            is_mounted = root.is_dir()
+            records = [
+                record
+                for record in self.read_records().values()
+                if record.result or not is_mounted or os.path.lexists(root / unescape_path(record.image))
+            ]
+            records.sort(key=lambda record: unescape_path(record.image))
+            write_table(self.path / TABLE_FILE, run, records)
+            return records
+
+    @contextmanager
+    def claim(self, run: Run, shard: Shard, *, overwrite: bool) -> Iterator[Run]:
+        """Reserve a shard of the folder for `run`, and yield the settings in force there."""
+        self._protect(Path(unescape_path(run.input)), overwrite)
+        with ExitStack() as held:
+            try:
+                self._journals.mkdir(parents=True, exist_ok=True)
+                with self._turn():
+                    running = self._running_shards()
+                    if any(shard.overlaps(other) for other in running):
+                        raise DefnetError(f"another run is writing to {self.path}; wait for it, or use another -o")
+                    run = self._reconcile(run, overwrite=overwrite, is_busy=bool(running))
+                    write_atomically(
+                        self.path / RUN_FILE, msgspec.json.format(msgspec.json.encode(run, order="sorted"))
+                    )
+                    held.enter_context(filelock.FileLock(self._journals / f"{shard.name}.lock"))
+                    shutil.rmtree(self.scratch(shard), ignore_errors=True)
+                    self.scratch(shard).mkdir(exist_ok=True)
+                    held.callback(shutil.rmtree, self.scratch(shard), ignore_errors=True)
+            except OSError as error:
+                raise DefnetError(f"cannot write to {self.path}: {error.strerror}") from None
+            yield run
+
+    def _turn(self) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._journals / "folder.lock")
+
+    def _running_shards(self) -> list[Shard]:
+        """The system drops a lock when its process dies, so a killed run blocks nobody."""
+        running = []
+        for path in self._journals.glob("*-of-*.lock"):
+            try:
+                with filelock.FileLock(path, timeout=0):
+                    pass
+            except filelock.Timeout:
+                running.append(Shard.parse(path.stem))
+        return running
+
+    def _protect(self, root: Path, overwrite: bool) -> None:
+        """Refuse a folder where outputs could land on files that are not results."""
+        path = self.path.resolve()
+        if root == path or any(root.is_relative_to(path / name) for name in _OWN_NAMES):
+            raise DefnetError(f"the photos are in {self.path} itself; give the results their own folder with -o")
+        taken = [name for name in _OWN_NAMES if (path / name).exists()]
+        if not (path / RUN_FILE).exists():
+            if path.is_relative_to(root) and any(child.name != self._journals.name for child in path.glob("[!.]*")):
+                raise DefnetError(f"{self.path} lies among the photos and is not empty; choose another folder with -o")
+            if taken and not overwrite:
+                raise DefnetError(f"{self.path} already has a {taken[0]}; choose another -o, or use --overwrite")
+
+    def _reconcile(self, run: Run, *, overwrite: bool, is_busy: bool) -> Run:
+        if (self.path / RUN_FILE).exists():
+            try:
+                earlier = self.read_run()
+            except DefnetError:
+                if not overwrite:
+                    raise
+                conflict: str | None = "an unknown run"
+            else:
+                if not (conflict := run.conflict_with(earlier)):
+                    return run if overwrite and not is_busy else run.continuing(earlier)
+        elif any(self._journals.glob("*.jsonl")):
+            conflict = "an unknown run"
+        else:
+            return run
+
+        if not overwrite or is_busy:
+            raise DefnetError(f"{self.path} holds results from {conflict}; choose another -o, or use --overwrite")
+        for record in self.read_records().values():
+            if record.result:
+                self.remove_outputs(record.result)
+        for path in (*self._journals.glob("*.jsonl"), self.path / TABLE_FILE, self.path / REPORT_FILE):
+            path.unlink(missing_ok=True)
+        return run

@@ -1,0 +1,49 @@
+"""Names for outputs, such that no two photos share one on any file system."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
+
+from defnet_deploy.files import sha256
+from defnet_deploy.text import printable
+
+Output: TypeAlias = Literal["mask", "probability", "overlay", "fov"]
+
+OUTPUTS: dict[Output, tuple[str, str]] = {
+    "mask": ("masks", ".png"),
+    "probability": ("probabilities", ".png"),
+    "overlay": ("overlays", ".jpg"),
+    "fov": ("fov", ".png"),
+}
+"""Each output's folder and suffix."""
+
+_LONGEST_NAME = 250
+_NOT_PORTABLE = re.compile(r'[\\:*?"<>|]')
+_LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg)/", re.IGNORECASE)
+
+
+def output_path(output: Output, stem: str) -> str:
+    folder, suffix = OUTPUTS[output]
+    return f"{folder}/{stem}{suffix}"
+
+
+def stem_namer(images: Sequence[str]) -> Callable[[str], str]:
+    """A photo's outputs keep its whole path, suffix included. A path that could clash gets a hash instead."""
+    spellings = Counter(map(_folded, images))
+
+    def stem(image: str) -> str:
+        name = image.rpartition("/")[2]
+        is_plain = printable(image) == image and not (_NOT_PORTABLE.search(image) or _LOOKS_LIKE_OUTPUT.search(image))
+        if is_plain and len(name.encode()) <= _LONGEST_NAME and spellings[_folded(image)] == 1:
+            return image
+        return f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)[:60]}.{sha256(os.fsencode(image))[:16]}"
+
+    return stem
+
+
+def _folded(image: str) -> str:
+    """As Windows and macOS compare names."""
+    return unicodedata.normalize("NFC", image).casefold()

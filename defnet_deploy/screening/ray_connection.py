@@ -1,0 +1,37 @@
+"""Joins a Ray cluster, or starts one that talks to nothing beyond this machine."""
+
+import logging
+import os
+from typing import Any
+from unittest.mock import patch
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.hardware import available_cores
+
+_OBJECT_STORE_BYTES = 200 * 2**20  # Only names and rows pass through it.
+
+
+def connect(address: str) -> Any:
+    """Returns the `ray` module, which must first be imported here: it reads these variables on import."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        # Despite its name, this works on Linux too. Without it, Ray swaps 127.0.0.1 for the machine's public address.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    try:
+        if address != "local":
+            ray.init(address, **quiet)
+            return ray
+        # Even with the dashboard and statistics off, Ray's API server asks cloud metadata services where it runs.
+        with patch("ray._private.node.Node.start_api_server", _no_api_server):
+            cores = available_cores()
+            ray.init("local", num_cpus=cores, object_store_memory=_OBJECT_STORE_BYTES, include_dashboard=False, **quiet)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise DefnetError(f"cannot start Ray at {address}: {error}") from None
+    return ray
+
+
+def _no_api_server(node: Any, **options: object) -> None:
+    node._webui_url = ""

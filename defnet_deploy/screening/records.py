@@ -1,0 +1,101 @@
+"""What a results folder stores about its run and about each photo."""
+
+import os
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes
+
+import msgspec
+
+from defnet_deploy.grading.measurements import Measurements
+from defnet_deploy.grading.quality import Quality
+from defnet_deploy.imaging.retina import Retina
+from defnet_deploy.screening.naming import Output
+
+FORMAT = 1
+
+
+def escape_path(path: str) -> str:
+    """JSON cannot hold a name that is not UTF-8; percent-encoding can."""
+    return quote(os.fsencode(path), safe="/ :\\")
+
+
+def unescape_path(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text)) if "%" in text else text
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    format: int
+    input: str
+    """Escaped."""
+    model: str
+    """Its hash."""
+    model_name: str
+    threshold: float
+    tile: int
+    stride: int
+    save: frozenset[Output]
+    measure: bool
+    pixel_size_um: float | None
+
+    def conflict_with(self, earlier: "Run") -> str | None:
+        """Why this run's results may not join those of an earlier one."""
+        if self.input != earlier.input:
+            return f"another input folder, {unescape_path(earlier.input)}"
+        if self.model != earlier.model:
+            return f"another model, {earlier.model_name}"
+        if (self.tile, self.stride) != (earlier.tile, earlier.stride):
+            return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
+        return None
+
+    def continuing(self, earlier: "Run") -> "Run":
+        """Outputs that were once asked for stay on, so that all rows have the same."""
+        return msgspec.structs.replace(
+            self,
+            save=self.save | earlier.save,
+            measure=self.measure or earlier.measure,
+            pixel_size_um=self.pixel_size_um or earlier.pixel_size_um,
+        )
+
+
+class Stamp(NamedTuple):
+    """Tells whether a photo has changed."""
+
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "Stamp | None":
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        return cls(status.st_size, status.st_mtime_ns)
+
+
+class Result(msgspec.Struct, frozen=True, gc=False):
+    stem: str
+    sizes: dict[Output, int]
+    """Of each output file, in bytes."""
+    width: int
+    height: int
+    retina: Retina
+    backend: str
+    quality: Quality
+    measurements: Measurements | None
+    pixel_size_um: float | None
+
+
+class Failure(msgspec.Struct, frozen=True, gc=False):
+    cause: str
+    detail: str
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Holds either a result or a failure."""
+
+    image: str
+    """Escaped."""
+    stamp: Stamp | None
+    finished: float
+    result: Result | None = None
+    failure: Failure | None = None
