@@ -20,14 +20,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 class Architecture(Settings, frozen=True):
     """DEF-Net or one of its ablations. The defaults are the compact network."""
 
-    channels: Annotated[tuple[Count, ...], Meta(min_length=2, max_length=5)] = (16, 32, 32, 48)
-    units: tuple[Count, ...] = (1, 1, 2, 2)
+    channels: Annotated[tuple[Count, ...], Meta(min_length=2, max_length=5)] = (16, 16, 32, 32)
+    units: tuple[Count, ...] = (2, 2, 2, 2)
     """Convolution units per block, level by level."""
     recurrence: Count = 2
     """Applications of each recurrent kernel."""
     encoders: Annotated[tuple[Encoder, ...], Meta(min_length=1)] = ("rc", "rrc")
     fusion: bool = True
-    fusion_window: Count = 128
+    fusion_window: Count = 96
     """Pixels across which the fusion blocks pool outside training."""
     cell: Literal[1, 2, 4] = 2
     """Each `cell` x `cell` square of pixels enters and leaves the network as channels."""

@@ -17,7 +17,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.tiling import Tiling
 from defnet_deploy.model import Model
 from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.records import Run
+from defnet_deploy.screening.records import Run, unescape_path
 from defnet_deploy.screening.threads import Inference, Threads
 from defnet_deploy.screening.worker import Destination, Task, process
 
@@ -54,7 +54,7 @@ def time_segment(*arguments: object) -> Timed:
                 peak_kib = int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0])
             time.sleep(0.01)
         seconds, message = time.time() - started, child.communicate()[1]
-    if child.returncode:
+    if child.returncode not in (0, 1) or "Traceback" in message:
         raise DefnetError(f"the timed run failed: {message.strip()}")
     return Timed(started, seconds, peak_kib * 1024 / 1e6 or None)
 
@@ -75,8 +75,10 @@ def measure_throughput(model: Model, backend: str, photos: Sequence[Path], count
     with tempfile.TemporaryDirectory() as scratch:
         inputs, results = gather(photos, count, Path(scratch, "photos")), ResultsFolder(Path(scratch, "out"))
         timed = time_segment(inputs, "-o", results.path, "--model", model.folder, "--backend", backend)
-        first_mask = min(record.finished for record in results.read_records().values()) - timed.started
-        names = sorted(path.name for path in inputs.iterdir())[:: max(1, count // _PHOTOS_FOR_STAGES)]
+        if not (done := [record for record in results.read_records().values() if record.result]):
+            raise DefnetError("none of the photos could be segmented")
+        count, first_mask = len(done), min(record.finished for record in done) - timed.started
+        names = sorted(unescape_path(record.image) for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
         with closing(Threads(Inference(model, Tiling.of(), backend), cores=1)) as threads:
             stages = stage_times(threads, names, results.read_run(), results.path)
             name = describe(threads.segmenter.backend)

@@ -1,5 +1,6 @@
 """The `defnet` command, and its exit status."""
 
+import logging
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Decoders' remarks may quote a patient's tags; what matters of them reaches the photo's row.
     warnings.filterwarnings("ignore", module="PIL|pydicom|tifffile")
+    logging.getLogger("tifffile").disabled = True
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

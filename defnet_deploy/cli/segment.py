@@ -86,6 +86,9 @@ def segment(
             summary = screen(listing, folder, run, executor, shard=part, overwrite=overwrite, on_progress=show)
 
     _summarise(summary, listing.skipped, time.monotonic() - started)
+    if summary.interrupted:
+        command = "the same command without --overwrite" if overwrite else "the same command"
+        say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
     say(f"Results: {output / TABLE_FILE}")
     raise Exit(_INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
 
@@ -123,5 +126,3 @@ def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> Non
         say(f"Skipped {itemised(skipped)}")
     if summary.other_rows:
         say(f"Rows kept from other shards or earlier inputs: {summary.other_rows:,}")
-    if summary.interrupted:
-        say(f"Interrupted with {summary.total - summary.finished:,} to go; the same command resumes")

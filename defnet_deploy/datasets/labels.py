@@ -29,7 +29,7 @@ def read_label(path: Path, shape: Shape) -> Mask:
         raise DefnetError(f"{path}: {error}") from None
     if grey.shape != shape:
         raise DefnetError(f"{path} is {grey.shape[1]} x {grey.shape[0]}, but its photo is {shape[1]} x {shape[0]}")
-    return grey > grey.max() // 2
+    return grey > int(grey.max()) // 2
 
 
 def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:

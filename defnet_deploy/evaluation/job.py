@@ -75,7 +75,7 @@ def _tallies(sample: Sample, segmenter: Segmenter, errors: Path | None) -> dict[
 
 
 def _error_picture(predicted: Mask, truth: Mask) -> Pixels:
-    return _ERROR_COLOURS[2 * predicted + truth]
+    return np.take(_ERROR_COLOURS, 2 * predicted + truth, axis=0)
 
 
 def _seen(dataset: Dataset, model: Model) -> int:

@@ -51,5 +51,5 @@ class Tally:
             "accuracy": self.confusion.accuracy,
             "sensitivity": self.confusion.sensitivity,
             "specificity": self.confusion.specificity,
-            "cl_dice": ratio(2 * precision * recall, precision + recall or self.centre_lines.any()),
+            "cl_dice": ratio(2 * precision * recall, precision + recall or float(self.centre_lines.any())),
         }

@@ -4,7 +4,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from defnet_deploy.arrays import Mask
+from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.grading.skeleton import Skeleton, trace
 
 DIAMETER = 1024
@@ -37,7 +37,7 @@ def measure(mask: Mask, fov: Mask, diameter: float) -> Measurements:
 
 def _rescaled(mask: Mask, scale: float) -> Mask:
     size = [max(1, round(side * scale)) for side in mask.shape[::-1]]
-    grey = mask * np.uint8(255)
+    grey: Pixels = mask * np.uint8(255)
     if (step := int(1 / scale)) > 1:
         grey = cv2.blur(grey, (step | 1, step | 1))
     return cv2.resize(grey, size) > 127

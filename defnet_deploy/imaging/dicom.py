@@ -3,10 +3,13 @@
 from typing import IO
 
 import pydicom
-from pydicom.pixels import apply_color_lut, get_decoder
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.encaps import get_frame
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.uid import ImplicitVRLittleEndian, JPEGBaseline8Bit
 
 from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.jpeg import decode_jpeg
 from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
 
 
@@ -24,6 +27,8 @@ def read_dicom(file: IO[bytes]) -> Photo:
     if not get_decoder(syntax).is_available:
         raise PhotoError(Cause.UNSUPPORTED, f"{syntax.name} needs another decoder: pip install python-gdcm")
 
+    if syntax == JPEGBaseline8Bit:
+        decode_jpeg(get_frame(data.PixelData, 0, number_of_frames=1), 1, 1)  # only to reveal damage
     pixels = data.pixel_array  # already RGB, even where the tag says YBR
     if data.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels, data)

@@ -105,11 +105,18 @@ def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
         rgb = _full_depth(file)
     if rgb is None:
         rgb = _with_pillow(image)
-    return Photo(upright(rgb, image.getexif().get(ExifTags.Base.Orientation, 1)), reduction)
+    return Photo(upright(rgb, _orientation(image)), reduction)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, TypeError, ValueError):  # Viewers, too, show such a photo as it is stored.
+        return 1
 
 
 def _tiff(file: IO[bytes]) -> Pixels:
-    """Both decoders apply a TIFF's orientation themselves."""
+    """Pillow and OpenCV both apply a TIFF's orientation themselves."""
     import tifffile  # Pillow cannot even open every layout that cameras write.
 
     with tifffile.TiffFile(file, name="photo") as tiff:
@@ -117,6 +124,10 @@ def _tiff(file: IO[bytes]) -> Pixels:
         check_size(page.imagelength, page.imagewidth)
         if len(tiff.pages) > 1 and tiff.pages[1].shape == page.shape:
             raise PhotoError(Cause.UNSUPPORTED, "the TIFF file holds several pictures; save one per file")
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
+            raise PhotoError(Cause.DAMAGED, "the file is cut short")
+        if page.bitspersample > 8 and page.axes == "SYX":  # OpenCV scrambles deep colour stored plane by plane.
+            return upright(to_rgb(np.moveaxis(page.asarray(), 0, -1)), page.tags.valueof("Orientation", 1))
     if page.bitspersample > 8:
         return _full_depth(file)
     file.seek(0)

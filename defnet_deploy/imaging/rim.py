@@ -16,7 +16,7 @@ _THUMBNAIL_SIDE = 256
 _LOG_SCALE = np.rint(255 * np.log1p(np.arange(256) / 4) / np.log1p(255 / 4)).astype(np.uint8)
 # Red and brightness: no background matches a retina in both, and blue alone is mostly noise.
 _PLANES = np.array([[1, 0, 0], [0.3, 0.45, 0.25]])
-_CHAINS, _GUESSES_PER_CHAIN, _VOTERS, _FINALISTS = 12, 16, 400, 4
+_CHAINS, _GUESSES, _VOTERS, _FINALISTS = 12, 128, 300, 3
 _ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 _RAYS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 _MIN_ARC_SHARE = 0.5
@@ -62,15 +62,15 @@ def _guesses(small: Pixels) -> list[Circle]:
     if not chains:
         return []
 
+    points = np.concatenate(chains)
+    # Near triples mostly share one edge, however cluttered the picture; far ones pin a circle down better.
     random = np.random.default_rng(0)
-    triples = []
-    for chain in chains:
-        starts, spans = random.random((2, _GUESSES_PER_CHAIN, 1))
-        triples.append(chain[((starts + 0.25 * 0.1**spans * np.arange(3)) % 1 * len(chain)).astype(int)])
-    circles = _through(np.concatenate(triples)).astype(np.float32)
+    starts, spans = random.random((2, _GUESSES, 1))
+    near = (starts + 0.2 * 0.03**spans * np.arange(3)) % 1
+    triples = points[(np.vstack([near, random.random((_GUESSES, 3))]) * len(points)).astype(int)]
+    circles = _through(triples).astype(np.float32)
     circles = circles[(circles[:, 2] >= 6) & (circles[:, 2] <= _THUMBNAIL_SIDE)]
 
-    points = np.concatenate(chains)
     points = points[:: len(points) // _VOTERS + 1].astype(np.float32)
     columns, rows = points.astype(int).T
     # The rim outweighs a vessel of the same length.
@@ -116,7 +116,7 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
     in_frame = ((outermost > 0) & (outermost < rgb.shape[1::-1])).all(axis=1)
     if in_frame.sum() < 5:
         return None
-    profiles = cv2.remap(rgb, samples[in_frame] - 0.5, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    profiles = cv2.remap(rgb, samples[in_frame] - 0.5, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     profiles = profiles.astype(np.float32)
 
     steps = np.abs(profiles[:, 2:] - profiles[:, :-2]).sum(axis=2)

@@ -54,8 +54,7 @@ class DEFNet(nn.Module):
         if self.cell > 1:
             x = F.pixel_unshuffle(x, self.cell)
         if not torch.compiler.is_exporting():
-            # With one input channel PyTorch cannot infer the layout, and would take the slower one.
-            x = x.contiguous(memory_format=torch.channels_last)
+            x = x.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         paths = [encoder(x) for encoder in self.encoders]
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]

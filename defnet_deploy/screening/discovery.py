@@ -28,14 +28,12 @@ def list_photos(inputs: Sequence[Path]) -> Listing:
         raise DefnetError(f"{missing[0]} does not exist")
     folders = sorted({path.resolve() for path in inputs if path.is_dir()})
     files = {path.parent.resolve() / path.name for path in inputs if not path.is_dir()}
-    if results := [folder for folder in folders if (folder / RUN_FILE).exists()]:
-        raise DefnetError(f"{results[0]} holds results; name the folder of photos itself")
     try:
         listing = Listing(Path(os.path.commonpath([*folders, *(file.parent for file in files)])))
     except ValueError:
         raise DefnetError("the inputs lie on different drives; give each its own run") from None
 
-    # A file that the user names is tried unless it is plainly something else, as in `defnet segment folder/*`.
+    # Named files are sifted too, since `folder/*` names the litter as well.
     named = {file for file in files if file.is_file() and is_photo(file)}
     if others := len(files - named):
         listing.skipped["other files"] += others

@@ -11,7 +11,7 @@ import msgspec
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
-from defnet_deploy.screening.discovery import RUN_FILE
+from defnet_deploy.screening.discovery import RUN_FILE, Listing
 from defnet_deploy.screening.journal import read_journals
 from defnet_deploy.screening.naming import OUTPUTS, output_path
 from defnet_deploy.screening.records import FORMAT, Record, Result, Run, unescape_path
@@ -76,7 +76,9 @@ class ResultsFolder:
     @contextmanager
     def claim(self, run: Run, shard: Shard, *, overwrite: bool) -> Iterator[Run]:
         """Reserve a shard of the folder for `run`, and yield the settings in force there."""
-        self._protect(Path(unescape_path(run.input)), overwrite)
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        if taken and not (overwrite or (self.path / RUN_FILE).exists()):
+            raise DefnetError(f"{self.path} already has a {taken[0]}; choose another -o, or use --overwrite")
         with ExitStack() as held:
             try:
                 self._journals.mkdir(parents=True, exist_ok=True)
@@ -110,17 +112,16 @@ class ResultsFolder:
                 running.append(Shard.parse(path.stem))
         return running
 
-    def _protect(self, root: Path, overwrite: bool) -> None:
-        """Refuse a folder where outputs could land on files that are not results."""
+    def check_apart_from(self, listing: Listing) -> None:
+        """Refuse a folder where outputs could land among the inputs."""
         path = self.path.resolve()
-        if root == path or any(root.is_relative_to(path / name) for name in _OWN_NAMES):
-            raise DefnetError(f"the photos are in {self.path} itself; give the results their own folder with -o")
-        taken = [name for name in _OWN_NAMES if (path / name).exists()]
-        if not (path / RUN_FILE).exists():
-            if path.is_relative_to(root) and any(child.name != self._journals.name for child in path.glob("[!.]*")):
-                raise DefnetError(f"{self.path} lies among the photos and is not empty; choose another folder with -o")
-            if taken and not overwrite:
-                raise DefnetError(f"{self.path} already has a {taken[0]}; choose another -o, or use --overwrite")
+        if path.is_relative_to(listing.root):
+            prefix = "".join(f"{part}/" for part in path.relative_to(listing.root).parts)
+            holds_photos = any(image.startswith(prefix) for image in listing.images)
+        else:
+            holds_photos = any(listing.root.is_relative_to(path / name) for name in _OWN_NAMES)
+        if holds_photos:
+            raise DefnetError(f"{self.path} holds some of the photos; give the results their own folder with -o")
 
     def _reconcile(self, run: Run, *, overwrite: bool, is_busy: bool) -> Run:
         if (self.path / RUN_FILE).exists():

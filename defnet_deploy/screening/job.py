@@ -53,6 +53,7 @@ def screen(
 ) -> Summary:
     images = list(filter(shard.holds, listing.images))
     summary = Summary(len(images))
+    folder.check_apart_from(listing)
     with folder.claim(run, shard, overwrite=overwrite) as run:
         redone = _plan(images, listing, folder, run, summary, overwrite=overwrite)
         stem = stem_namer(listing.images)

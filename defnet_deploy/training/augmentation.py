@@ -10,7 +10,7 @@ from defnet_deploy.training.recipe import Augmentation
 
 def cut_patch(planes: Pixels, centre: Floats, side: int, settings: Augmentation, random: Generator) -> Pixels:
     """A flipped, turned and zoomed square of all planes around `centre` (x, y)."""
-    angle = random.integers(4) * np.pi / 2
+    angle = int(random.integers(4)) * np.pi / 2
     if random.random() < settings.rotation:
         angle = random.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -22,7 +22,7 @@ def cut_patch(planes: Pixels, centre: Floats, side: int, settings: Augmentation,
 
 def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels:
     """Change an enhanced patch's appearance, leaving the black outside the retina as it is."""
-    values = pixels.astype(np.float32)
+    values: Floats = pixels.astype(np.float32)
     if random.random() < settings.blotches:
         values = _blotched(values, random)
     if random.random() < settings.blur:
@@ -45,7 +45,9 @@ def _blotched(values: Floats, random: Generator) -> Floats:
     """Add dark or bright islands of irregular outline, like haemorrhages and exudates."""
     side = len(values)
     cells = int(random.integers(3, side // 6 + 4))
-    field = cv2.resize(random.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+    field: Floats = cv2.resize(
+        random.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
+    )
     field += 0.25 * cv2.resize(random.standard_normal((side // 4, side // 4), np.float32), (side, side))
     islands = ((field - random.uniform(1.0, 2.0)) * random.uniform(1, 5)).clip(0, 1)
     blotched: Floats = values * (1 + islands * random.choice((-0.45, 0.6)) * random.uniform(0.3, 1))

@@ -72,7 +72,7 @@ class Learner:
             logits = self.network(batch[:, :1].float())
         loss = vessel_loss(logits, batch[:, 1:], self.recipe.loss)
         self.optimiser.zero_grad()
-        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
         self.scaler.update()
         if self.candidate is not self.network:

@@ -1,0 +1,123 @@
+"""From files to masks on 20 HRF and 28 CHASE_DB1 photos, start-up included, against other tools on the same cores.
+
+A peer is a shell command with {input} and {output}. It is started once per core, with {part} counting from 0 to
+{parts} - 1, and should take that share of the photos on one thread. Run this on an idle machine.
+"""
+
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+from common import argument_parser, record
+
+from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segment
+from defnet_deploy.hardware import available_cores
+from defnet_deploy.imaging.tiling import Tiling
+from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.screening.folder import ResultsFolder
+from defnet_deploy.screening.records import Record, Stamp
+from defnet_deploy.screening.threads import Inference, Threads
+from defnet_deploy.screening.worker import Destination, Task
+
+CPU = ("--model", BUNDLED_FOLDER, "--backend", "cpu")
+
+
+def seconds_for(*commands):
+    started = time.perf_counter()
+    processes = [subprocess.Popen(command, shell=True, stdout=subprocess.DEVNULL) for command in commands]
+    if any([process.wait() for process in processes]):  # noqa: C419 (all must end)
+        sys.exit(f"failed: {commands[0]}")
+    return time.perf_counter() - started
+
+
+def time_peer(template, inputs, output):
+    cores, paths = available_cores(), {"input": shlex.quote(str(inputs)), "output": shlex.quote(str(output))}
+    return seconds_for(*(template.format(**paths, part=part, parts=cores) for part in range(cores)))
+
+
+def median_run(inputs, output, *options):
+    runs = [time_segment(inputs, "-o", output, "--overwrite", *CPU, *options) for _ in range(3)]
+    first_mask = min(row.finished for row in ResultsFolder(output).read_records().values()) - runs[-1].started
+    return statistics.median(run.seconds for run in runs), runs[-1].peak_memory_mb, first_mask
+
+
+def resume_100k(folder, template, scratch):
+    """Empty stand-ins, recorded as finished: a resumed photo is never opened."""
+    inputs, results = scratch / "100k", ResultsFolder(scratch / "100k-out")
+    time_segment(gather([template], 1, inputs), "-o", results.path, *CPU)
+    result = next(iter(folder.read_records().values())).result
+    with (results.path / "journal" / "1-of-2.jsonl").open("wb") as journal:
+        for name in (f"{index}.jpg" for index in range(100_000 - 1)):
+            (inputs / name).touch()
+            (results.path / "masks" / f"{name}.png").touch()
+            done = msgspec.structs.replace(result, stem=name, sizes={"mask": 0})
+            journal.write(msgspec.json.encode(Record(name, Stamp.of(inputs / name), 0, done)) + b"\n")
+    timed = time_segment(inputs, "-o", results.path, *CPU)
+    report = seconds_for(shlex.join([sys.executable, "-m", "defnet_deploy", "report", str(results.path)]))
+    return {"seconds": timed.seconds, "peak_memory_mb": timed.peak_memory_mb, "report_seconds": report}
+
+
+def outside_the_network(names, run, scratch):
+    """Stage times on one core, and photos per second on one and all cores with the network's answer replayed."""
+    with closing(Threads(Inference(load_model(BUNDLED_FOLDER), Tiling.of(), "cpu"), cores=1)) as threads:
+        stages = stage_times(threads, names, run, scratch)
+        answers, network = {}, threads.segmenter.backend.run
+        threads.segmenter.backend.run = lambda tiles: (
+            answers[key]
+            if (key := tiles[:, ::16, ::16].tobytes()) in answers
+            else answers.setdefault(key, network(tiles))
+        )
+        tasks, rates = [Task(name, name) for name in names] * 3, {}
+        for threads.workers in (available_cores(), 1, available_cores()):  # the first round fills `answers`
+            started = time.perf_counter()
+            list(threads.run(tasks, Destination(run, scratch, scratch)))
+            rates[threads.workers] = len(tasks) / (time.perf_counter() - started)
+    total = sum(stages.values()) - stages["network"]
+    return {"stage_ms": stages, "ms_outside_network": total, "photos_per_second_by_workers": rates}
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--peer", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"))
+    parser.add_argument("--monai", type=int, default=0, metavar="PHOTOS", help="also time MONAI, on so many of them")
+    options = parser.parse_args()
+    large = sorted((options.data / "HRF" / "images").iterdir())[:20]
+    photos = large + sorted((options.data / "CHASE_DB1").glob("*.jpg"))
+
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        inputs, out = gather(photos, len(photos), scratch / "photos"), ResultsFolder(scratch / "out")
+        seconds, memory, first_mask = median_run(inputs, out.path)
+        rate = len(photos) / seconds
+        figures = {"defnet": {"seconds": seconds, "photos_per_second": rate, "peak_memory_mb": memory}}
+        for peer, command in options.peer:
+            theirs = len(photos) / time_peer(command, inputs, scratch / peer)
+            figures[peer] = {"photos_per_second": theirs, "defnet_is_faster_by": rate / theirs}
+        if count := options.monai:
+            some = gather(photos[:: len(photos) // count], count, scratch / "some")
+            script = shlex.join([sys.executable, str(Path(__file__).with_name("monai_peer.py"))])
+            theirs = count / time_peer(script + " {input} {output} {part} {parts}", some, scratch / "monai")
+            figures["monai"] = {"photos": count, "photos_per_second": theirs, "defnet_is_faster_by": rate / theirs}
+
+        tenfold = time_segment(gather(photos, 10 * len(photos), scratch / "tenfold"), "-o", scratch / "o10", *CPU)
+        helping = shlex.join([sys.executable, "-m", "defnet_deploy", "--help"])
+        names = sorted(path.name for path in inputs.iterdir())[: len(large)]
+        figures |= {
+            "first_mask_seconds": first_mask,
+            "help_seconds": statistics.median(seconds_for(helping) for _ in range(5)),
+            "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
+            "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
+            "8_megapixel_jpeg": outside_the_network(names, out.read_run(), scratch),
+            "resuming_100k": resume_100k(out, photos[-1], scratch),
+        }
+    record("throughput", figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Large tiles against the paper's 64 x 64 patches, on CHASE_DB1's test photos. Run this on an idle machine."""
+
+import tempfile
+from pathlib import Path
+
+from common import argument_parser, record
+
+from defnet_deploy.benchmarking.throughput import gather, time_segment
+from defnet_deploy.datasets.catalogue import find_datasets
+from defnet_deploy.datasets.labels import read_label
+from defnet_deploy.evaluation.job import with_masks
+from defnet_deploy.evaluation.metrics import Confusion, dice
+from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.model import BUNDLED_FOLDER
+
+SETTINGS = {"default": (), "--tile 512": ("--tile", 512), "--tile 64 --stride 16": ("--tile", 64, "--stride", 16)}
+
+
+def main():
+    data = argument_parser(__doc__).parse_args().data
+    samples = with_masks(find_datasets([data / "CHASE_DB1"], "test")[0], data / "fov-masks").samples
+    figures, masks = {}, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs, out = (
+            gather([sample.photo for sample in samples], len(samples), Path(scratch, "in")),
+            Path(scratch, "out"),
+        )
+        for name, options in SETTINGS.items():
+            timed = time_segment(inputs, "-o", out, "--overwrite", "--model", BUNDLED_FOLDER, *options)
+            masks[name] = [read_photo(path).rgb[..., 0] > 0 for path in sorted(out.glob("masks/*.png"))]
+            confusion = Confusion()
+            for sample, mask in zip(samples, masks[name], strict=True):
+                fov = read_label(sample.mask, mask.shape)
+                confusion += Confusion.of(mask[fov], read_label(sample.label, mask.shape)[fov])
+            agreement = min(map(dice, masks[name], masks["default"]))
+            figures[name] = {"seconds": timed.seconds, "f1": confusion.f1, "lowest_dice_against_default": agreement}
+    record("tiling", figures)
+
+
+if __name__ == "__main__":
+    main()

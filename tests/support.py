@@ -1,0 +1,100 @@
+"""Helpers that drive defnet as a user does."""
+
+import csv
+import io
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = (sys.executable, "-m", "defnet_deploy")
+PATIENT = "PLACEHOLDER^NAME"
+
+
+def defnet(*arguments, status=0, prelude=None, **options):
+    """Run the command and return all that it printed. `prelude` is Python to run first in the same process."""
+    script = f"{prelude}\nfrom defnet_deploy.cli.app import main\nmain()"
+    command = (sys.executable, "-c", script) if prelude else COMMAND
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
+    output = done.stdout + done.stderr
+    assert done.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def refusal(*arguments, **options):
+    """The one line with which the command refuses to start."""
+    *_, line = defnet(*arguments, status=2, **options).splitlines()
+    assert line.startswith("Error: ")
+    return line
+
+
+def without(*modules):
+    """A prelude that makes modules look uninstalled."""
+    return f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
+
+
+def start(*arguments):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def rows(out="defnet-out"):
+    with Path(out, "results.csv").open(newline="", encoding="utf-8") as table:
+        return {row["image"]: row for row in csv.DictReader(table)}
+
+
+def masks(out="defnet-out"):
+    return {name: Path(out, row["mask"]).read_bytes() for name, row in rows(out).items() if row["mask"]}
+
+
+def read_mask(path):
+    return np.asarray(Image.open(path).convert("L")) > 127
+
+
+def many_photos(folder, rgb, count):
+    folder = Path(folder)
+    folder.mkdir()
+    for index in range(count):
+        Image.fromarray(np.roll(rgb, index, axis=1)).save(folder / f"{index:03}.jpg")
+    return folder
+
+
+def encode(pixels, kind, **options):
+    content = io.BytesIO()
+    (Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels).save(content, kind, **options)
+    return content.getvalue()
+
+
+def dicom(pixels, syntax=uid.ExplicitVRLittleEndian, compressed=None, **tags):
+    data = Dataset()
+    data.file_meta = FileMetaDataset()
+    data.file_meta.TransferSyntaxUID = syntax
+    data.SOPClassUID, data.SOPInstanceUID = uid.OphthalmicPhotography8BitImageStorage, uid.generate_uid()
+    data.PatientName = PATIENT
+    data.Rows, data.Columns = pixels.shape[:2]
+    data.SamplesPerPixel, data.PhotometricInterpretation = (3, "RGB") if pixels.ndim == 3 else (1, "MONOCHROME2")
+    data.BitsAllocated = data.BitsStored = 8 * pixels.itemsize
+    data.PixelRepresentation = data.PlanarConfiguration = 0
+    data.update(tags)
+    data.HighBit = data.BitsStored - 1
+    stored = pixels.transpose(2, 0, 1) if data.PlanarConfiguration else pixels
+    data.PixelData = encapsulate([compressed]) if compressed else stored.tobytes()
+    content = io.BytesIO()
+    data.save_as(content, enforce_file_format=True)
+    return content.getvalue()

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn import metrics
+from support import defnet
+
+from defnet_deploy.evaluation.metrics import BINS, f1_by_threshold
+from defnet_deploy.evaluation.scores import Tally
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pooled_metrics_match_scikit_learn(seed):
+    random = np.random.default_rng(seed)
+    truth, fov = random.random((2, 3, 60, 50)) < np.reshape((0.15, 0.8), (2, 1, 1, 1))
+    probability = np.clip(random.normal(0.25 + 0.4 * truth, 0.2), 0, 1).astype(np.float32)
+    tally = sum(map(Tally.of, probability >= 0.5, truth, fov, probability), Tally())
+
+    real, drawn = truth[fov], probability[fov] >= 0.5
+    expected = {
+        "auc": metrics.roc_auc_score(real, probability[fov]),
+        "f1": metrics.f1_score(real, drawn),
+        "accuracy": metrics.accuracy_score(real, drawn),
+        "sensitivity": metrics.recall_score(real, drawn),
+        "specificity": metrics.recall_score(~real, ~drawn),
+    }
+    assert {name: tally.scores()[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert f1_by_threshold(tally.counts)[BINS // 2] == pytest.approx(expected["f1"])
+
+
+def test_cl_dice_counts_a_thin_vessel_like_a_thick_one():
+    truth = np.zeros((100, 400), bool)
+    truth[20:29] = truth[70] = True
+    thick_only = truth & (np.arange(100) < 50)[:, None]
+    scores = Tally.of(thick_only, truth, np.ones_like(truth)).scores()
+    assert scores["f1"] == pytest.approx(18 / 19)
+    assert scores["cl_dice"] == pytest.approx(2 / 3, abs=0.01)
+
+
+def evaluate(data, name, *options):
+    output = defnet("evaluate", data / name, "--masks", data / "fov-masks", "--json", "scores.json", *options)
+    return output, json.loads(Path("scores.json").read_text())["sets"][name]
+
+
+def test_bundled_model_on_chase(data):
+    output, result = evaluate(data, "CHASE_DB1", "--errors", "errors")
+    assert list(result["model"]["photos"]) == [f"Image_{child}{eye}" for child in range(11, 15) for eye in "LR"]
+    assert result["model"]["pooled"]["f1"] >= 0.78
+    assert result["seen_in_training"] == 0
+    assert f"{result['second_observer']['pooled']['f1']:.4f}" in output
+    colours = Image.open("errors/CHASE_DB1/Image_11L.errors.png").getcolors()
+    assert len(colours) == 4
+
+
+def test_bundled_model_on_a_camera_it_never_saw(data):
+    _, result = evaluate(data, "STARE", "--split", "all")
+    assert len(result["model"]["photos"]) == 20
+    assert result["model"]["pooled"]["f1"] >= 0.78
+    second = np.mean([scores["f1"] for scores in result["second_observer"]["photos"].values()])
+    assert second == pytest.approx(0.740, abs=0.002)
+
+
+def test_unlabelled_and_already_seen_photos_are_named(data):
+    for name in ("Image_01L.jpg", "Image_01L_1stHO.png", "Image_01R.jpg"):
+        Path(name).symlink_to(data / "CHASE_DB1" / name)
+    output = defnet("evaluate", ".", "--split", "train")
+    assert "Image_01R.jpg has no label" in output
+    assert "trained or validated on 1 of these" in output

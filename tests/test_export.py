@@ -1,0 +1,140 @@
+"""Graphs, engines, and the proof that they match PyTorch."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx
+import pytest
+import safetensors.torch
+import torch
+from onnx import numpy_helper
+from support import ROOT, defnet, without
+
+from defnet_deploy.backends.tensorrt.library import Library
+from defnet_deploy.errors import BackendError, CheckError
+from defnet_deploy.export.engines import build_engine
+from defnet_deploy.export.graphs import export_graph, trace
+from defnet_deploy.files import sha256
+from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.network.defnet import DEFNet
+from defnet_deploy.network.weights import load_network, snapshot
+from defnet_deploy.profile import Profile, Shapes
+from defnet_deploy.settings import read_toml
+from defnet_deploy.training.recipe import Recipe
+
+
+def with_network(folder, network, **changes):
+    weights = safetensors.torch.save(snapshot(network.state_dict()))
+    description = load_model(folder).description
+    (folder / "weights.safetensors").write_bytes(weights)
+    msgspec.structs.replace(description, weights_sha256=sha256(weights), **changes).save(folder)
+    return load_model(folder)
+
+
+def scale_kernels(path, factors):
+    graph = onnx.load(path)
+    kernels = [tensor for tensor in graph.graph.initializer if tensor.dims[2:] == [3, 3]]
+    for tensor, factor in zip(kernels, factors, strict=False):
+        values = numpy_helper.to_array(tensor)
+        tensor.CopyFrom(numpy_helper.from_array(values * values.dtype.type(factor), tensor.name))
+    onnx.save(graph, path)
+
+
+def verdicts(*options, status):
+    defnet("verify", "--json", "verify.json", *options, status=status)
+    return {
+        f"{row['backend']} {row['precision']}": row for row in json.loads(Path("verify.json").read_text())["backends"]
+    }
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.fp16.onnx"])
+def test_graphs_are_folded_and_describe_themselves(name):
+    graph = onnx.load(BUNDLED_FOLDER / name)
+    onnx.checker.check_model(graph)
+    assert "BatchNormalization" not in {node.op_type for node in graph.graph.node}
+    assert graph.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
+    metadata = {entry.key: entry.value for entry in graph.metadata_props}
+    assert json.loads(metadata["defnet"]) == json.loads((BUNDLED_FOLDER / "model.json").read_text())
+    assert b".py" + b'", line' not in graph.SerializeToString()
+
+
+def test_verify_passes_the_bundled_model(photos):
+    found = verdicts(photos, "--tile", 512, status=0)
+    assert found["cpu fp32"]["parity"]["max_error"] <= 1e-4
+    assert found["cpu fp16"]["parity"]["dice"] >= 0.998
+    assert found["cpu fp16"]["parity"]["max_error"] > 1e-4
+
+
+def test_verify_fails_on_corrupted_weights_and_on_overflow(model_copy):
+    scale_kernels(model_copy / "model.onnx", [1.01])
+    scale_kernels(model_copy / "model.fp16.onnx", [1000, 1000, 1000])
+    found = verdicts("--model", model_copy, status=1)
+    assert found["cpu fp32"]["passed"] is found["cpu fp16"]["passed"] is False
+    assert found["cpu fp32"]["parity"]["max_error"] > 1e-4
+
+
+def rescaled_inner_unit(network, factor):
+    """The same function, but with one activation `factor` times larger and the next variance to match."""
+    first, second = network.encoders[0].blocks[1].body
+    with torch.no_grad():
+        first.norm.weight *= factor
+        first.norm.bias *= factor
+        second.norm.running_mean *= factor
+        second.norm.running_var *= factor**2
+    return network
+
+
+def test_a_variance_beyond_fp16_is_folded_away(model_copy):
+    network = rescaled_inner_unit(load_network(load_model(model_copy)), 100)
+    unit = network.encoders[0].blocks[0].body[0]
+    with torch.no_grad():
+        unit.conv.weight *= 1e4
+        unit.norm.running_mean *= 1e4
+        unit.norm.running_var *= 1e8
+    assert unit.norm.running_var.max() > np.finfo(np.float16).max
+    assert export_graph(with_network(model_copy, network), "fp16").dice >= 0.998
+
+
+def test_a_graph_that_overflows_only_in_fp16_is_not_written(model_copy):
+    model = with_network(model_copy, rescaled_inner_unit(load_network(load_model(model_copy)), 3e4))
+    (model_copy / "model.fp16.onnx").unlink()
+    with pytest.raises(CheckError, match="FP16 graph does not match"):
+        export_graph(model, "fp16")
+    assert not (model_copy / "model.fp16.onnx").exists()
+
+
+@pytest.fixture(scope="session")
+def rtx():
+    return Library(pytest.importorskip("tensorrt_rtx"))
+
+
+def test_the_bundled_engine_builds_without_torch_once_per_profile(rtx):
+    bare = without("torch", "onnx", "pycuda", "tensorrt")
+    assert "Engine: engines/" in defnet("export", "--fp16", prelude=bare)
+    (engine,) = Path("engines").glob("*.engine")
+    assert sha256((BUNDLED_FOLDER / "model.fp16.onnx").read_bytes()).encode() in engine.read_bytes()
+    assert list(Path("engines").glob("*.cache"))
+    built = engine.stat().st_mtime_ns
+    defnet("export", "--fp16", prelude=bare)
+    assert engine.stat().st_mtime_ns == built
+    defnet("export", "--fp16", "--profile", ROOT / "export" / "patches.toml", prelude=bare)
+    assert len(list(Path("engines").glob("*.engine"))) == 2
+
+
+def test_an_engine_builds_at_the_papers_width(rtx, model_copy):
+    architecture = read_toml(ROOT / "train" / "paper.toml", Recipe).architecture
+    graph = trace(with_network(model_copy, DEFNet(architecture), architecture=architecture), "fp16")
+    shapes, phases = read_toml(ROOT / "export" / "patches.toml", Profile).shapes, []
+    Path("timings").write_bytes(b"damaged")
+    engine = build_engine(rtx, graph, "paper", shapes, Path("timings"), lambda *phase: phases.append(phase))
+    assert len(engine) > 2 * 21e6
+    assert phases
+
+
+def test_the_real_parser_rejects_a_bad_graph(rtx):
+    graph = onnx.load(BUNDLED_FOLDER / "model.fp16.onnx")
+    graph.graph.node[-1].op_type = "NoSuchOperator"
+    with pytest.raises(BackendError, match="could not parse the graph"):
+        build_engine(rtx, graph.SerializeToString(), "bad", Shapes(), Path("timings"), print)

@@ -1,0 +1,169 @@
+"""A photo as users really save it gives the mask of the clean one, or fails with its cause."""
+
+import gzip
+import io
+import struct
+import time
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+from pydicom import uid
+from support import dicom, encode
+
+from defnet_deploy import PhotoError
+from defnet_deploy.evaluation.metrics import dice
+from defnet_deploy.imaging.reading import read_photo
+
+
+def deep(rgb, bits):
+    return np.rint(rgb * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+def opencv(pixels, suffix, *options):
+    return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels, options)[1].tobytes()
+
+
+def tiff(pixels, **options):
+    content = io.BytesIO()
+    tifffile.imwrite(content, pixels, photometric="rgb", **options)
+    return content.getvalue()
+
+
+def jpeg(pixels, **options):
+    return encode(pixels, "JPEG", quality=97, **options)
+
+
+def with_white_caption(pixels):
+    pixels[5:25, 5:80] = 65535
+    return pixels
+
+
+SAME = {
+    "progressive.jpeg": lambda rgb: jpeg(rgb, progressive=True),
+    "trailing-bytes.jpg": lambda rgb: jpeg(rgb) + b"camera notes",
+    "padded.jpg": lambda rgb: jpeg(rgb)[:-2] + bytes(20) + b"\xff\xd9",
+    "broken-exif.jpg": lambda rgb: jpeg(rgb, exif=b"Exif\0\0garbage!"),
+    "broken-exif-with-dpi.jpg": lambda rgb: jpeg(rgb, exif=b"Exif\0\0garbage!", dpi=(72, 72)),
+    "cmyk.jpg": lambda rgb: jpeg(Image.fromarray(rgb).convert("CMYK")),
+    "png-inside.JPG": lambda rgb: encode(rgb, "PNG"),
+    "photo.bmp": lambda rgb: encode(rgb, "BMP"),
+    "photo.ppm.gz": lambda rgb: gzip.compress(encode(rgb, "PPM"), 1),
+    "photo.webp": lambda rgb: encode(rgb, "WEBP", lossless=True, method=0),
+    "photo.jp2": lambda rgb: encode(rgb, "JPEG2000"),
+    "codestream.j2k": lambda rgb: encode(rgb, "JPEG2000", no_jp2=True),
+    "lzw.tif": lambda rgb: encode(rgb, "TIFF", compression="tiff_lzw"),
+    "cmyk.tif": lambda rgb: encode(Image.fromarray(rgb).convert("CMYK"), "TIFF"),
+    "alpha.png": lambda rgb: encode(np.dstack([rgb, (rgb[..., 0] > 10) * np.uint8(255)]), "PNG"),
+    "unused-alpha.png": lambda rgb: encode(np.dstack([rgb, np.zeros_like(rgb[..., 0])]), "PNG"),
+    "red-free.png": lambda rgb: encode(rgb[..., 1], "PNG"),
+    "red-free.jpg": lambda rgb: jpeg(rgb[..., 1]),
+    "grey-alpha.png": lambda rgb: encode(Image.fromarray(rgb[..., 1]).convert("LA"), "PNG"),
+    "grey-palette.png": lambda rgb: encode(Image.fromarray(rgb[..., 1]).convert("P"), "PNG"),
+    "10-bit.ppm": lambda rgb: opencv(deep(rgb, 10), ".ppm"),
+    "12-bit.png": lambda rgb: opencv(deep(rgb, 12), ".png"),
+    "12-bit-captioned.png": lambda rgb: opencv(with_white_caption(deep(rgb, 12)), ".png"),
+    "12-bit-grey.png": lambda rgb: opencv(deep(rgb[..., 1], 12), ".png"),
+    "12-bit.jp2": lambda rgb: opencv(deep(rgb, 12), ".jp2", cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000),
+    "14-bit.tif": lambda rgb: opencv(deep(rgb, 14), ".tif"),
+    "16-bit-big-endian.tif": lambda rgb: tiff(deep(rgb, 16), byteorder=">"),
+    "16-bit-planar.tif": lambda rgb: tiff(deep(rgb, 16).transpose(2, 0, 1), planarconfig="separate"),
+    "16-bit-turned.tif": lambda rgb: tiff(np.rot90(deep(rgb, 16)), extratags=[(274, "H", 1, 6)]),
+    "float.tif": lambda rgb: tiff((rgb / 255).astype(np.float32)),
+    "IM0001": dicom,
+    "planar.dcm": lambda rgb: dicom(rgb, PlanarConfiguration=1),
+    "no-preamble.dcm": lambda rgb: dicom(rgb)[132:],
+    "inverted.dcm": lambda rgb: dicom(
+        4095 - deep(rgb[..., 1], 12), BitsStored=12, PhotometricInterpretation="MONOCHROME1"
+    ),
+    "jpeg.dcm": lambda rgb: dicom(
+        rgb, uid.JPEGBaseline8Bit, jpeg(rgb, subsampling=1), PhotometricInterpretation="YBR_FULL_422"
+    ),
+    "jpeg-2000.dcm": lambda rgb: dicom(rgb, uid.JPEG2000Lossless, encode(rgb, "JPEG2000", no_jp2=True)),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_gives_the_clean_mask(name, rgb, clean, segmenter):
+    Path(name).write_bytes(SAME[name](rgb))
+    assert dice(segmenter.segment(name).mask, clean.mask) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_as_displayed(kind, orientation, rgb):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    path = Path("photo")
+    path.write_bytes(encode(rgb[300:380, 100:220], kind, exif=tags))
+    with path.open("rb") as file:
+        displayed = np.asarray(ImageOps.exif_transpose(Image.open(file)), int)
+    assert np.abs(read_photo(path).rgb - displayed).max() <= 2
+
+
+def half(content):
+    return content[: len(content) // 2]
+
+
+BROKEN = {
+    **{f"half-{name}": ("damaged", lambda rgb, name=name: half(SAME[name](rgb))) for name in SAME},
+    "ended-early.jpg": ("damaged", lambda rgb: half(jpeg(rgb)) + b"\xff\xd9"),
+    "zero-filled.jpg": ("damaged", lambda rgb: half(jpeg(rgb)).ljust(len(jpeg(rgb)), b"\0")),
+    "ended-early.dcm": (
+        "damaged",
+        lambda rgb: dicom(
+            rgb, uid.JPEGBaseline8Bit, half(jpeg(rgb)) + b"\xff\xd9", PhotometricInterpretation="YBR_FULL_422"
+        ),
+    ),
+    "empty.jpg": ("not an image", lambda rgb: b""),
+    "page.png": ("not an image", lambda rgb: b"<html>403</html>"),
+    "raw.NEF": ("unsupported", lambda rgb: encode(rgb, "TIFF")),
+    "volume.dcm": ("unsupported", lambda rgb: dicom(rgb, NumberOfFrames=2)),
+    "both-eyes.tif": ("unsupported", lambda rgb: tiff(np.stack([rgb, rgb]))),
+    "huge.dcm": ("too large", lambda rgb: dicom(rgb, Rows=40_000, Columns=40_000)),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_fails_with_its_cause(name, rgb, segmenter):
+    cause, make = BROKEN[name]
+    Path(name).write_bytes(make(rgb))
+    with pytest.raises(PhotoError) as failure:
+        segmenter.segment(name)
+    assert failure.value.cause == cause
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [9_000, 12_000, 40_000])
+def test_too_many_pixels_are_refused_from_the_header(side, segmenter):
+    content = bytearray(encode(np.zeros((8, 8, 3), np.uint8), "PNG"))
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    Path("huge.png").write_bytes(content)
+    started = time.process_time()
+    with pytest.raises(PhotoError, match="80 megapixels"):
+        segmenter.segment("huge.png")
+    assert time.process_time() - started < 1
+
+
+@pytest.mark.parametrize("margin", [0, 1200])
+def test_reduced_jpeg_decoding_keeps_the_mask_in_place(margin, rgb, segmenter):
+    large = np.pad(cv2.resize(rgb, None, fx=2.4, fy=2.4), ((0, margin), (margin, 0), (0, 0)))
+    Path("large.jpg").write_bytes(jpeg(large))
+    result = segmenter.segment("large.jpg")
+    assert result.canvas.photo.reduction == 2
+    assert dice(result.mask, segmenter.segment(large).mask) > 0.96
+
+
+@pytest.mark.parametrize("convert", [lambda rgb: rgb / 255, lambda rgb: rgb.astype(int), lambda rgb: deep(rgb, 16)])
+def test_arrays_of_any_depth(convert, rgb, clean, segmenter):
+    assert dice(segmenter.segment(convert(rgb)).mask, clean.mask) > 0.99
+
+
+def test_channels_first_array_is_refused(rgb, segmenter):
+    with pytest.raises(PhotoError, match="height x width x RGB"):
+        segmenter.segment(rgb.transpose(2, 0, 1))

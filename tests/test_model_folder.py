@@ -1,0 +1,52 @@
+"""A damaged, mismatched or newer model never segments a photo."""
+
+import json
+
+import pytest
+from support import refusal
+
+from defnet_deploy.files import sha256
+from defnet_deploy.model import SAMPLE_PHOTO, load_model
+
+
+def edit(folder, **changes):
+    path = folder / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:300])
+
+
+def retrain(folder):
+    (folder / "weights.safetensors").write_bytes(b"other weights")
+    edit(folder, weights_sha256=sha256(b"other weights"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: truncate(folder / "model.json"), "model.json is damaged"),
+        (lambda folder: truncate(folder / "model.onnx"), "model.onnx is damaged"),
+        (lambda folder: truncate(folder / "weights.safetensors"), "weights.safetensors is damaged"),
+        (lambda folder: truncate(folder / "probe.npz"), "probe.npz is missing or damaged"),
+        (lambda folder: (folder / "model.onnx").unlink(), "defnet export"),
+        (lambda folder: edit(folder, format=2, novelty=1), "upgrade defnet"),
+        (lambda folder: edit(folder, threshold=40), "threshold"),
+        (retrain, "exported from another model"),
+    ],
+)
+def test_is_refused_with_the_cause(spoil, message, model_copy):
+    spoil(model_copy)
+    assert message in refusal("segment", SAMPLE_PHOTO, "--model", model_copy)
+
+
+def test_a_damaged_default_folder_does_not_fall_back_to_the_bundled_model(model_copy):
+    (model_copy.rename("defnet-model") / "model.json").unlink()
+    assert "model.json" in refusal("segment", SAMPLE_PHOTO)
+
+
+def test_a_description_saved_by_notepad_opens(model_copy):
+    path = model_copy / "model.json"
+    path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert load_model(model_copy).hash == load_model().hash

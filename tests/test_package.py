@@ -1,0 +1,49 @@
+"""What users install, and what the README tells them to type."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import ROOT, defnet, rows
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_one_package_and_a_small_model(wheel):
+    files = zipfile.ZipFile(wheel).infolist()
+    assert {file.filename.split("/")[0] for file in files if ".dist-info" not in file.filename} == {"defnet_deploy"}
+    assert 0 < sum(file.file_size for file in files if "/bundled/model/" in file.filename) < 5e6
+    assert any(file.filename.endswith("report.html.jinja") for file in files)
+
+
+def test_help_loads_no_heavy_library():
+    prelude = "import atexit, sys; atexit.register(lambda: print(sorted({'numpy', 'cv2'} & set(sys.modules))))"
+    assert defnet("--help", prelude=prelude).endswith("[]\n")
+
+
+def test_the_readmes_examples_run():
+    readme = (ROOT / "README.md").read_text()
+    shutil.copytree(ROOT / "examples", "examples")
+    commands = re.findall(r"defnet ((?:segment examples/|report defnet-out)[^#\n]*)", readme)
+    assert len(commands) >= 2
+    for command in commands:
+        defnet(*shlex.split(command))
+    assert rows()["retina.jpg"]["status"] == "ok"
+    (code,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("[!.]*/*.md")):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert Path(page.parent, target).exists(), f"{page.name}: {target}"

@@ -1,0 +1,65 @@
+"""The report, in a real browser."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+from PIL import Image
+from selenium import webdriver
+from support import defnet, refusal, rows
+
+from defnet_deploy.screening.folder import ResultsFolder
+from defnet_deploy.screening.records import Failure, Record
+
+
+@pytest.fixture
+def browser():
+    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (binary and driver):
+        pytest.skip("chromium and chromedriver are not on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    for flag in ("headless", "disable-gpu", "disable-background-networking", "disable-component-update"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened
+
+
+def test_shows_counts_pictures_and_names_as_text(photos, rgb, browser):
+    markup = "<img src=x onerror=\"document.title='run'\">"
+    Image.fromarray(rgb // 40).save(photos / f"{markup}.png")
+    (photos / f"{markup}.jpg").touch()
+    defnet("segment", photos, "--measure", status=1)
+    (photos / "b.jpg").unlink()
+    defnet("report", "defnet-out")
+
+    browser.get(Path("defnet-out/report.html").resolve().as_uri())
+    text = browser.find_element("tag name", "body").text
+    assert browser.title == "Vessel segmentation report"
+    assert [count.text for count in browser.find_elements("css selector", "#counts b")] == ["5", "3", "1", "1"]
+    for expected in (f"{markup}.png", f"{markup}.jpg", "not an image: 1", "too dark", "tortuosity", "bundled"):
+        assert expected in text
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def test_stays_small_for_100_000_rows(photos, finished):
+    record = ResultsFolder(finished).read_records()["a.jpg"]
+    failure = Failure("damaged", "cut short")
+    with (finished / "journal" / "1-of-2.jsonl").open("wb") as journal:
+        for index in range(100_000 - 3):
+            outcome = (record.result, None) if index % 4 else (None, failure)
+            journal.write(msgspec.json.encode(Record(f"{index}.jpg", record.stamp, 0, *outcome)) + b"\n")
+    shutil.rmtree(photos)
+    defnet("report", finished)
+    assert len(rows()) == 100_000
+    assert (finished / "report.html").stat().st_size < 5e6
+
+
+def test_needs_results():
+    assert "holds no results" in refusal("report", ".")

@@ -1,0 +1,93 @@
+"""Finding the retina, whatever surrounds it."""
+
+import cv2
+import numpy as np
+import pytest
+from support import read_mask
+
+from defnet_deploy import PhotoError
+from defnet_deploy.evaluation.metrics import dice
+from defnet_deploy.imaging.canvas import prepare
+from defnet_deploy.settings import Preprocessing
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def found(photo):
+    return prepare(photo, Preprocessing())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "mask"),
+    [
+        ("CHASE_DB1/*.jpg", "fov-masks/CHASE_DB1/{}.gif"),
+        ("STARE/stare-images/*", "fov-masks/STARE/{}.gif"),
+        ("HRF/images/*", "HRF/mask/{}_mask.tif"),
+    ],
+)
+def test_agrees_with_published_masks(pattern, mask, data):
+    scores = {
+        path.name: iou(found(path).fov(), read_mask(data / mask.format(path.name.split(".")[0])))
+        for path in data.glob(pattern)
+    }
+    assert len(scores) >= 20
+    assert {name: score for name, score in scores.items() if score < 0.97} == {}
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_exposure_background_margin_and_clipping(seed, rgb, clean):
+    random = np.random.default_rng(seed)
+    gain = random.choice([(1, 1, 1), (0.2, 0.2, 0.2), (2.2, 0.7, 0.3)])
+    background = random.choice([0, 0, 40, 128, 255]) if gain[0] >= 1 else random.choice([0, 255])
+    margins = random.integers(0, random.choice([1, 200, 1200]), (2, 2))
+    cut = random.integers(0, 170, 4) * (random.random(4) < 0.35)
+    window = np.s_[cut[0] : 800 - cut[1], cut[2] : 840 - cut[3]]
+    fov = np.pad(clean.fov[window], margins)
+    photo = np.pad(np.clip(rgb * gain, 0, 255).astype(np.uint8)[window], (*margins, (0, 0)))
+    photo[~fov] = background
+    caption = cv2.putText(photo.copy(), "OD 2020-01-01", (5, 30), 0, 1, (int(255 - background),) * 3, 2)
+    photo[~fov] = caption[~fov]
+
+    canvas = found(photo)
+    assert iou(canvas.fov(), fov) >= 0.97
+    assert canvas.retina.diameter == pytest.approx(clean.canvas.retina.diameter, rel=0.02)
+
+
+def test_black_square_on_a_white_page(rgb, clean):
+    page = np.pad(rgb, ((100, 500), (150, 150), (0, 0)), constant_values=255)
+    assert iou(found(page).fov(), np.pad(clean.fov, ((100, 500), (150, 150)))) >= 0.97
+
+
+@pytest.mark.parametrize("window", [np.s_[180:620, 160:680], np.s_[230:560, 110:420]])
+@pytest.mark.parametrize("channels", [np.s_[:], 1])
+def test_a_crop_without_border_is_all_retina(window, channels, rgb):
+    assert found(rgb[window][..., channels]).fov().mean() > 0.99
+
+
+def test_no_vessel_follows_the_rim_or_leaves_the_retina(rgb, clean, segmenter):
+    on_white = segmenter.segment(np.where(clean.fov[..., None], rgb, np.uint8(255)))
+    for result in (clean, on_white):
+        rim = result.fov & ~cv2.erode(result.fov.view(np.uint8), np.ones((13, 13), np.uint8)).view(bool)
+        assert result.mask[rim].mean() < result.mask[result.fov].mean()
+        assert not result.mask[~result.fov].any()
+        assert not result.probability[~result.fov].any()
+    assert dice(on_white.mask, clean.mask) > 0.96
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        np.zeros((600, 800, 3)),
+        np.full((600, 800, 3), 255),
+        np.random.default_rng(0).integers(0, 6, (600, 800, 3)),
+        cv2.putText(np.zeros((600, 800, 3), np.uint8), "NO SIGNAL", (80, 300), 0, 3, (255, 255, 255), 6),
+        np.linspace((40, 90, 200), (120, 160, 255), 600)[:, None].repeat(800, axis=1),
+        np.full((3, 3, 3), 90),
+    ],
+    ids=["lens cap", "white", "sensor noise", "text", "sky", "tiny"],
+)
+def test_a_frame_without_retina_fails(frame):
+    with pytest.raises(PhotoError, match="no retina"):
+        found(frame.astype(np.uint8))
