@@ -17,7 +17,8 @@ class Shapes(Settings, frozen=True):
     side: Annotated[int, Meta(ge=MIN_SIDE, multiple_of=MIN_SIDE)] = 768
     max_batch: Count = 4
     max_side: Side = 1024
-    workspace_mib: Count = 4096
+    workspace_mib: Count | None = None
+    """A cap on the scratch memory that TensorRT may plan for; by default the whole GPU."""
 
     def __post_init__(self) -> None:
         if self.batch > self.max_batch or self.side > self.max_side:

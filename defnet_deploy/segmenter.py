@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask
@@ -32,12 +33,15 @@ class Segmentation:
     @cached_property
     def probability(self) -> Floats:
         """From 0 to 1, and 0 outside the retina."""
-        return self.canvas.framed(self.canvas.to_box(self.canvas_probability))
+        return self.canvas.to_photo(self.canvas_probability)
 
     @cached_property
     def mask(self) -> Mask:
-        """True on vessels."""
-        return self.canvas.framed(self.canvas.to_box(self.canvas_probability) > self.threshold)
+        """True on vessels: where `probability`, to within 2/255, exceeds `threshold`."""
+        # Enlarging 8-bit levels takes half the time of floats, and this is the largest array of a run.
+        levels = self.canvas.to_photo(cv2.convertScaleAbs(self.canvas_probability, alpha=255))
+        cv2.threshold(levels, int(255 * self.threshold), 1, cv2.THRESH_BINARY, dst=levels)
+        return levels.view(bool)
 
     @cached_property
     def fov(self) -> Mask:

@@ -20,7 +20,7 @@ from defnet_deploy.files import sha256
 from defnet_deploy.model import BUNDLED_FOLDER, load_model
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import load_network, snapshot
-from defnet_deploy.profile import Profile, Shapes
+from defnet_deploy.profile import Shapes
 from defnet_deploy.settings import read_toml
 from defnet_deploy.training.recipe import Recipe
 
@@ -115,7 +115,6 @@ def test_the_bundled_engine_builds_without_torch_once_per_profile(rtx):
     assert "Engine: engines/" in defnet("export", "--fp16", prelude=bare)
     (engine,) = Path("engines").glob("*.engine")
     assert sha256((BUNDLED_FOLDER / "model.fp16.onnx").read_bytes()).encode() in engine.read_bytes()
-    assert list(Path("engines").glob("*.cache"))
     built = engine.stat().st_mtime_ns
     defnet("export", "--fp16", prelude=bare)
     assert engine.stat().st_mtime_ns == built
@@ -126,11 +125,18 @@ def test_the_bundled_engine_builds_without_torch_once_per_profile(rtx):
 def test_an_engine_builds_at_the_papers_width(rtx, model_copy):
     architecture = read_toml(ROOT / "train" / "paper.toml", Recipe).architecture
     graph = trace(with_network(model_copy, DEFNet(architecture), architecture=architecture), "fp16")
-    shapes, phases = read_toml(ROOT / "export" / "patches.toml", Profile).shapes, []
-    Path("timings").write_bytes(b"damaged")
-    engine = build_engine(rtx, graph, "paper", shapes, Path("timings"), lambda *phase: phases.append(phase))
+    phases = []
+    engine = build_engine(rtx, graph, "paper", Shapes(), Path("timings"), lambda *phase: phases.append(phase))
     assert len(engine) > 2 * 21e6
     assert phases
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_damaged_timing_cache_is_replaced(rtx, monkeypatch):
+    monkeypatch.setattr(rtx, "is_rtx", False)  # It accepts the calls that standard TensorRT needs.
+    Path("timings").write_bytes(b"damaged")
+    assert build_engine(rtx, load_model().read_graph("fp16"), "cached", Shapes(), Path("timings"), print)
+    assert Path("timings").read_bytes() != b"damaged"
 
 
 def test_the_real_parser_rejects_a_bad_graph(rtx):

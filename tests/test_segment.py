@@ -20,6 +20,8 @@ def test_outputs_match_the_api(photos, segmenter):
         assert (row["status"], row["width"], row["height"], row["quality"]) == ("ok", "840", "800", "good")
         assert np.array_equal(read_mask(f"defnet-out/{row['mask']}"), expected.mask)
         assert np.array_equal(read_mask(f"defnet-out/{row['fov']}"), expected.fov)
+        clear = np.abs(expected.probability - expected.threshold) > 2 / 255
+        assert np.array_equal(expected.mask[clear], expected.probability[clear] > expected.threshold)
         stored = np.asarray(Image.open(f"defnet-out/{row['probability']}")) / 255
         np.testing.assert_allclose(stored, expected.probability, atol=0.002)
         assert Image.open(f"defnet-out/{row['overlay']}").size == (840, 800)

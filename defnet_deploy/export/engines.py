@@ -41,19 +41,22 @@ def build_engine(
     network.name = name
 
     config = require(builder.create_builder_config(), "create a configuration")
-    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.workspace_mib << 20)
+    if shapes.workspace_mib:
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.workspace_mib << 20)
     profile = require(builder.create_optimization_profile(), "create a profile")
     corners = (1, MIN_SIDE), (shapes.batch, shapes.side), (shapes.max_batch, shapes.max_side)
     profile.set_shape(GRAPH_INPUT, *((batch, 1, side, side) for batch, side in corners))
     require(config.add_optimization_profile(profile) >= 0, "accept the profile")
-    cache = _attach_timing_cache(library, config, timings)
+    # TensorRT-RTX times no kernels while it builds.
+    cache = None if library.is_rtx else _attach_timing_cache(library, config, timings)
     config.progress_monitor = monitor = _monitor(trt, on_progress)
 
     engine = builder.build_serialized_network(network, config)
     if monitor.interrupted:
         raise KeyboardInterrupt
     content = bytes(require(engine, "build the engine"))
-    write_atomically(timings, bytes(require(cache.serialize(), "save its timings")))
+    if cache is not None:
+        write_atomically(timings, bytes(require(cache.serialize(), "save its timings")))
     return content
 
 

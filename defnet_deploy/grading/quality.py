@@ -3,6 +3,7 @@
 Each limit lies where Dice collapses as labelled photos are degraded; benchmarks/quality.py shows the evidence.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +14,8 @@ from defnet_deploy.arrays import Floats
 from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.retina import has_tissue_colour
 
-_SAMPLING = np.s_[::6, ::6]
+_SAMPLES_ACROSS = 128
+_DARK, _BURNT = 10, 249
 
 
 class Quality(msgspec.Struct, frozen=True):
@@ -28,41 +30,51 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 class Signals(NamedTuple):
-    brightness: float
-    """The median of the network's channel before enhancement, from 0 to 255."""
+    dark: float
+    """The share of the retina where the network's channel is nearly black."""
     burnt: float
-    """The share of the retina where that channel is saturated."""
+    """The share where it is saturated."""
     sharpness: float
     """Fine detail over coarse detail, on the vessels."""
     tree: float
-    """The length of vessel outlines that join into long pieces, in retina diameters."""
-    density: float
-    certainty: float
-    """The mean probability on the vessels."""
-    tissue: float
-    """The share of the retina with a retina's colours."""
+    """The length of the vessels that join into long pieces, in retina diameters."""
+    roughness: float
+    """The mean step between nearby pixels, over the mean brightness. A retina is smooth."""
+    discoloured: float
+    """The share without a retina's colours."""
 
 
 def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signals:
-    sample = canvas.plane[_SAMPLING][canvas.inside[_SAMPLING]]
     vessels = cv2.compare(probability, threshold, cv2.CMP_GT)  # type: ignore[call-overload]
     diameter = canvas.retina.diameter * canvas.scale
     outlines, _ = cv2.findContours(vessels, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    tree = sum(len(outline) for outline in outlines if len(outline) > diameter / 4) / (2 * diameter)
-
     near = cv2.blur(canvas.pixels, (3, 3))
-    fine, coarse = cv2.absdiff(near, cv2.blur(near, (3, 3))), cv2.absdiff(near, cv2.blur(near, (15, 15)))
+    fine, coarse = (cv2.mean(cv2.absdiff(near, cv2.blur(near, (side, side))), vessels)[0] for side in (3, 15))
+
+    step = max(1, round(diameter / _SAMPLES_ACROSS))
+    plane, inside = canvas.plane[::step, ::step].astype(np.int16), canvas.inside[::step, ::step]
+    steps = [np.abs(np.diff(a))[mask[:, 1:] & mask[:, :-1]] for a, mask in ((plane, inside), (plane.T, inside.T))]
     colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)
     return Signals(
-        brightness=float(np.median(sample)),
-        burnt=float(np.mean(sample >= 250)),
-        sharpness=cv2.mean(fine, vessels)[0] / max(cv2.mean(coarse, vessels)[0], 1e-6),
-        tree=tree,
-        density=cv2.countNonZero(vessels) / np.count_nonzero(canvas.inside),
-        certainty=cv2.mean(probability, vessels)[0],
-        tissue=float(has_tissue_colour(colours)[canvas.retina.inside((48, 48))].mean()),
+        dark=float(np.mean(plane[inside] < _DARK)),
+        burnt=float(np.mean(plane[inside] > _BURNT)),
+        sharpness=fine / coarse if coarse else math.inf,
+        tree=sum(len(outline) for outline in outlines if len(outline) > diameter / 4) / (2 * diameter),
+        roughness=float(np.concatenate(steps).mean() / (plane[inside].mean() + _DARK)),
+        discoloured=1 - float(has_tissue_colour(colours)[canvas.retina.inside((48, 48))].mean()),
     )
 
 
 def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
-    return Quality(1.0, "")
+    signals = read_signals(canvas, probability, threshold)
+    tree = max(signals.tree, 1e-6)
+    # Each signal over its limit; a photo is poor past 1. Causes come before their effect, too few vessels.
+    excess = {
+        "too dark": signals.dark / 0.35,
+        "overexposed": signals.burnt / 0.35,
+        "not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.06),
+        "blurred": min(0.088 / max(signals.sharpness, 1e-6), 8 / tree),
+        "too few vessels": 5.5 / tree,
+    }
+    reason = next((reason for reason, value in excess.items() if value > 1), "")
+    return Quality(1 / (1 + max(excess.values()) ** 3), reason)

@@ -52,19 +52,17 @@ class Canvas:
         """Bring a label of the photo's size onto the canvas; edges become fractions."""
         return resize(values[self.retina.box.slices], self.shape, cv2.INTER_LINEAR)
 
-    def to_box(self, values: Floats) -> Floats:
-        """Bring canvas values to the size that the retina's box has in the photo."""
-        return cv2.resize(values, self.retina.box.shape[::-1])
-
-    def framed(self, values: Floats) -> Floats:
-        """Put values of the box's size into an empty frame of the photo's size."""
-        frame = np.zeros(self.photo.shape, values.dtype)
-        frame[self.retina.box.slices] = values
+    def to_photo(self, values: Floats) -> Floats:
+        """Bring canvas values to the photo's size, with zeros around the retina's box."""
+        frame, box = np.zeros(self.photo.shape, values.dtype), self.retina.box
+        cv2.resize(values, box.shape[::-1], dst=frame[box.slices])
         return frame
 
     def fov(self) -> Mask:
         """The retina at the photo's size."""
-        return self.framed(self.retina.inside(self.retina.box.shape))
+        frame, box = np.zeros(self.photo.shape, bool), self.retina.box
+        frame[box.slices] = self.retina.inside(box.shape)
+        return frame
 
 
 def resize(pixels: Pixels, shape: Shape, enlarging: int = cv2.INTER_CUBIC) -> Pixels:

@@ -1,10 +1,10 @@
 """Encodes results as pictures. They are made from pixels alone, so none of a photo's tags can reach them."""
 
 import struct
-import zlib
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
 
@@ -12,16 +12,15 @@ VESSEL_COLOUR = (0, 255, 200)
 
 
 def mask_png(mask: Mask) -> bytes:
-    """A 1-bit PNG. Pillow and OpenCV pack the bits one by one, and take three to five times as long."""
+    """A 1-bit PNG. Pillow and OpenCV pack the bits one by one, and take several times as long."""
     height, width = mask.shape
     rows = np.pad(np.packbits(mask, axis=1), ((0, 0), (1, 0)))  # each row starts with filter type 0
-    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0),
-        b"IDAT" + compressor.compress(rows.data) + compressor.flush(),
+        b"IDAT" + isal_zlib.compress(rows.data, 1),
         b"IEND",
     )
-    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 

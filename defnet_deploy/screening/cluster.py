@@ -52,9 +52,7 @@ class Cluster:
         return min(int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU"))
 
     def __str__(self) -> str:
-        return (
-            f"{self._inference.backend} on Ray at {self._address}, actors: {self._actors}; results.csv names each row's"
-        )
+        return f"{self._inference.backend} on Ray at {self._address}, actors: {self._actors}"
 
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         if not tasks:

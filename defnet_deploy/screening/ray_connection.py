@@ -14,6 +14,7 @@ _OBJECT_STORE_BYTES = 200 * 2**20  # Only names and rows pass through it.
 def connect(address: str) -> Any:
     """Returns the `ray` module, which must first be imported here: it reads these variables on import."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address == "local":
         # Despite its name, this works on Linux too. Without it, Ray swaps 127.0.0.1 for the machine's public address.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -34,7 +34,7 @@ def validate(network: DEFNet, sets: dict[str, list[Labelled]], device: torch.dev
     def counts(photo: Labelled) -> Floats:
         canvas = photo.canvas
         probability = stitch(canvas.pixels, Tiling.of().grid(canvas.shape), predict) * canvas.inside
-        return histogram(canvas.framed(canvas.to_box(probability))[photo.fov], photo.vessels[photo.fov])
+        return histogram(canvas.to_photo(probability)[photo.fov], photo.vessels[photo.fov])
 
     curves = [f1_by_threshold(np.sum([counts(photo) for photo in photos], axis=0)) for photos in sets.values()]
     f1 = np.mean(curves, axis=0)[(_THRESHOLDS * BINS).astype(int)]
