@@ -39,7 +39,9 @@ class Signals(NamedTuple):
     tree: float
     """The length of the vessels that join into long pieces, in retina diameters."""
     roughness: float
-    """The mean step between nearby pixels, over the mean brightness. A retina is smooth."""
+    """Local contrast between the vessels, where a retina is smooth."""
+    harshness: float
+    """The strongest local contrast. Vessels are faint beside print or the edges of objects."""
     discoloured: float
     """The share without a retina's colours."""
 
@@ -52,15 +54,19 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     fine, coarse = (cv2.mean(cv2.absdiff(near, cv2.blur(near, (side, side))), vessels)[0] for side in (3, 15))
 
     step = max(1, round(diameter / _SAMPLES_ACROSS))
-    plane, inside = canvas.plane[::step, ::step].astype(np.int16), canvas.inside[::step, ::step]
-    steps = [np.abs(np.diff(a))[mask[:, 1:] & mask[:, :-1]] for a, mask in ((plane, inside), (plane.T, inside.T))]
+    plane = canvas.plane[::step, ::step].astype(np.float32)
+    inside = canvas.retina.inside((plane.shape[0], plane.shape[1]), margin=2)
+    surroundings = cv2.blur(plane, (3, 3))
+    contrast = np.abs(plane - surroundings) / (surroundings + _DARK)
+    between = inside & (cv2.dilate(vessels, np.ones((9, 9), np.uint8))[::step, ::step] == 0)
     colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)
     return Signals(
         dark=float(np.mean(plane[inside] < _DARK)),
         burnt=float(np.mean(plane[inside] > _BURNT)),
         sharpness=fine / coarse if coarse else math.inf,
         tree=sum(len(outline) for outline in outlines if len(outline) > diameter / 4) / (2 * diameter),
-        roughness=float(np.concatenate(steps).mean() / (plane[inside].mean() + _DARK)),
+        roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
+        harshness=float(np.percentile(contrast[inside], 98)),
         discoloured=1 - float(has_tissue_colour(colours)[canvas.retina.inside((48, 48))].mean()),
     )
 
@@ -72,7 +78,7 @@ def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
     excess = {
         "too dark": signals.dark / 0.35,
         "overexposed": signals.burnt / 0.35,
-        "not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.06),
+        "not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.068, signals.harshness / 0.29),
         "blurred": min(0.088 / max(signals.sharpness, 1e-6), 8 / tree),
         "too few vessels": 5.5 / tree,
     }
