@@ -15,7 +15,11 @@ class BackendError(DefnetError):
     """A backend cannot run here, or its output cannot be trusted."""
 
 
-class DeviceMemoryError(BackendError):
+class BackendFault(BackendError):
+    """A backend has all that it needs, and fails all the same."""
+
+
+class DeviceMemoryError(BackendFault):
     """The GPU has no room for a batch of this size."""
 
     def __init__(self, message: str = "out of GPU memory; free the GPU, or use the cpu backend") -> None:

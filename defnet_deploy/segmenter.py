@@ -1,5 +1,6 @@
 """Photo in, Segmentation out."""
 
+import weakref
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -94,7 +95,9 @@ class Segmenter:
             backend, self.model, Request(precision, side, batch_size, threads or available_cores(), engine_path)
         )
         self.backend, self.passed_over = choice.backend, choice.passed_over
-        self._predictor: Predictor | None = Predictor(self.backend, self.tiling)
+        self._predictor = Predictor(self.backend, self.tiling)
+        # The batching threads would keep a forgotten Segmenter's GPU memory for ever.
+        self._release = weakref.finalize(self, self._predictor.close)
 
     def segment(self, photo: Source) -> Segmentation:
         """Take a path or an RGB array. Raises `PhotoError` if it cannot be read or shows no retina."""
@@ -106,7 +109,7 @@ class Segmenter:
 
     def predict(self, canvas: Canvas) -> Segmentation:
         """The second half of `segment`."""
-        if self._predictor is None:
+        if not self._release.alive:
             raise DefnetError("this Segmenter is closed")
         probability = self._predictor(canvas.pixels) * canvas.inside
         if np.isnan(probability.max()):
@@ -115,9 +118,7 @@ class Segmenter:
 
     def close(self) -> None:
         """Release the backend's threads and GPU memory."""
-        if self._predictor:
-            self._predictor.close()
-            self._predictor = None
+        self._release()
 
     def __enter__(self) -> Self:
         return self

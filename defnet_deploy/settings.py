@@ -45,7 +45,7 @@ class Architecture(Settings, frozen=True):
 class Preprocessing(Settings, frozen=True):
     """How a photo becomes the network's input, in training and inference alike."""
 
-    diameter: Annotated[int, Meta(ge=128, le=4096)] | Literal["native"] = 768
+    diameter: Annotated[int, Meta(ge=256, le=4096)] | Literal["native"] = 768
     channel: Literal["grey", "green"] = "green"
     clahe_clip: Annotated[float, Meta(gt=0)] = 2.0
     clahe_grid: Annotated[int, Meta(ge=1, le=64)] = 8

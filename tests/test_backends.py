@@ -140,3 +140,13 @@ def test_info_explains_each_backend():
     assert "validation F1" in lines["Model:"]
     assert " yes " in lines["cpu"]
     assert all(len(lines[name].split()) > 3 for name in ("tensorrt", "cuda", "torch", "auto"))
+
+
+def test_a_device_fault_is_not_blamed_on_the_photo(monkeypatch, rgb):
+    def fail(*arguments):
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    with Segmenter(backend="torch", precision="fp32") as segmenter:
+        monkeypatch.setattr("torch.sigmoid", fail)
+        with pytest.raises(BackendError, match="launch failure"):
+            segmenter.segment(rgb)

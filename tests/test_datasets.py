@@ -61,3 +61,10 @@ def test_an_ambiguous_name_is_refused():
     create("images/a.jpg", "images/a.png", "labels/a.png")
     with pytest.raises(DefnetError, match="same name"):
         names(".", "train")
+
+
+@pytest.mark.parametrize("layout", ["set/{kind}/{half}/a.png", "{half}/clinic/{kind}/a.png"])
+def test_a_test_folder_at_any_level_is_never_trained_on(layout):
+    create(*(layout.format(kind=kind, half=half) for kind in ("images", "labels") for half in ("train", "Test")))
+    (found,) = find_datasets([Path()], "train")
+    assert [sample.photo for sample in found.samples] == [Path(layout.format(kind="images", half="train")).resolve()]

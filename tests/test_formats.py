@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 from pydicom import uid
-from support import dicom, encode
+from support import PATIENT, dicom, encode
 
 from defnet_deploy import PhotoError
 from defnet_deploy.evaluation.metrics import dice
@@ -167,3 +167,17 @@ def test_arrays_of_any_depth(convert, rgb, clean, segmenter):
 def test_channels_first_array_is_refused(rgb, segmenter):
     with pytest.raises(PhotoError, match="height x width x RGB"):
         segmenter.segment(rgb.transpose(2, 0, 1))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_error_quotes_a_dicom_tag():
+    content, path = dicom(np.zeros((8, 8), np.uint8)), Path("damaged.dcm")
+    causes = set()
+    for position in range(132, len(content) - 64):
+        path.write_bytes(content[:position] + bytes([content[position] ^ 0xE0]) + content[position + 1 :])
+        try:
+            read_photo(path)
+        except PhotoError as error:
+            causes.add(str(error))
+    assert causes
+    assert not any(PATIENT in cause for cause in causes)

@@ -28,6 +28,7 @@ def test_same_results_on_loopback_although_a_worker_dies(rgb):
         output, _ = run.communicate(timeout=240)
 
     assert run.returncode == 1, output
+    assert "Actors run cpu FP32" in output
     assert addresses
     assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses), addresses
     assert not any("dashboard/dashboard.py" in command for command in commands.values())

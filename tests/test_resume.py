@@ -125,3 +125,17 @@ def test_shards_at_once_give_the_rows_of_one_process(cohort):
     defnet("report", "defnet-out")
     assert_same_as(cohort[1])
     assert f"0 done, {COUNT} resumed" in defnet("segment", cohort[0])
+
+
+def test_a_photo_out_of_reach_keeps_its_result(photos, finished):
+    before = masks()
+    (photos / "a.jpg").unlink()
+    (photos / "a.jpg").symlink_to("unmounted/a.jpg")
+    assert "unreadable: 1" in defnet("segment", photos, "--measure", status=1)
+    assert masks() == before
+
+
+def test_a_table_without_its_journal_is_not_emptied(finished):
+    shutil.rmtree(finished / "journal")
+    assert "journal" in refusal("report", finished)
+    assert len(rows()) == 3

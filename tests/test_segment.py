@@ -131,3 +131,19 @@ atexit.register(lambda: print("torch:", "torch" in sys.modules))
     output = defnet("segment", photos, "--backend", "cpu", "--measure", prelude=prelude)
     assert "telemetry off: 1" in output
     assert "torch: False" in output
+
+
+def test_photos_beside_results_are_found_and_links_to_results_are_not(photos):
+    defnet("segment", photos, "-o", ".", "--save", "overlay")
+    (photos / "view").symlink_to("../overlays")
+    defnet("segment", ".", "-o", "second")
+    assert list(rows("second")) == ["photos/a.jpg", "photos/b.jpg", "photos/visit 2/a.jpg"]
+
+
+def test_photos_need_no_extension(rgb):
+    kinds = ["BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP"]
+    for kind in kinds:
+        Path(kind).write_bytes(encode(rgb[::2, ::2], kind))
+    Path("notes").write_text("BMI, P6 and other notes")
+    defnet("segment", ".")
+    assert list(rows()) == kinds

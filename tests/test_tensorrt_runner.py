@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from defnet_deploy import DefnetError, Segmenter
+from defnet_deploy.evaluation.parity import Reference, verify
+from defnet_deploy.profile import Tolerances
 
 
 def test_photos_share_batches_and_buffers_on_two_streams(simulated_gpu, clean):
@@ -88,3 +90,15 @@ def test_another_tensorrt_needs_its_own_engine(version, message, simulated_gpu, 
     monkeypatch.setitem(sys.modules, "tensorrt", simulated_gpu.tensorrt(version))
     with pytest.raises(DefnetError, match=message):
         Segmenter(backend="tensorrt")
+
+
+def test_a_forgotten_segmenter_frees_the_device(simulated_gpu, rgb):
+    assert Segmenter(backend="tensorrt").segment(rgb).mask.any()
+    assert not simulated_gpu.memory
+
+
+def test_verification_fails_an_engine_that_does_not_load(simulated_gpu, segmenter, clean):
+    simulated_gpu.failing.add("deserialize_cuda_engine")
+    reference = Reference(segmenter.model, [clean.canvas], segmenter.tiling)
+    verdicts = verify(reference, Tolerances(), reference.request)
+    assert [verdict.backend for verdict in verdicts if verdict.passed is False] == ["tensorrt"]

@@ -39,7 +39,8 @@ class Batcher:
             self._closed = True
             self._changed.notify_all()
         for thread in self._threads:
-            thread.join()
+            if thread is not threading.current_thread():  # The garbage collector may call from any thread.
+                thread.join()
 
     def _serve(self) -> None:
         while batch := self._next_batch():

@@ -10,8 +10,8 @@ import numpy as np
 import onnxruntime as ort
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.backends.protocol import Request
-from defnet_deploy.errors import BackendError, DeviceMemoryError, FormatError
+from defnet_deploy.backends.protocol import Request, is_out_of_memory
+from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError, FormatError
 from defnet_deploy.extras import install_hint, require_extra
 from defnet_deploy.hardware import gpu_name, processor_name
 from defnet_deploy.model import GRAPH_AXES, GRAPH_INPUT, GRAPH_OUTPUT, Model, Precision
@@ -90,6 +90,10 @@ class CpuBackend:
         self._session_for.cache_clear()
 
 
+def _gpu_error(error: Exception) -> BackendFault:
+    return DeviceMemoryError() if is_out_of_memory(error) else BackendFault(f"ONNX Runtime failed on the GPU: {error}")
+
+
 class CudaBackend:
     name = "cuda"
     lanes = 1
@@ -108,7 +112,10 @@ class CudaBackend:
         settings = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
         with redirect_stdout(io.StringIO()):  # Both calls print their failures, and go on.
             ort.preload_dlls()
-            self._session = ort.InferenceSession(graph, _options(), [(_CUDA, settings), _CPU])
+            try:
+                self._session = ort.InferenceSession(graph, _options(), [(_CUDA, settings), _CPU])
+            except Exception as error:
+                raise _gpu_error(error) from None
         if _CUDA not in self._session.get_providers():
             raise BackendError(f"ONNX Runtime could not load CUDA or cuDNN; {install_hint('cuda')}")
         self._session.disable_fallback()
@@ -122,9 +129,7 @@ class CudaBackend:
             self._session.run_with_iobinding(binding)
             (probability,) = binding.copy_outputs_to_cpu()
         except Exception as error:
-            if any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed")):
-                raise DeviceMemoryError from None
-            raise BackendError(f"ONNX Runtime failed on the GPU: {error}") from None
+            raise _gpu_error(error) from None
         return np.array(probability[:, 0], np.float32)
 
     def close(self) -> None:

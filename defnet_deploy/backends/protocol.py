@@ -52,6 +52,11 @@ def describe(backend: Backend) -> str:
     return f"{backend.name} {backend.precision.upper()} on {backend.device}"
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """By its words, since cuDNN's and the allocators' errors come in no common type."""
+    return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
+
+
 def fixed_batch(count: int, limit: int) -> int:
     """Round up to a power of two, since a GPU runtime tunes its kernels anew for each shape."""
     return min(limit, 1 << (count - 1).bit_length())

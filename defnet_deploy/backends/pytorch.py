@@ -4,14 +4,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.backends.protocol import Request, fixed_batch
-from defnet_deploy.errors import BackendError, DeviceMemoryError
+from defnet_deploy.backends.protocol import Request, fixed_batch, is_out_of_memory
+from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.hardware import processor_name
 from defnet_deploy.imaging.tiling import Grid
 from defnet_deploy.model import Model
@@ -53,7 +54,6 @@ class TorchBackend:
         self._is_fast = self.precision == "fp16"
         if self._is_fast and not on_gpu:
             raise BackendError("FP16 needs an NVIDIA GPU and a CUDA build of PyTorch")
-        self.device = torch.cuda.get_device_name() if on_gpu else processor_name()
         self.batch_limit = request.batch_limit(on_gpu=on_gpu)
         self.lanes = int(on_gpu)
         self._device = torch.device("cuda" if on_gpu else "cpu")
@@ -62,6 +62,7 @@ class TorchBackend:
         self._network = Deployed(load_network(model), fold=self._is_fast, dtype=dtype)
         self._replay_for = lru_cache(_GRAPHS_KEPT)(lambda shape: _Replay(self._network, shape))
         with self._turn():
+            self.device = torch.cuda.get_device_name() if on_gpu else processor_name()
             self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self, tiles: Pixels) -> Floats:
@@ -96,9 +97,16 @@ class TorchBackend:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """One caller at a time, since cuDNN's flags and the graphs' buffers are shared. TF32 is not FP32."""
-        with self._lock, torch.backends.cudnn.flags(enabled=True, benchmark=self._is_fast, allow_tf32=False):
+        cudnn: Any = torch.backends.cudnn
+        with self._lock:
+            saved = cudnn.benchmark, cudnn.conv.fp32_precision
+            cudnn.benchmark, cudnn.conv.fp32_precision = self._is_fast, "ieee"
             try:
                 yield
-            except torch.OutOfMemoryError:
-                self.close()
-                raise DeviceMemoryError from None
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    self.close()
+                    raise DeviceMemoryError from None
+                raise BackendFault(f"PyTorch failed: {error}") from None
+            finally:
+                cudnn.benchmark, cudnn.conv.fp32_precision = saved

@@ -49,8 +49,9 @@ def segment(
     started = time.monotonic()
     from defnet_deploy.imaging.tiling import Tiling
     from defnet_deploy.screening.discovery import list_photos
-    from defnet_deploy.screening.folder import TABLE_FILE, ResultsFolder
+    from defnet_deploy.screening.folder import ResultsFolder
     from defnet_deploy.screening.job import screen
+    from defnet_deploy.screening.naming import TABLE_FILE
     from defnet_deploy.screening.records import FORMAT, Run, escape_path, unescape_path
     from defnet_deploy.screening.shards import Shard
     from defnet_deploy.screening.threads import Inference
@@ -110,7 +111,7 @@ def _executor(inference: "Inference", workers: int | None, ray: str | None) -> "
     require_extra("ray", "--ray")
     from defnet_deploy.screening.cluster import Cluster
 
-    return Cluster(ray, inference, workers)
+    return Cluster(ray, inference, workers, lambda backend: say(f"Actors run {backend}"))
 
 
 def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> None:

@@ -10,6 +10,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.reading import is_photo
 
 _SEARCH_DEPTH = 3
+_SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,22 @@ class Dataset:
 
 def find_datasets(folders: Sequence[Path], split: Split | None) -> list[Dataset]:
     """The sets in or below each folder, cut down to one split, or whole if that is None."""
-    found: dict[Path, Layout] = {}
+    found: dict[Path, tuple[Layout, tuple[str, ...]]] = {}
     for folder in folders:
         if not folder.is_dir():
             raise DefnetError(f"{folder} is not a folder")
         if not (sets := dict(_search(folder.resolve(), _SEARCH_DEPTH))):
             known = ", ".join(str(layout.name) for layout in PUBLIC)
             raise DefnetError(f"{folder} holds no labelled set: expected images/ and labels/, or one of {known}")
-        found |= sets
+        above = folder.resolve().parent
+        found |= {root: (layout, root.relative_to(above).parts) for root, layout in sets.items()}
 
     datasets: dict[str, Dataset] = {}
-    for root, layout in found.items():
+    for root, (layout, parents) in found.items():
         name = layout.name or root.name
         while name in datasets:
             name += "+"
-        datasets[name] = _pair(root, layout, name, split)
+        datasets[name] = _pair(root, layout, parents, name, split)
     if not (chosen := [dataset for dataset in datasets.values() if dataset.samples or dataset.unpaired]):
         raise DefnetError(f"{', '.join(map(str, folders))} holds no photo of the {split} split")
     return chosen
@@ -78,16 +80,20 @@ def _index(root: Path, files: list[Path], pattern: str | None) -> dict[str, Path
     return index
 
 
-def _pair(root: Path, layout: Layout, dataset: str, wanted: Split | None) -> Dataset:
+def _split_by_folder(folders: tuple[str, ...]) -> Split | None:
+    """The innermost folder that is named for a split decides."""
+    return next((_SPLIT_FOLDERS[name] for name in map(str.lower, reversed(folders)) if name in _SPLIT_FOLDERS), None)
+
+
+def _pair(root: Path, layout: Layout, parents: tuple[str, ...], dataset: str, wanted: Split | None) -> Dataset:
     # Globbing each child, unlike a recursive glob, follows children that are links.
     files = [*root.iterdir(), *(path for child in root.iterdir() if child.is_dir() for path in child.rglob("*"))]
     patterns = layout.photo, layout.label, layout.mask, layout.second_label
     photos, labels, masks, seconds = (_index(root, files, pattern) for pattern in patterns)
-    folder_splits: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
     samples, unpaired = [], []
     for name in sorted(photos.keys() | labels.keys() | masks.keys()):
-        split = layout.split(name) or folder_splits.get(root.name.lower())
+        split = layout.split(name) or _split_by_folder((*parents, *name.split("/")[:-1]))
         if wanted and split and split != wanted:
             continue
         if name not in photos:

@@ -27,6 +27,7 @@ class Layout:
     mask: str | None = None
     second_label: str | None = None
     split: Callable[[str], Split | None] = lambda name: None
+    """Where this gives None, folders named train or test decide."""
     subject: Callable[[str], str] = str
     """Photos of one subject stay on one side of the validation split."""
 
@@ -68,6 +69,5 @@ PUBLIC = (
         "FIVES",
         photo=rf"{_FIVES}Original/([^/]+)\.png",
         label=rf"{_FIVES}Ground truth/([^/]+)\.png",
-        split=lambda name: None if "/" not in name else "test" if name.lower().startswith("test") else "train",
     ),
 )

@@ -75,7 +75,7 @@ def _tallies(sample: Sample, segmenter: Segmenter, errors: Path | None) -> dict[
 
 
 def _error_picture(predicted: Mask, truth: Mask) -> Pixels:
-    return np.take(_ERROR_COLOURS, 2 * predicted + truth, axis=0)
+    return np.asarray(_ERROR_COLOURS[2 * predicted + truth])
 
 
 def _seen(dataset: Dataset, model: Model) -> int:

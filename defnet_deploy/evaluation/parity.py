@@ -11,7 +11,7 @@ from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.probe import check_probe
 from defnet_deploy.backends.protocol import Backend, Request
 from defnet_deploy.backends.selection import VARIANTS, create_backend
-from defnet_deploy.errors import DefnetError, FormatError
+from defnet_deploy.errors import BackendFault, DefnetError, FormatError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.canvas import Canvas
@@ -93,8 +93,8 @@ def _judge(name: str, precision: Precision, reference: Reference, tolerances: To
     try:
         backend = create_backend(name, model, request)
     except DefnetError as error:
-        # Only the FP16 graph is optional, and a named engine must run; anything else that is broken is a failure.
-        is_broken = isinstance(error, FormatError) and (precision == "fp32" or model.graph_path(precision).exists())
+        lacks_fp16_graph = precision == "fp16" and not model.graph_path(precision).exists()
+        is_broken = isinstance(error, BackendFault | FormatError) and not lacks_fp16_graph
         is_demanded = name == "tensorrt" and request.engine is not None
         return Verdict(name, precision, False if is_broken or is_demanded else None, note=str(error))
 

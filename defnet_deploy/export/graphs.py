@@ -89,9 +89,7 @@ def trace(model: Model, precision: Precision) -> bytes:
 
 def _save_probe(model: Model, canvas: Canvas) -> None:
     """From the public sample, beside its optic disc: model folders get shared, so they hold no patient's pixels."""
-    top, left = (
-        min(int(side * share), side - PROBE_SIDE) for side, share in zip(canvas.shape, (0.3, 0.1), strict=True)
-    )
+    top, left = int(canvas.shape[0] * 0.3), int(canvas.shape[1] * 0.1)
     tile = canvas.pixels[top : top + PROBE_SIDE, left : left + PROBE_SIDE]
     probability = Deployed(load_network(model), fold=False)(torch.tensor(tile)[None, None])
     save_probe(model, tile, probability[0, 0].numpy())

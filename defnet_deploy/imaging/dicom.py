@@ -14,15 +14,27 @@ from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
 
 
 def read_dicom(file: IO[bytes]) -> Photo:
+    try:
+        return _read(file)
+    except (PhotoError, MemoryError):
+        raise
+    except Exception as error:
+        # In a damaged file one tag can swallow others, and pydicom's messages quote tags.
+        raise PhotoError(Cause.DAMAGED, f"the DICOM file is cut short or corrupt ({type(error).__name__})") from None
+
+
+def _read(file: IO[bytes]) -> Photo:
     header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     if "Rows" not in header or "Columns" not in header:
         raise PhotoError(Cause.NOT_AN_IMAGE, "the DICOM file holds no picture")
     check_size(header.Rows, header.Columns)
-    if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
-        raise PhotoError(Cause.UNSUPPORTED, f"the DICOM file holds {frames} frames, not one photo")
+    if int(header.get("NumberOfFrames") or 1) > 1:
+        raise PhotoError(Cause.UNSUPPORTED, "the DICOM file holds several frames, not one photo")
 
     file.seek(0)
     data = pydicom.dcmread(file, force=True)
+    if "PixelData" not in data:
+        raise PhotoError(Cause.DAMAGED, "the DICOM file ends before its picture")
     syntax = data.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
     if not get_decoder(syntax).is_available:
         raise PhotoError(Cause.UNSUPPORTED, f"{syntax.name} needs another decoder: pip install python-gdcm")

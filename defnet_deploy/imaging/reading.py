@@ -1,6 +1,7 @@
 """Reads a photo by its content, whatever its name says."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import IO, cast
 
@@ -15,7 +16,9 @@ from defnet_deploy.imaging.photo import Photo, check_size, to_rgb, too_large, up
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "JPEG2000")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"\0\0\0\x0cjP", b"\xff\x4f\xff\x51", *_TIFF_SIGNATURES)
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|\0\0\0\x0cjP|\xff\x4f\xff\x51|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|P[56]\s+[\d#]", re.DOTALL
+)
 _HEADER_BYTES = 132
 
 _DICOM_SUFFIXES = (".dcm", ".dicom")
@@ -44,7 +47,7 @@ def is_photo(path: Path) -> bool:
             head = file.read(_HEADER_BYTES)
     except OSError:
         return True  # It may be one; its failed row will say why it could not be read.
-    return _is_dicom(head) or head.startswith(_SIGNATURES) or head[8:12] == b"WEBP"
+    return _is_dicom(head) or head.startswith(_TIFF_SIGNATURES) or bool(_SIGNATURE.match(head))
 
 
 def read_photo(path: Path, min_side: int | None = None) -> Photo:
@@ -88,7 +91,7 @@ def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
     try:
         image = Image.open(file, formats=_PILLOW_FORMATS)
     except UnidentifiedImageError:
-        if head.startswith(_SIGNATURES):
+        if _SIGNATURE.match(head):
             raise PhotoError(Cause.DAMAGED, "the picture's header is broken") from None
         raise PhotoError(Cause.NOT_AN_IMAGE, "the content is in no known picture format") from None
     check_size(image.height, image.width)

@@ -54,7 +54,7 @@ class DEFNet(nn.Module):
         if self.cell > 1:
             x = F.pixel_unshuffle(x, self.cell)
         if not torch.compiler.is_exporting():
-            x = x.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            x = x.to(memory_format=torch.channels_last)
 
         paths = [encoder(x) for encoder in self.encoders]
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]

@@ -13,8 +13,8 @@ from defnet_deploy.files import write_atomically
 from defnet_deploy.grading.quality import Quality
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.reporting.previews import preview
-from defnet_deploy.screening.folder import REPORT_FILE, ResultsFolder
-from defnet_deploy.screening.naming import output_path
+from defnet_deploy.screening.folder import ResultsFolder
+from defnet_deploy.screening.naming import REPORT_FILE, output_path
 from defnet_deploy.screening.records import Record, Result, Run, unescape_path
 from defnet_deploy.screening.table import measured
 from defnet_deploy.text import printable

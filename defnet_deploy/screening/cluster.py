@@ -1,8 +1,9 @@
 """Runs photos on Ray Data: one model per actor, over a shared file system. Only the driver writes the journal."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -31,12 +32,16 @@ class PhotoActor:
             self._threads = self._threads or Threads(self._inference, cores=self._cores)
             records = [msgspec.json.encode(record).decode() for record in self._threads.run(tasks, self._destination)]
         except (DefnetError, OSError) as error:
-            return {"record": [""], "error": [escape_path(str(error))]}
-        return {"record": records, "error": [""] * len(records)}
+            return {"record": [""], "backend": [""], "error": [escape_path(str(error))]}
+        return {"record": records, "backend": [str(self._threads)] * len(records), "error": [""] * len(records)}
 
 
 class Cluster:
-    def __init__(self, address: str, inference: Inference, actors: int | None) -> None:
+    def __init__(
+        self, address: str, inference: Inference, actors: int | None, on_backend: Callable[[str], None]
+    ) -> None:
+        """`on_backend` hears once of each kind of backend that the actors have opened."""
+        self._on_backend = cache(on_backend)
         self._ray = connect(address)
         self._address = address
         model = replace(inference.model, folder=inference.model.folder.resolve())
@@ -77,6 +82,7 @@ class Cluster:
             for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
                 if error := batch["error"][0]:
                     raise DefnetError(unescape_path(error))
+                self._on_backend(batch["backend"][0])
                 yield from (msgspec.json.decode(record, type=Record) for record in batch["record"])
         except RayError as error:
             raise DefnetError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from None

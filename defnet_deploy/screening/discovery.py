@@ -8,9 +8,7 @@ from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.reading import has_photo_suffix, is_photo
-
-RUN_FILE = "defnet-run.json"
-"""Marks a folder of results, which is never read as input."""
+from defnet_deploy.screening.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
@@ -61,11 +59,13 @@ def _walk(folders: list[Path], listing: Listing) -> None:
             continue
         if any(entry.name == RUN_FILE for entry in entries):
             listing.skipped["result folders"] += 1
-            continue
+            entries = [entry for entry in entries if entry.name not in (RUN_FILE, JOURNAL_FOLDER, *RESULT_NAMES)]
 
         for entry in entries:
             is_link = entry.is_symlink()
-            if not (os.path.isdir(entry) if is_link else entry.is_dir()):
+            if is_link and _is_output(Path(os.path.realpath(entry))):
+                listing.skipped["links to results"] += 1
+            elif not (os.path.isdir(entry) if is_link else entry.is_dir()):
                 if _is_photo_entry(entry):
                     listing.images.append(prefix + entry.name)
                 else:
@@ -78,6 +78,10 @@ def _walk(folders: list[Path], listing: Listing) -> None:
                 listing.skipped["repeated folders"] += 1
             else:
                 pending.append(Path(entry))  # Links come last, so that a photo is listed under its real name.
+
+
+def _is_output(path: Path) -> bool:
+    return any(part.name in RESULT_NAMES and (part.parent / RUN_FILE).exists() for part in (path, *path.parents))
 
 
 def _is_photo_entry(entry: os.DirEntry[str]) -> bool:

@@ -11,22 +11,19 @@ import msgspec
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
-from defnet_deploy.screening.discovery import RUN_FILE, Listing
+from defnet_deploy.screening.discovery import Listing
 from defnet_deploy.screening.journal import read_journals
-from defnet_deploy.screening.naming import OUTPUTS, output_path
+from defnet_deploy.screening.naming import JOURNAL_FOLDER, REPORT_FILE, RESULT_NAMES, RUN_FILE, TABLE_FILE, output_path
 from defnet_deploy.screening.records import FORMAT, Record, Result, Run, unescape_path
 from defnet_deploy.screening.shards import Shard
 from defnet_deploy.screening.table import write_table
 from defnet_deploy.settings import read_versioned
 
-TABLE_FILE, REPORT_FILE = "results.csv", "report.html"
-_OWN_NAMES = (TABLE_FILE, REPORT_FILE, *(folder for folder, _ in OUTPUTS.values()))
-
 
 class ResultsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._journals = path / "journal"
+        self._journals = path / JOURNAL_FOLDER
 
     def journal(self, shard: Shard) -> Path:
         return self._journals / f"{shard.name}.jsonl"
@@ -62,6 +59,8 @@ class ResultsFolder:
         """Merge all shards' work into results.csv, and return its rows. A bad file that has gone leaves no row."""
         with self._turn():
             run = self.read_run()
+            if not any(self._journals.glob("*.jsonl")):
+                raise DefnetError(f"{self._journals} is missing or empty, and results.csv is rebuilt from it")
             root = Path(unescape_path(run.input))
             is_mounted = root.is_dir()
             records = [
@@ -76,7 +75,7 @@ class ResultsFolder:
     @contextmanager
     def claim(self, run: Run, shard: Shard, *, overwrite: bool) -> Iterator[Run]:
         """Reserve a shard of the folder for `run`, and yield the settings in force there."""
-        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        taken = [name for name in RESULT_NAMES if (self.path / name).exists()]
         if taken and not (overwrite or (self.path / RUN_FILE).exists()):
             raise DefnetError(f"{self.path} already has a {taken[0]}; choose another -o, or use --overwrite")
         with ExitStack() as held:
@@ -119,7 +118,7 @@ class ResultsFolder:
             prefix = "".join(f"{part}/" for part in path.relative_to(listing.root).parts)
             holds_photos = any(image.startswith(prefix) for image in listing.images)
         else:
-            holds_photos = any(listing.root.is_relative_to(path / name) for name in _OWN_NAMES)
+            holds_photos = any(listing.root.is_relative_to(path / name) for name in RESULT_NAMES)
         if holds_photos:
             raise DefnetError(f"{self.path} holds some of the photos; give the results their own folder with -o")
 

@@ -11,7 +11,7 @@ from defnet_deploy.screening.discovery import Listing
 from defnet_deploy.screening.folder import ResultsFolder
 from defnet_deploy.screening.journal import appending
 from defnet_deploy.screening.naming import stem_namer
-from defnet_deploy.screening.records import Record, Result, Run, Stamp, escape_path
+from defnet_deploy.screening.records import Record, Run, Stamp, escape_path
 from defnet_deploy.screening.shards import Shard
 from defnet_deploy.screening.worker import Destination, Task
 
@@ -63,9 +63,11 @@ def screen(
         try:
             with appending(folder.journal(shard)) as append, closing(executor.run(tasks, destination)) as records:
                 for record in records:
-                    if old := redone.pop(record.image, None):
-                        folder.remove_outputs(old, unless_in=record.result)
-                    append(record)
+                    earlier = redone.pop(record.image, None)
+                    if not _still_stands(earlier, record, folder):
+                        append(record)
+                        if earlier and earlier.result:
+                            folder.remove_outputs(earlier.result, unless_in=record.result)
                     _count(record, summary)
                     on_progress(summary, record)
         except KeyboardInterrupt:
@@ -82,8 +84,8 @@ def screen(
 
 def _plan(
     images: list[str], listing: Listing, folder: ResultsFolder, run: Run, summary: Summary, *, overwrite: bool
-) -> dict[str, Result | None]:
-    """The photos to segment, each with the outdated result that it will replace."""
+) -> dict[str, Record | None]:
+    """The photos to segment, each with the record that it will replace."""
     records = folder.read_records()
     redone = {}
     for image in images:
@@ -101,8 +103,15 @@ def _plan(
             summary.resumed += 1
             summary.poor += bool(result.quality.reason)
         else:
-            redone[key] = result
+            redone[key] = record
     return redone
+
+
+def _still_stands(earlier: Record | None, record: Record, folder: ResultsFolder) -> bool:
+    """A photo that is out of reach, or fails although it has not changed, does not lose its good result."""
+    if record.result or not (earlier and earlier.result):
+        return False
+    return record.stamp in (None, earlier.stamp) and folder.is_whole(earlier.result)
 
 
 def _count(record: Record, summary: Summary) -> None:

@@ -20,6 +20,11 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
 }
 """Each output's folder and suffix."""
 
+RUN_FILE = "defnet-run.json"
+"""Marks a folder of results, which are never read as input."""
+JOURNAL_FOLDER, TABLE_FILE, REPORT_FILE = "journal", "results.csv", "report.html"
+RESULT_NAMES = (TABLE_FILE, REPORT_FILE, *(folder for folder, _ in OUTPUTS.values()))
+
 _LONGEST_NAME = 250
 _NOT_PORTABLE = re.compile(r'[\\:*?"<>|]')
 _LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg)/", re.IGNORECASE)

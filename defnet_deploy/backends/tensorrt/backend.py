@@ -13,7 +13,7 @@ from defnet_deploy.backends.protocol import Request
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.backends.tensorrt.store import Origin, find_engine
-from defnet_deploy.errors import BackendError, DeviceMemoryError
+from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.extras import install_hint
 from defnet_deploy.files import sha256
 from defnet_deploy.hardware import gpu_name
@@ -55,7 +55,7 @@ class TensorRTBackend:
             # The primary context is the one that TensorRT and PyTorch use.
             self._context = self._cuda.Device(0).retain_primary_context()
         except self._cuda.Error as error:
-            raise BackendError(f"CUDA could not start: {error}") from None
+            raise BackendFault(f"CUDA could not start: {error}") from None
         try:
             with self._current():
                 self._load(content, origin)
@@ -84,7 +84,7 @@ class TensorRTBackend:
                 if self.lanes:
                     return
                 if self.batch_limit == 1:
-                    raise BackendError(f"out of GPU memory ({error}); {_SMALLER_PROFILE}") from None
+                    raise DeviceMemoryError(f"out of GPU memory ({error}); {_SMALLER_PROFILE}") from None
                 self.batch_limit //= 2
 
     def run(self, tiles: Pixels) -> Floats:
@@ -109,6 +109,6 @@ class TensorRTBackend:
         try:
             yield
         except self._cuda.Error as error:
-            raise BackendError(f"CUDA failed: {error}") from None
+            raise BackendFault(f"CUDA failed: {error}") from None
         finally:
             self._context.pop()

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from defnet_deploy.errors import BackendError
+from defnet_deploy.errors import BackendError, BackendFault
 from defnet_deploy.extras import install_hint
 from defnet_deploy.hardware import gpu_name
 
@@ -41,10 +41,10 @@ class Library:
             return gpu
         raise BackendError(f"{self.version} builds only on a machine with an NVIDIA GPU")
 
-    def failure(self, action: str) -> BackendError:
+    def failure(self, action: str) -> BackendFault:
         reasons = "; ".join(self.errors) or "it gave no reason"
         self.errors.clear()
-        return BackendError(f"{self.version} could not {action}: {reasons}")
+        return BackendFault(f"{self.version} could not {action}: {reasons}")
 
     def require(self, result: T | None, action: str) -> T:
         # Not by truth value: an empty network has length 0.
