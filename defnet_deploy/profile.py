@@ -4,19 +4,19 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from defnet_deploy.settings import Count, Settings, Share
+from defnet_deploy.settings import MAX_TILE, MIN_TILE, SIDE_STEP, Count, Settings, Share
 
-MIN_SIDE = 64
-Side = Annotated[int, Meta(ge=2 * MIN_SIDE, le=4096, multiple_of=MIN_SIDE)]
+PROBE_SIDE = 128
+"""Every engine must take the tile that it is probed with."""
 
 
 class Shapes(Settings, frozen=True):
     """An engine takes from one 64 x 64 tile up to the maximum, and is tuned for `batch` tiles of `side` pixels."""
 
     batch: Count = 4
-    side: Annotated[int, Meta(ge=MIN_SIDE, multiple_of=MIN_SIDE)] = 768
+    side: Annotated[int, Meta(ge=MIN_TILE, multiple_of=SIDE_STEP)] = 800
     max_batch: Count = 4
-    max_side: Side = 1024
+    max_side: Annotated[int, Meta(ge=PROBE_SIDE, le=MAX_TILE, multiple_of=SIDE_STEP)] = 1024
     workspace_mib: Count | None = None
     """A cap on the scratch memory that TensorRT may plan for; by default the whole GPU."""
 

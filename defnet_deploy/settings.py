@@ -8,6 +8,10 @@ from msgspec import Meta
 
 from defnet_deploy.errors import DefnetError, FormatError
 
+SIDE_STEP = 32
+"""Tile sides are multiples of this: it suits every network's pooling, and keeps the shapes few."""
+MIN_TILE, MAX_TILE = 64, 4096
+
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Encoder = Literal["plain", "rc", "rrc"]
@@ -35,6 +39,8 @@ class Architecture(Settings, frozen=True):
     def __post_init__(self) -> None:
         if len(self.units) != len(self.channels):
             raise ValueError("`units` and `channels` need one entry per level each")
+        if self.alignment > SIDE_STEP:
+            raise ValueError("with this `cell`, the network has too many levels")
 
     @property
     def alignment(self) -> int:

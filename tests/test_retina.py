@@ -76,6 +76,12 @@ def test_no_vessel_follows_the_rim_or_leaves_the_retina(rgb, clean, segmenter):
     assert dice(on_white.mask, clean.mask) > 0.96
 
 
+@pytest.mark.parametrize("window", [np.s_[130:-130], np.s_[:, 150:-150]])
+def test_no_vessel_follows_a_clipped_edge(window, rgb, clean, segmenter):
+    added = segmenter.segment(rgb[window]).mask & ~clean.mask[window]
+    assert max(edge.sum() for edge in (added[:5], added[-5:], added[:, :5], added[:, -5:])) < 60
+
+
 @pytest.mark.parametrize(
     "frame",
     [

@@ -11,7 +11,6 @@ from defnet_deploy.errors import BackendError, FormatError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.model import PROBE_FILE, Model
 
-PROBE_SIDE = 128
 # As shares of the reference's peak, so that a blank answer fails however faint the model is.
 _MAX_ERROR = {"fp32": 1e-3, "fp16": 0.05}
 

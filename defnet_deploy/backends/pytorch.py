@@ -14,7 +14,7 @@ from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.protocol import Request, fixed_batch, is_out_of_memory
 from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.hardware import processor_name
-from defnet_deploy.imaging.tiling import Grid
+from defnet_deploy.imaging.tiling import Grid, unpadded
 from defnet_deploy.model import Model
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
@@ -83,7 +83,7 @@ class TorchBackend:
                 spare = fixed_batch(len(tiles), batch_size) - len(tiles) if self.lanes else 0
                 probability = self._forward(F.pad(tiles, (0, 0, 0, 0, 0, spare)))[: len(tiles)].float()
                 result.index_put_(windows, probability * down[row, :, None] * across[column, None, :], accumulate=True)
-            return result[: pixels.shape[0], : pixels.shape[1]].cpu().numpy()
+            return result[unpadded(pixels)].cpu().numpy()
 
     def close(self) -> None:
         self._replay_for.cache_clear()

@@ -18,7 +18,7 @@ BackendName = Annotated[
     Literal["auto", "cpu", "cuda", "torch", "tensorrt"],
     Option("--backend", help="auto takes the fastest usable one; a named one never falls back."),
 ]
-Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 64. Default: 1024.")]
+Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 32. Default: 1024.")]
 Stride = Annotated[int | None, Option(help="Step between tiles. The paper's method is --tile 64 --stride 16.")]
 Engine = Annotated[
     Path | None, Option(exists=True, dir_okay=False, help="Run this TensorRT engine. It is executable code: trust it.")

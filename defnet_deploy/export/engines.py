@@ -9,7 +9,8 @@ from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.backends.tensorrt.store import Origin, engine_key, receipts, save_engine
 from defnet_deploy.files import sha256, write_atomically
 from defnet_deploy.model import GRAPH_INPUT, Model
-from defnet_deploy.profile import MIN_SIDE, Shapes
+from defnet_deploy.profile import Shapes
+from defnet_deploy.settings import MIN_TILE
 
 OnProgress = Callable[[str, float], None]
 """Takes the builder's outermost phase and the share of it that is done."""
@@ -44,7 +45,7 @@ def build_engine(
     if shapes.workspace_mib:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.workspace_mib << 20)
     profile = require(builder.create_optimization_profile(), "create a profile")
-    corners = (1, MIN_SIDE), (shapes.batch, shapes.side), (shapes.max_batch, shapes.max_side)
+    corners = (1, MIN_TILE), (shapes.batch, shapes.side), (shapes.max_batch, shapes.max_side)
     profile.set_shape(GRAPH_INPUT, *((batch, 1, side, side) for batch, side in corners))
     require(config.add_optimization_profile(profile) >= 0, "accept the profile")
     # TensorRT-RTX times no kernels while it builds.

@@ -12,7 +12,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from defnet_deploy.backends.onnx_runtime import CpuBackend
-from defnet_deploy.backends.probe import PROBE_SIDE, save_probe
+from defnet_deploy.backends.probe import save_probe
 from defnet_deploy.errors import CheckError
 from defnet_deploy.evaluation.parity import Parity, Reference
 from defnet_deploy.files import write_atomically
@@ -30,7 +30,7 @@ from defnet_deploy.model import (
 )
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
-from defnet_deploy.profile import Tolerances
+from defnet_deploy.profile import PROBE_SIDE, Tolerances
 
 _OPSET = 18
 _DEFAULT_TOLERANCES = Tolerances()

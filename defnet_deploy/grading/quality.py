@@ -35,7 +35,7 @@ class Signals(NamedTuple):
     burnt: float
     """The share where it is saturated."""
     sharpness: float
-    """Fine detail over coarse detail, on the vessels."""
+    """Fine detail over coarse detail, on the vessels in the middle of the photo."""
     tree: float
     """The length of the vessels that join into long pieces, in retina diameters."""
     roughness: float
@@ -50,8 +50,9 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     vessels = cv2.compare(probability, threshold, cv2.CMP_GT)  # type: ignore[call-overload]
     diameter = canvas.retina.diameter * canvas.scale
     outlines, _ = cv2.findContours(vessels, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    near = cv2.blur(canvas.pixels, (3, 3))
-    fine, coarse = (cv2.mean(cv2.absdiff(near, cv2.blur(near, (side, side))), vessels)[0] for side in (3, 15))
+    middle = tuple(slice(side // 5, side - side // 5) for side in canvas.shape)
+    near = cv2.blur(canvas.pixels[middle], (3, 3))
+    fine, coarse = (cv2.mean(cv2.absdiff(near, cv2.blur(near, (side, side))), vessels[middle])[0] for side in (3, 15))
 
     step = max(1, round(diameter / _SAMPLES_ACROSS))
     plane = canvas.plane[::step, ::step].astype(np.float32)

@@ -66,7 +66,9 @@ class Canvas:
 
 
 def resize(pixels: Pixels, shape: Shape, enlarging: int = cv2.INTER_CUBIC) -> Pixels:
-    interpolation = cv2.INTER_AREA if shape[1] < pixels.shape[1] else enlarging
+    scale = shape[1] / pixels.shape[1]
+    # Just below 1, averaging areas gives nearly the bilinear result and takes five times as long.
+    interpolation = enlarging if scale >= 1 else cv2.INTER_LINEAR if scale > 0.9 else cv2.INTER_AREA
     return cv2.resize(pixels, shape[::-1], interpolation=interpolation)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Pixels, Shape
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.settings import MAX_TILE, MIN_TILE, SIDE_STEP
 
-SIDE_STEP = 64
-"""Canvases are padded to multiples of this: it suits every network's pooling, and keeps the tile shapes few."""
+MARGIN = 16
+"""Black around every canvas. Squeezed against a tile's edge, the thin black rim would look like a vessel."""
 DEFAULT_TILE = 1024
-MAX_TILE = 4096
 _MAX_OVERLAP = 192
 _PIXELS_PER_CALL = 2**22
 
@@ -43,7 +43,9 @@ class Grid:
         return self.rows.side, self.columns.side
 
     def pad(self, pixels: Pixels) -> Pixels:
-        return np.pad(pixels, ((0, self.rows.length - pixels.shape[0]), (0, self.columns.length - pixels.shape[1])))
+        whole = np.zeros((self.rows.length, self.columns.length), pixels.dtype)
+        whole[unpadded(pixels)] = pixels
+        return whole
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ class Tiling:
     @classmethod
     def of(cls, tile: int | None = None, stride: int | None = None) -> "Tiling":
         tile = DEFAULT_TILE if tile is None else tile
-        if tile % SIDE_STEP or not 0 < tile <= MAX_TILE:
-            raise DefnetError(f"the tile side must be a multiple of {SIDE_STEP} up to {MAX_TILE}, not {tile}")
+        if tile % SIDE_STEP or not MIN_TILE <= tile <= MAX_TILE:
+            raise DefnetError(
+                f"the tile side must be a multiple of {SIDE_STEP} from {MIN_TILE} to {MAX_TILE}, not {tile}"
+            )
         stride = tile - min(tile // 2, _MAX_OVERLAP) if stride is None else stride
         if not 0 < stride <= tile:
             raise DefnetError(f"the stride must be from 1 to the tile side, {tile}, not {stride}")
@@ -66,7 +70,12 @@ class Tiling:
 
 
 def padded(length: int) -> int:
-    return -(-length // SIDE_STEP) * SIDE_STEP
+    return -(-(length + 2 * MARGIN) // SIDE_STEP) * SIDE_STEP
+
+
+def unpadded(pixels: Pixels) -> tuple[slice, ...]:
+    """Where `pixels` lie after padding."""
+    return tuple(slice(MARGIN, MARGIN + side) for side in pixels.shape)
 
 
 @lru_cache(maxsize=64)
@@ -87,7 +96,7 @@ def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> F
     whole = grid.pad(pixels)
     height, width = grid.tile_shape
     if len(grid) == 1:
-        return predict(whole[None])[0, : pixels.shape[0], : pixels.shape[1]]
+        return predict(whole[None])[0][unpadded(pixels)]
 
     result = np.zeros(whole.shape, np.float32)
     rows, columns = (zip(axis.starts, axis.weights, strict=True) for axis in (grid.rows, grid.columns))
@@ -99,4 +108,4 @@ def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> F
         predictions = predict(np.stack([whole[window] for window, _, _ in chunk]))
         for (window, down, across), prediction in zip(chunk, predictions, strict=True):
             result[window] += prediction * down[:, None] * across
-    return result[: pixels.shape[0], : pixels.shape[1]]
+    return result[unpadded(pixels)]

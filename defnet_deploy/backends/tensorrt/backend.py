@@ -8,7 +8,6 @@ from typing import Any
 
 from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.onnx_runtime import checked_graph
-from defnet_deploy.backends.probe import PROBE_SIDE
 from defnet_deploy.backends.protocol import Request
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
@@ -18,6 +17,7 @@ from defnet_deploy.extras import install_hint
 from defnet_deploy.files import sha256
 from defnet_deploy.hardware import gpu_name
 from defnet_deploy.model import GRAPH_INPUT, Model, Precision
+from defnet_deploy.profile import PROBE_SIDE
 
 _LANES = 2
 _SMALLER_PROFILE = "build the engine with a lower `max_batch` or `max_side` in its --profile"
