@@ -96,7 +96,7 @@ def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> F
     whole = grid.pad(pixels)
     height, width = grid.tile_shape
     if len(grid) == 1:
-        return predict(whole[None])[(0, *unpadded(pixels))]
+        return predict(whole[None]).squeeze(axis=0)[unpadded(pixels)]
 
     result = np.zeros(whole.shape, np.float32)
     rows, columns = (zip(axis.starts, axis.weights, strict=True) for axis in (grid.rows, grid.columns))
