@@ -15,7 +15,8 @@ from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.retina import has_tissue_colour
 
 _SAMPLES_ACROSS = 128
-_DARK, _BURNT = 10, 249
+_DARK, _BURNT = 6, 249
+_CONTRAST_FLOOR = 10  # keeps the noise of dark areas from counting as contrast
 
 
 class Quality(msgspec.Struct, frozen=True):
@@ -34,8 +35,8 @@ class Signals(NamedTuple):
     """The share of the retina where the network's channel is nearly black."""
     burnt: float
     """The share where it is saturated."""
-    sharpness: float
-    """Fine detail over coarse detail, on the vessels in the middle of the photo."""
+    girth: float
+    """The vessels' mean width, as a share of the retina's diameter. Blur widens them, and hides the thin ones."""
     tree: float
     """The length of the vessels that join into long pieces, in retina diameters."""
     roughness: float
@@ -50,22 +51,20 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     vessels = cv2.compare(probability, threshold, cv2.CMP_GT)  # type: ignore[call-overload]
     diameter = canvas.retina.diameter * canvas.scale
     outlines, _ = cv2.findContours(vessels, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    middle = tuple(slice(side // 5, side - side // 5) for side in canvas.shape)
-    near = cv2.blur(canvas.pixels[middle], (3, 3))
-    fine, coarse = (cv2.mean(cv2.absdiff(near, cv2.blur(near, (side, side))), vessels[middle])[0] for side in (3, 15))
+    lengths = [len(outline) / 2 for outline in outlines]
 
     step = max(1, round(diameter / _SAMPLES_ACROSS))
     plane = canvas.plane[::step, ::step].astype(np.float32)
     inside = canvas.retina.inside((plane.shape[0], plane.shape[1]), margin=2)
     surroundings = cv2.blur(plane, (3, 3))
-    contrast = np.abs(plane - surroundings) / (surroundings + _DARK)
+    contrast = np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR)
     between = inside & (cv2.dilate(vessels, np.ones((9, 9), np.uint8))[::step, ::step] == 0)
     colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)
     return Signals(
         dark=float(np.mean(plane[inside] < _DARK)),
         burnt=float(np.mean(plane[inside] > _BURNT)),
-        sharpness=fine / coarse if coarse else math.inf,
-        tree=sum(len(outline) for outline in outlines if len(outline) > diameter / 4) / (2 * diameter),
+        girth=cv2.countNonZero(vessels) / max(sum(lengths), 1) / diameter,
+        tree=sum(length for length in lengths if length > diameter / 8) / diameter,
         roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
         harshness=float(np.percentile(contrast[inside], 98)),
         discoloured=1 - float(has_tissue_colour(colours)[canvas.retina.inside((48, 48))].mean()),
@@ -78,10 +77,10 @@ def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
     # Each signal over its limit; a photo is poor past 1. Causes come before their effect, too few vessels.
     excess = {
         "too dark": signals.dark / 0.35,
-        "overexposed": signals.burnt / 0.35,
-        "not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.068, signals.harshness / 0.29),
-        "blurred": min(0.088 / max(signals.sharpness, 1e-6), 8 / tree),
-        "too few vessels": 5.5 / tree,
+        "overexposed": signals.burnt / 0.5,
+        "noisy or not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.068, signals.harshness / 0.29),
+        "blurred": signals.girth / 0.0115,
+        "too few vessels": 5 / tree,
     }
     reason = next((reason for reason, value in excess.items() if value > 1), "")
     return Quality(1 / (1 + max(excess.values()) ** 3), reason)

@@ -89,8 +89,8 @@ def prepare(source: Source, settings: Preprocessing) -> Canvas:
     height, width = (max(1, round(side * scale)) for side in found.box.shape)
     plane = resize(single_channel(photo.rgb[found.box.slices], settings), (height, width))
     seen = found.inside((height, width), margin=_RIM_SHARE * found.diameter * scale)
-    # A margin of one pixel keeps interpolated values inside the retina at the photo's size too.
-    return Canvas(enhance(plane, seen, settings), plane, found.inside((height, width), margin=1), retina, photo)
+    # This margin, a pixel's diagonal, keeps interpolated values inside the retina at the photo's size too.
+    return Canvas(enhance(plane, seen, settings), plane, found.inside((height, width), margin=1.5), retina, photo)
 
 
 def _read_sharp_enough(path: Path, diameter: int | None) -> tuple[Photo, Retina]:

@@ -133,7 +133,8 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
 def _is_tissue(outside: Floats, inside: Floats) -> bool:
     """Whether the retina simply goes on beyond the circle. Scattered light tints a real background only faintly."""
     red, _, blue = outside
-    return bool(red > 1.5 * blue + 10 and red > 0.6 * inside[0])
+    is_alike = np.abs(inside - outside).max() < 0.2 * outside.max()  # as on both sides of a vessel
+    return bool(is_alike or (red > 1.5 * blue + 10 and red > 0.6 * inside[0]))
 
 
 def _is_optic_disc(small: Pixels, circle: Circle) -> bool:
