@@ -1,4 +1,4 @@
-"""Large tiles against the paper's 64 x 64 patches, on CHASE_DB1's test photos. Run this on an idle machine."""
+"""Large tiles against the paper's 64 x 64 patches, on each set's test photos. Run this on an idle machine."""
 
 import tempfile
 from pathlib import Path
@@ -16,9 +16,7 @@ from defnet_deploy.model import BUNDLED_FOLDER
 SETTINGS = {"default": (), "--tile 512": ("--tile", 512), "--tile 64 --stride 16": ("--tile", 64, "--stride", 16)}
 
 
-def main():
-    data = argument_parser(__doc__).parse_args().data
-    samples = with_masks(find_datasets([data / "CHASE_DB1"], "test")[0], data / "fov-masks").samples
+def compare(samples):
     figures, masks = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         inputs, out = (
@@ -34,7 +32,13 @@ def main():
                 confusion += Confusion.of(mask[fov], read_label(sample.label, mask.shape)[fov])
             agreement = min(map(dice, masks[name], masks["default"]))
             figures[name] = {"seconds": timed.seconds, "f1": confusion.f1, "lowest_dice_against_default": agreement}
-    record("tiling", figures)
+    return figures
+
+
+def main():
+    data = argument_parser(__doc__).parse_args().data
+    datasets = find_datasets([data / name for name in ("CHASE_DB1", "HRF", "STARE")], "test")
+    record("tiling", {dataset.name: compare(with_masks(dataset, data / "fov-masks").samples) for dataset in datasets})
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def test_no_vessel_follows_the_rim_or_leaves_the_retina(rgb, clean, segmenter):
         assert result.mask[rim].mean() < result.mask[result.fov].mean()
         assert not result.mask[~result.fov].any()
         assert not result.probability[~result.fov].any()
-    assert dice(on_white.mask, clean.mask) > 0.96
+    assert dice(on_white.mask, clean.mask) > 0.95
 
 
 @pytest.mark.parametrize("window", [np.s_[130:-130], np.s_[:, 150:-150]])

@@ -124,17 +124,19 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
     slack = max(reach / 4, circle.radius * 0.012)
     fitted, agreeing = _fit(points[steps.max(axis=1) >= 2], circle, tolerances=(2 * slack, slack))
 
-    background = np.median(profiles[:, -1], axis=0)
-    if agreeing < _MIN_ARC_SHARE * in_frame.sum() or _is_tissue(background, np.median(profiles[:, 0], axis=0)):
+    if agreeing < _MIN_ARC_SHARE * in_frame.sum() or _is_tissue(profiles[:, -1], profiles[:, 0]):
         return None
-    return Rim(fitted, background)
+    return Rim(fitted, np.median(profiles[:, -1], axis=0))
 
 
 def _is_tissue(outside: Floats, inside: Floats) -> bool:
-    """Whether the retina simply goes on beyond the circle. Scattered light tints a real background only faintly."""
-    red, _, blue = outside
-    is_alike = np.abs(inside - outside).max() < 0.2 * outside.max()  # as on both sides of a vessel
-    return bool(is_alike or (red > 1.5 * blue + 10 and red > 0.6 * inside[0]))
+    """Whether the retina simply goes on beyond the circle, judged from the colours on each side of it."""
+    colour = np.median(outside, axis=0)
+    red, _, blue = colour
+    # Scattered light tints a camera's own background only faintly, and a lighter one is painted flat by software.
+    is_red = red > 1.5 * blue + 10 and red > 0.6 * np.median(inside[:, 0])
+    is_shaded = colour.max() > 60 and np.median(np.abs(outside - colour)) > 2.5
+    return bool(is_red or is_shaded)
 
 
 def _is_optic_disc(small: Pixels, circle: Circle) -> bool:
