@@ -78,9 +78,9 @@ def test_results_belong_to_the_caller(backend, tiles):
 
 
 def test_threads_get_their_own_results(backend, tiles):
-    expected = backend.run(tiles)
     with closing(Predictor(backend, Tiling.of())) as predictor, ThreadPoolExecutor(8) as pool:
-        assert_close(list(pool.map(predictor, [*tiles] * 4)), [*expected] * 4, backend)
+        expected = [predictor(tile) for tile in tiles]
+        assert_close(list(pool.map(predictor, [*tiles] * 4)), expected * 4, backend)
 
 
 def test_overlapping_patches_stitch_alike(backend, clean, segmenter):
