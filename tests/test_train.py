@@ -70,7 +70,9 @@ def test_train_export_segment_use_the_new_model(own_set):
     assert "holds a finished model" in refusal("train", "--recipe", "tiny.toml", "--resume")
 
 
-def test_a_killed_run_resumes_to_the_same_weights(own_set, monkeypatch):
+@pytest.mark.parametrize("optimiser", ["soap", "adamw"])
+def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_set, monkeypatch):
+    Path("tiny.toml").write_text(TINY.replace("steps = 240", f'steps = 90\noptimiser = "{optimiser}"'))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # GPU kernels are not deterministic
     with start("train", "--recipe", "tiny.toml") as run:
         wait_for(Path("defnet-model/unfinished/checkpoint.safetensors").exists)

@@ -9,6 +9,7 @@ import msgspec
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.optim import AdamW, Optimizer
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
@@ -16,6 +17,7 @@ from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import snapshot
 from defnet_deploy.training.loss import vessel_loss
 from defnet_deploy.training.recipe import Recipe, Schedule
+from defnet_deploy.training.soap import Soap
 
 
 class LogEntry(msgspec.Struct):
@@ -46,6 +48,14 @@ def learning_rate(schedule: Schedule, progress: float) -> float:
     return schedule.learning_rate * warmth * (1 + math.cos(math.pi * min(progress, 1))) / 2
 
 
+def _optimisers(network: DEFNet, schedule: Schedule) -> list[Optimizer]:
+    if schedule.optimiser == "adamw":
+        return [AdamW(network.parameters(), weight_decay=schedule.weight_decay, fused=True)]
+    kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    vectors = [parameter for parameter in network.parameters() if parameter.ndim == 1]
+    return [Soap(kernels, schedule.weight_decay), AdamW(vectors, weight_decay=schedule.weight_decay, fused=True)]
+
+
 class Learner:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -57,9 +67,7 @@ class Learner:
         self.candidate: DEFNet = copy.deepcopy(self.network) if recipe.schedule.averaging else self.network
         """What is validated: the running average, if there is one."""
         self.best: dict[str, Tensor] = {}
-        self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=recipe.schedule.weight_decay, fused=True
-        )
+        self.optimisers = _optimisers(self.network, recipe.schedule)
         has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         self.autocast = torch.autocast("cuda", torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu)
         self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
@@ -67,13 +75,14 @@ class Learner:
     def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
         batch = batch.to(self.device, non_blocking=True)
-        self.optimiser.param_groups[0]["lr"] = learning_rate(self.recipe.schedule, progress)
         with self.autocast:
             logits = self.network(batch[:, :1].float())
         loss = vessel_loss(logits, batch[:, 1:], self.recipe.loss)
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate(self.recipe.schedule, progress)
+            self.scaler.step(optimiser)
         self.scaler.update()
         if self.candidate is not self.network:
             self._average(min(self.recipe.schedule.averaging, step / (step + 10)))
@@ -92,7 +101,8 @@ class Learner:
 
     def save(self, path: Path, position: Position) -> None:
         groups = {"network": self.network.state_dict(), "candidate": self.candidate.state_dict(), "best": self.best}
-        groups |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
+        for number, optimiser in enumerate(self.optimisers):
+            groups |= {f"{number}.{index}": state for index, state in optimiser.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": value for group, state in groups.items() for name, value in state.items()}
         metadata = {"position": msgspec.json.encode(position).decode()}
         write_atomically(path, safetensors.torch.save(snapshot(tensors), metadata))
@@ -113,14 +123,15 @@ class Learner:
         self.network.load_state_dict(groups.pop("network"))
         self.candidate.load_state_dict(groups.pop("candidate"))
         self.best = groups.pop("best", {})
-        # The fused optimiser walks memory, so each moment needs its parameter's channels-last layout back.
-        parameters = list(self.network.parameters())
-        state = {
-            int(index): {
-                name: torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
-                for name, value in moments.items()
+        for number, optimiser in enumerate(self.optimisers):
+            state = {
+                index: {name: _laid_out_like(parameter, value) for name, value in groups[f"{number}.{index}"].items()}
+                for index, parameter in enumerate(optimiser.param_groups[0]["params"])
             }
-            for index, moments in groups.items()
-        }
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return position
+
+
+def _laid_out_like(parameter: Tensor, value: Tensor) -> Tensor:
+    """Fused AdamW walks memory, so each of its moments needs its parameter's channels-last layout back."""
+    return torch.empty_like(parameter).copy_(value) if value.shape == parameter.shape else value

@@ -1,6 +1,6 @@
 """A recipe holds all that shapes a training run. The defaults suit a CPU."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -13,7 +13,8 @@ class Schedule(Settings, frozen=True):
     steps: Count = 10_000
     batch_size: Count = 8
     patch: Count = 96
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.006
+    optimiser: Literal["soap", "adamw"] = "soap"
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
     weight_decay: Amount = 0.02
     warmup: Share = 0.03
     """The share of the schedule over which the learning rate rises; a cosine decay follows."""

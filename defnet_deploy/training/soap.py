@@ -1,0 +1,77 @@
+"""SOAP (Vyas et al., 2024): AdamW in the eigenbases of each kernel's gradient covariances.
+
+Neighbouring pixels make a kernel's inputs strongly correlated, which Adam's weight-by-weight scaling cannot undo.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.9
+_DECAY = 0.99
+_REFRESH_STEPS = 32
+# A basis costs its side cubed, so a wide network's longest axes go without one.
+_MAX_SIDE = 1024
+_AXES = ("rows", "columns")
+
+State = dict[str, Tensor]
+
+
+class Soap(torch.optim.Optimizer):
+    """For convolution kernels, each seen as a matrix of outputs by inputs."""
+
+    def __init__(self, kernels: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                gradient = kernel.grad.flatten(1)
+                state = self.state[kernel] = self.state[kernel] or _fresh_state(gradient)
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(_direction(gradient, state).view(kernel.shape), alpha=group["lr"])
+
+
+def _fresh_state(gradient: Tensor) -> State:
+    state = {"step": torch.tensor(0.0), "mean": torch.zeros_like(gradient), "square": torch.zeros_like(gradient)}
+    for axis, side in zip(_AXES, gradient.shape, strict=True):
+        if side <= _MAX_SIDE:
+            state[f"{axis}_covariance"] = gradient.new_zeros(side, side)
+            state[f"{axis}_basis"] = torch.eye(side, device=gradient.device)
+    return state
+
+
+def _direction(gradient: Tensor, state: State) -> Tensor:
+    step = int(state["step"].add_(1))
+    # The bases settle over the first few steps, and drift slowly afterwards.
+    is_due = step % _REFRESH_STEPS == 0 or step.bit_count() == 1
+    for axis, lines, square in zip(_AXES, (gradient, gradient.T), (state["square"], state["square"].T), strict=True):
+        if (covariance := state.get(f"{axis}_covariance")) is not None:
+            covariance.addmm_(lines, lines.T, beta=_DECAY)
+            if is_due:
+                _refresh(state[f"{axis}_basis"], covariance, square)
+
+    rows, columns = (state.get(f"{axis}_basis") for axis in _AXES)
+    mean = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
+    square = state["square"].lerp_(_rotated(gradient, rows, columns).square(), 1 - _DECAY)
+    scaled = _rotated(mean, rows, columns) / (square.sqrt() + 1e-9)
+    unbiased = (1 - _DECAY**step) ** 0.5 / (1 - _MOMENTUM**step)
+    return _rotated(scaled.mul_(unbiased), rows, columns, back=True)
+
+
+def _refresh(basis: Tensor, covariance: Tensor, square: Tensor) -> None:
+    """One step of subspace iteration, strongest direction first. The rows of `square` follow their directions."""
+    image = covariance @ basis
+    order = (basis * image).sum(dim=0).argsort(descending=True, stable=True)
+    basis.copy_(torch.linalg.qr(image[:, order]).Q)
+    square.copy_(square[order])
+
+
+def _rotated(matrix: Tensor, rows: Tensor | None, columns: Tensor | None, *, back: bool = False) -> Tensor:
+    if rows is not None:
+        matrix = (rows if back else rows.T) @ matrix
+    if columns is not None:
+        matrix = matrix @ (columns.T if back else columns)
+    return matrix
