@@ -36,6 +36,15 @@ def test_agrees_with_published_masks(pattern, mask, data):
     assert {name: score for name, score in scores.items() if score < 0.97} == {}
 
 
+def test_vessels_may_be_drawn_out_to_the_rim(data):
+    """Each labelled pixel that is out of bounds ranks below all background, and costs AUC its whole share."""
+    for path in sorted(data.glob("CHASE_DB1/*.jpg"))[:6]:
+        canvas = found(path)
+        vessels = read_mask(path.with_name(f"{path.stem}_1stHO.png"))
+        vessels &= read_mask(data / "fov-masks" / "CHASE_DB1" / f"{path.stem}.gif")
+        assert np.mean(canvas.to_photo(canvas.inside.astype(np.float32))[vessels] == 0) < 0.0015
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_any_exposure_background_margin_and_clipping(seed, rgb, clean):
     random = np.random.default_rng(seed)

@@ -20,6 +20,8 @@ Source: TypeAlias = str | PathLike[str] | Pixels
 
 # The network never sees the rim itself, which would look like a vessel.
 _RIM_SHARE = 0.005
+# Enlarging a JPEG's reduced picture this little costs less accuracy than decoding it twice as large costs time.
+_MIN_DECODED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,16 @@ def prepare(source: Source, settings: Preprocessing) -> Canvas:
     scale = diameter / max(found.diameter, *found.box.shape) if diameter else 1
     height, width = (max(1, round(side * scale)) for side in found.box.shape)
     plane = resize(single_channel(photo.rgb[found.box.slices], settings), (height, width))
-    seen = found.inside((height, width), margin=_RIM_SHARE * found.diameter * scale)
+    seen = found.without_blur().inside((height, width), margin=_RIM_SHARE * found.diameter * scale)
     # This margin, a pixel's diagonal, keeps interpolated values inside the retina at the photo's size too.
     return Canvas(enhance(plane, seen, settings), plane, found.inside((height, width), margin=1.5), retina, photo)
 
 
 def _read_sharp_enough(path: Path, diameter: int | None) -> tuple[Photo, Retina]:
     """Decode small, hoping that the retina fills the frame, and again if it does not."""
-    photo = read_photo(path, min_side=diameter and round(diameter * 1.1))
+    photo = read_photo(path, min_side=diameter)
     retina = find_retina(photo.rgb)
-    if diameter and photo.reduction > 1 and retina.diameter < diameter:
+    if diameter and photo.reduction > 1 and retina.diameter < _MIN_DECODED_SHARE * diameter:
         photo = read_photo(path, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
         retina = find_retina(photo.rgb)
     return photo, retina

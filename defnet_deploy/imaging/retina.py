@@ -1,7 +1,7 @@
 """The field of view: a circle, cut by the frame or by straight borders."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -12,6 +12,10 @@ from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.rim import Circle, find_rim, thumbnail
 
 MIN_DIAMETER = 64
+_EDGE_BLUR = 1.5
+"""Pixels past the rim's steepest point that are still lit. They belong to the retina, as in the sets' own masks."""
+# Looking for straight borders on lines off the centre finds the rim itself, up to this share of the radius further in.
+_SAGITTA = 0.012
 _BLACK_AND_WHITE = np.array([[0.0] * 3, [255.0] * 3])
 
 
@@ -47,6 +51,10 @@ class Retina:
         circle = Circle(*(value * factor for value in self.circle))
         return Retina(circle, Box(*(edge * factor for edge in self.box)), self.has_rim)
 
+    def without_blur(self) -> "Retina":
+        """Up to the rim's steepest point."""
+        return replace(self, circle=self.circle._replace(radius=self.circle.radius - _EDGE_BLUR))
+
     def inside(self, shape: Shape, margin: float = 0) -> Mask:
         """The retina within its box, drawn at `shape`, less `margin` drawn pixels along its outline."""
         scale_y, scale_x = shape[0] / self.box.shape[0], shape[1] / self.box.shape[1]
@@ -65,12 +73,13 @@ def find_retina(rgb: Pixels) -> Retina:
         raise PhotoError(Cause.NO_RETINA, f"the picture is only {width} x {height} pixels")
     small = thumbnail(rgb)
     if rim := find_rim(rgb, small):
-        x, y, radius = rim.circle
-        top, left = max(0, round(y - radius)), max(0, round(x - radius))
-        box = Box(top, left, min(height, round(y + radius)), min(width, round(x + radius)))
+        x, y, radius = circle = rim.circle._replace(radius=rim.circle.radius + _EDGE_BLUR)
+        whole = Box(*(round(edge) for edge in (y - radius, x - radius, y + radius, x + radius)))
+        box = Box(max(0, whole.top), max(0, whole.left), min(height, whole.bottom), min(width, whole.right))
         if min(box.shape) >= MIN_DIAMETER // 2:
-            box = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
-            return Retina(rim.circle, box, has_rim=True)
+            trimmed = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
+            is_border = np.abs(np.subtract(trimmed, whole)) > _SAGITTA * radius + 2 * _EDGE_BLUR
+            return Retina(circle, Box(*np.where(is_border, trimmed, box).tolist()), has_rim=True)
 
     box = _without_borders(rgb, Box(0, 0, height, width), _BLACK_AND_WHITE)
     _require_tissue(thumbnail(rgb[box.slices]))
