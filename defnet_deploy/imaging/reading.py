@@ -100,9 +100,9 @@ def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
     if image.format in ("JPEG", "MPO"):
         factor = reduction_for(image.height, image.width, min_side)
         rgb = decode_jpeg(_content(file), image.height // factor, image.width // factor)
-        if rgb is None or image.mode == "CMYK":
-            rgb = None
-        else:
+        if image.mode == "CMYK":
+            rgb = None  # The strict decoder has ruled out damage; Pillow converts the inks.
+        if rgb is not None:
             reduction = factor
     elif image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and head[24] == 16):
         rgb = _full_depth(file)
