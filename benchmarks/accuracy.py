@@ -57,13 +57,15 @@ def main():
         *(find_datasets([options.drive], "test") if options.drive else ()),
     ]
     figures = {}
-    with Segmenter(BUNDLED_FOLDER) as segmenter:
+    with Segmenter(BUNDLED_FOLDER) as segmenter, Segmenter(BUNDLED_FOLDER, flips=True) as flipping:
         for dataset in datasets:
-            scores = evaluate(with_masks(dataset, options.data / "fov-masks"), segmenter, None, lambda: None)
+            masked = with_masks(dataset, options.data / "fov-masks")
+            scores, flipped = (evaluate(masked, each, None, lambda: None) for each in (segmenter, flipping))
             f1 = {name: photo["f1"] for name, photo in scores.model.photos.items()}
             figures[dataset.name] = {
                 "photos": len(f1),
                 "scores": scores.model.pooled,
+                "with_flips": flipped.model.pooled,
                 "worst_photos": {name: f1[name] for name in sorted(f1, key=f1.get)[:3]},
                 "second_observer_f1": scores.second_observer and scores.second_observer.pooled["f1"],
                 "icc": agreement(dataset, segmenter),

@@ -113,6 +113,7 @@ def main():
             "help_seconds": statistics.median(seconds_for(helping) for _ in range(5)),
             "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
             "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
+            "time_ratio_with_flips": time_segment(inputs, "-o", scratch / "flips", *CPU, "--flips").seconds / seconds,
             "8_megapixel_jpeg": outside_the_network(names, out.read_run(), scratch),
             "resuming_100k": resume_100k(out, photos[-1], scratch),
         }

@@ -10,7 +10,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.protocol import Request
 from defnet_deploy.backends.selection import choose_backend
@@ -21,6 +21,8 @@ from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.canvas import Canvas, Source, prepare
 from defnet_deploy.imaging.tiling import Tiling, padded
 from defnet_deploy.model import Model, Precision, load_model
+
+_FLIPS = (np.s_[:, :], np.s_[:, ::-1], np.s_[::-1, :], np.s_[::-1, ::-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,7 @@ class Segmenter:
         backend: auto, cpu, cuda, torch or tensorrt. A named one raises `DefnetError` rather than fall back.
         precision: fp32 or fp16; by default the backend's fastest.
         tile, stride: In pixels at the working diameter. 64 and 16 are the paper's method.
+        flips: Average over the photo's four mirror images: a little more accurate, for four times the network's work.
         batch_size: Tiles per call to the backend.
         threads: Cores per photo on the cpu backend; by default all.
         engine: A TensorRT engine that you trust, instead of one you built.
@@ -80,6 +83,7 @@ class Segmenter:
         precision: Precision | None = None,
         tile: int | None = None,
         stride: int | None = None,
+        flips: bool = False,
         batch_size: int | None = None,
         threads: int | None = None,
         engine: str | PathLike[str] | None = None,
@@ -90,6 +94,7 @@ class Segmenter:
             raise DefnetError("`batch_size` and `threads` must be at least 1")
         self.model = model if isinstance(model, Model) else load_model(model)
         self.tiling = Tiling.of(tile, stride)
+        self.flips = flips
         side, engine_path = longest_tile_side(self.model, self.tiling), Path(engine) if engine else None
         choice = choose_backend(
             backend, self.model, Request(precision, side, batch_size, threads or available_cores(), engine_path)
@@ -111,10 +116,17 @@ class Segmenter:
         """The second half of `segment`."""
         if not self._release.alive:
             raise DefnetError("this Segmenter is closed")
-        probability = self._predictor(canvas.pixels) * canvas.inside
+        predict = self._mean_over_flips if self.flips else self._predictor
+        probability = predict(canvas.pixels) * canvas.inside
         if np.isnan(probability.max()):
             raise BackendError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
         return Segmentation(canvas, probability, self.model.description.threshold)
+
+    def _mean_over_flips(self, pixels: Pixels) -> Floats:
+        total = np.zeros(pixels.shape, np.float32)
+        for flip in _FLIPS:
+            total[flip] += self._predictor(pixels[flip])
+        return total / len(_FLIPS)
 
     def close(self) -> None:
         """Release the backend's threads and GPU memory."""

@@ -87,6 +87,7 @@ def test_other_results_are_replaced_only_when_asked(photos, finished, model_copy
     (model_copy / "model.json").write_text(json.dumps(description | {"threshold": 0.9}))
     assert "another model" in refusal("segment", photos, "--model", model_copy)
     assert "other settings" in refusal("segment", photos, "--tile", 512)
+    assert "a run without --flips" in refusal("segment", photos, "--flips")
     assert "another input folder" in refusal("segment", photos / "visit 2")
     assert masks() == before
 

@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 from support import PATIENT, defnet, dicom, encode, masks, read_mask, refusal, rows
 
+from defnet_deploy.evaluation.metrics import dice
+
 
 def test_outputs_match_the_api(photos, segmenter):
     output = defnet("segment", photos, "--backend", "cpu", "--save", "probability,overlay,fov")
@@ -25,6 +27,19 @@ def test_outputs_match_the_api(photos, segmenter):
         stored = np.asarray(Image.open(f"defnet-out/{row['probability']}")) / 255
         np.testing.assert_allclose(stored, expected.probability, atol=0.002)
         assert Image.open(f"defnet-out/{row['overlay']}").size == (840, 800)
+
+
+def test_flips_give_a_mirrored_photo_the_mirrored_mask(rgb, clean):
+    Path("photos").mkdir()
+    Image.fromarray(rgb).save("photos/a.png")
+    Image.fromarray(rgb[::-1, ::-1]).save("photos/b.png")
+    disagreement = []
+    for options in ((), ("--flips", "--overwrite")):
+        defnet("segment", "photos", *options)
+        upright, mirrored = (read_mask(f"defnet-out/{row['mask']}") for row in rows().values())
+        disagreement.append(1 - dice(upright, mirrored[::-1, ::-1]))
+    assert disagreement[1] < disagreement[0] / 2
+    assert dice(upright, clean.mask) > 0.95
 
 
 def test_bad_files_fail_and_litter_is_counted(photos):

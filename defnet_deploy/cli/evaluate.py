@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from defnet_deploy.cli.options import BackendName, JsonFile, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.options import BackendName, Flips, JsonFile, ModelFolder, Stride, Tile, announced_model
 from defnet_deploy.cli.terminal import progress_bar, save_json, say, table, warn
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def evaluate(
         Path | None, Option(exists=True, file_okay=False, help="Field-of-view masks for sets that have none.")
     ] = None,
     errors: Annotated[Path | None, Option(metavar="DIR", help="Draw missed and false vessels here.")] = None,
+    flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
     json_file: JsonFile = None,
@@ -41,7 +42,8 @@ def evaluate(
         datasets = [job.with_masks(dataset, masks) for dataset in datasets]
 
     total, done = sum(len(dataset.samples) for dataset in datasets), count(1)
-    with Segmenter(model, backend, tile=tile, stride=stride) as segmenter, progress_bar("Evaluating") as advance:
+    segmenter = Segmenter(model, backend, tile=tile, stride=stride, flips=flips)
+    with segmenter, progress_bar("Evaluating") as advance:
         say(f"Backend: {describe(segmenter.backend)}")
         evaluations = {
             dataset.name: job.evaluate(dataset, segmenter, errors, lambda: advance(next(done) / total, ""))
@@ -51,7 +53,7 @@ def evaluate(
         _show(f"{name}, split: {split}", evaluation)
     if json_file:
         about = {"model": model.hash, "threshold": model.description.threshold, "tiling": segmenter.tiling}
-        save_json(json_file, {**about, "split": split, "sets": evaluations})
+        save_json(json_file, {**about, "flips": flips, "split": split, "sets": evaluations})
 
 
 def _show(title: str, evaluation: "Evaluation") -> None:

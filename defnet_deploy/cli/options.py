@@ -20,6 +20,7 @@ BackendName = Annotated[
 ]
 Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 32. Default: 1024.")]
 Stride = Annotated[int | None, Option(help="Step between tiles. The paper's method is --tile 64 --stride 16.")]
+Flips = Annotated[bool, Option("--flips", help="Average four mirror images: slower, and a little more accurate.")]
 Engine = Annotated[
     Path | None, Option(exists=True, dir_okay=False, help="Run this TensorRT engine. It is executable code: trust it.")
 ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from defnet_deploy.cli.options import BackendName, Engine, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.options import BackendName, Engine, Flips, ModelFolder, Stride, Tile, announced_model
 from defnet_deploy.cli.terminal import progress_bar, say, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
@@ -36,6 +36,7 @@ def segment(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Redo all photos, and replace other results in OUT.")
     ] = False,
+    flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
     precision: Annotated[Literal["fp32", "fp16"] | None, Option(help="Default: the backend's fastest.")] = None,
@@ -69,12 +70,14 @@ def segment(
         threshold=model.description.threshold,
         tile=tiling.tile,
         stride=tiling.stride,
+        flips=flips,
         save=outputs,
         measure=measure or pixel_size is not None,
         pixel_size_um=pixel_size,
     )
 
-    with closing(_executor(Inference(model, tiling, backend, precision, batch_size, engine), workers, ray)) as executor:
+    inference = Inference(model, tiling, backend, precision, batch_size, engine, flips)
+    with closing(_executor(inference, workers, ray)) as executor:
         say(f"Backend: {executor}")
         with progress_bar("Segmenting") as advance:
 

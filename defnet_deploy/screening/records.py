@@ -33,6 +33,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     threshold: float
     tile: int
     stride: int
+    flips: bool = False
     save: frozenset[Output]
     measure: bool
     pixel_size_um: float | None
@@ -45,6 +46,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"another model, {earlier.model_name}"
         if (self.tile, self.stride) != (earlier.tile, earlier.stride):
             return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
+        if self.flips != earlier.flips:
+            return f"a run {'with' if earlier.flips else 'without'} --flips"
         return None
 
     def continuing(self, earlier: "Run") -> "Run":

@@ -37,6 +37,7 @@ class Inference:
     precision: Precision | None = None
     batch_size: int | None = None
     engine: Path | None = None
+    flips: bool = False
 
 
 class Threads:
@@ -49,6 +50,7 @@ class Threads:
             precision=inference.precision,
             tile=inference.tiling.tile,
             stride=inference.tiling.stride,
+            flips=inference.flips,
             batch_size=inference.batch_size,
             threads=max(1, cores // (workers or cores)),
             engine=inference.engine,
