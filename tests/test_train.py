@@ -4,15 +4,19 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from support import ROOT, defnet, refusal, rows, start, wait_for, without
 
 from defnet_deploy import DefnetError
+from defnet_deploy.datasets.labels import Labelled
 from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.network.weights import load_network
 from defnet_deploy.profile import Profile
 from defnet_deploy.settings import read_toml
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.validation import validate
 
 TINY = """
 [architecture]
@@ -110,6 +114,13 @@ def test_bad_labels_are_refused(change, message, own_set):
         Image.fromarray(change(np.asarray(Image.open(path)))).save(path)
     with pytest.raises(DefnetError, match=message):
         load_corpus([own_set], Recipe())
+
+
+@pytest.mark.parametrize(("photos", "threshold"), [(1, 0.35), (5, 0.25)])
+def test_few_photos_move_the_threshold_only_part_of_the_way(photos, threshold, clean):
+    bold = Labelled(clean.canvas, clean.probability > 0.2, clean.fov)
+    network = load_network(load_model(BUNDLED_FOLDER))
+    assert validate(network, {"own": [bold] * photos}, torch.device("cpu")).threshold == threshold
 
 
 def test_validation_holds_out_whole_children_and_no_test_photo(data):

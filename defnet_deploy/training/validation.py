@@ -38,4 +38,7 @@ def validate(network: DEFNet, sets: dict[str, list[Labelled]], device: torch.dev
 
     curves = [f1_by_threshold(np.sum([counts(photo) for photo in photos], axis=0)) for photos in sets.values()]
     f1 = np.mean(curves, axis=0)[(_THRESHOLDS * BINS).astype(int)]
-    return Validation(float(f1.max()), float(_THRESHOLDS[f1.argmax()]))
+    # Labels differ in boldness from photo to photo, so a few photos give an unsteady optimum: 0.5 counts as one more.
+    photos = sum(map(len, sets.values()))
+    chosen = np.abs(_THRESHOLDS - (photos * _THRESHOLDS[f1.argmax()] + 0.5) / (photos + 1)).argmin()
+    return Validation(float(f1[chosen]), float(_THRESHOLDS[chosen]))
