@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, defnet, rows
+from support import ROOT, defnet, refusal, rows
 
 from defnet_deploy import Segmenter
 from defnet_deploy.evaluation.metrics import dice
@@ -27,3 +27,12 @@ def test_stored_results_rebuild_their_table(folder):
     rebuilt = rows("out")
     for image, row in rows(folder).items():
         assert row.items() <= rebuilt[image].items()
+
+
+def test_results_of_format_1_are_never_mixed_with_new_ones(photos):
+    shutil.copytree(STORED / "results-1", "out")
+    command = ("segment", photos, "-o", "out", "--model", STORED / "model-1")
+    assert "an earlier release" in refusal(*command)
+    assert rows("out") == rows(STORED / "results-1")
+    defnet(*command, "--overwrite")
+    assert "retina.jpg" not in rows("out")

@@ -11,7 +11,8 @@ from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.retina import Retina
 from defnet_deploy.screening.naming import Output
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 reads as it is, but its retinas were cut out more tightly, so its rows may not be joined by new ones."""
 
 
 def escape_path(path: str) -> str:
@@ -40,6 +41,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     def conflict_with(self, earlier: "Run") -> str | None:
         """Why this run's results may not join those of an earlier one."""
+        if self.format != earlier.format:
+            return "an earlier release of defnet, whose masks differ slightly"
         if self.input != earlier.input:
             return f"another input folder, {unescape_path(earlier.input)}"
         if self.model != earlier.model:
