@@ -14,7 +14,7 @@ class Shapes(Settings, frozen=True):
     """An engine takes from one 64 x 64 tile up to the maximum, and is tuned for `batch` tiles of `side` pixels."""
 
     batch: Count = 4
-    side: Annotated[int, Meta(ge=MIN_TILE, multiple_of=SIDE_STEP)] = 800
+    side: Annotated[int, Meta(ge=MIN_TILE, multiple_of=SIDE_STEP)] = 896
     max_batch: Count = 4
     max_side: Annotated[int, Meta(ge=PROBE_SIDE, le=MAX_TILE, multiple_of=SIDE_STEP)] = 1024
     workspace_mib: Count | None = None

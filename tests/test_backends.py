@@ -48,7 +48,7 @@ def backend(request):
         engine = request.getfixturevalue("engine")
     elif name == "cuda" and "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers():
         pytest.skip("onnxruntime-gpu is not installed")
-    with closing(open_backend(name, MODEL, Request(precision, 800, batch_size=4, engine=engine))) as opened:
+    with closing(open_backend(name, MODEL, Request(precision, 896, batch_size=4, engine=engine))) as opened:
         assert opened.lanes or not where
         yield opened
 

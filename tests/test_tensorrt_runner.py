@@ -59,7 +59,7 @@ def test_overflow_on_a_later_photo_stops_it(simulated_gpu, rgb):
 
 
 def test_little_memory_gives_a_smaller_batch_and_none_a_remedy(simulated_gpu):
-    simulated_gpu.capacity = 3 * 800**2 * 2
+    simulated_gpu.capacity = 3 * 896**2 * 2
     with Segmenter(backend="tensorrt") as segmenter:
         assert (segmenter.backend.batch_limit, segmenter.backend.lanes) == (2, 1)
     simulated_gpu.capacity = 1000
