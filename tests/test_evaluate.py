@@ -47,7 +47,7 @@ def evaluate(data, name, *options):
 def test_bundled_model_on_chase(data):
     output, result = evaluate(data, "CHASE_DB1", "--errors", "errors")
     assert list(result["model"]["photos"]) == [f"Image_{child}{eye}" for child in range(11, 15) for eye in "LR"]
-    assert result["model"]["pooled"]["f1"] >= 0.78
+    assert result["model"]["pooled"]["f1"] >= 0.80
     assert result["seen_in_training"] == 0
     assert f"{result['second_observer']['pooled']['f1']:.4f}" in output
     colours = Image.open("errors/CHASE_DB1/Image_11L.errors.png").getcolors()
@@ -57,7 +57,7 @@ def test_bundled_model_on_chase(data):
 def test_bundled_model_on_a_camera_it_never_saw(data):
     _, result = evaluate(data, "STARE", "--split", "all")
     assert len(result["model"]["photos"]) == 20
-    assert result["model"]["pooled"]["f1"] >= 0.78
+    assert result["model"]["pooled"]["f1"] >= 0.82
     second = np.mean([scores["f1"] for scores in result["second_observer"]["photos"].values()])
     assert second == pytest.approx(0.740, abs=0.002)
 
