@@ -98,7 +98,7 @@ def test_a_variance_beyond_fp16_is_folded_away(model_copy):
 
 
 def test_a_graph_that_overflows_only_in_fp16_is_not_written(model_copy):
-    model = with_network(model_copy, rescaled_inner_unit(load_network(load_model(model_copy)), 3e4))
+    model = with_network(model_copy, rescaled_inner_unit(load_network(load_model(model_copy)), 3e5))
     (model_copy / "model.fp16.onnx").unlink()
     with pytest.raises(CheckError, match="FP16 graph does not match"):
         export_graph(model, "fp16")
