@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import refusal
+from support import ROOT, refusal
 
 from defnet_deploy.files import sha256
 from defnet_deploy.model import SAMPLE_PHOTO, load_model
@@ -50,3 +50,8 @@ def test_a_description_saved_by_notepad_opens(model_copy):
     path = model_copy / "model.json"
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert load_model(model_copy).hash == load_model().hash
+
+
+def test_a_models_hash_never_changes():
+    """Results record it, and are resumed only by a model with the same."""
+    assert load_model(ROOT / "tests" / "stored" / "model-1").hash == "e0478e4bd2311097"
