@@ -7,11 +7,11 @@ import numpy as np
 from common import argument_parser, record
 
 from defnet_deploy import Segmenter
+from defnet_deploy.analysis.measurements import Measurements, measure
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
 from defnet_deploy.evaluation.job import evaluate, with_masks
-from defnet_deploy.grading.measurements import Measurements, measure
-from defnet_deploy.model import BUNDLED_FOLDER
+from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 
 def icc(first, second):

@@ -18,11 +18,11 @@ import safetensors.torch
 import torch
 from common import ROOT
 
-from defnet_deploy.backends.protocol import Request
-from defnet_deploy.backends.pytorch import TorchBackend
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.pytorch import open_torch
 from defnet_deploy.benchmarking.machine import describe_machine, timings
-from defnet_deploy.hardware import gpu_name
-from defnet_deploy.model import BUNDLED_FOLDER, WEIGHTS_FILE, Model, load_model
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.model.folder import BUNDLED_FOLDER, WEIGHTS_FILE, Model, load_model
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import snapshot
 from defnet_deploy.settings import read_toml
@@ -38,18 +38,18 @@ def paper_width(scratch, patches):
     safetensors.torch.save_file(snapshot(network.state_dict()), scratch / WEIGHTS_FILE)
     model = Model(scratch, msgspec.structs.replace(load_model(BUNDLED_FOLDER).description, architecture=architecture))
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    tiles = np.random.default_rng(0).integers(0, 256, (patches, 64, 64), np.uint8)
+    tiles = np.random.default_rng(0).integers(0, 256, (patches, 1, 64, 64), np.uint8)
     network.to(device)
-    with torch.inference_mode(), closing(TorchBackend(model, Request(None, 64, patches))) as backend:
-        eager = timings(lambda: network(torch.tensor(tiles[:, None], device=device).float()).sigmoid().cpu(), 1)
+    with torch.inference_mode(), closing(open_torch(model, Options(tile=64, batch_size=patches))) as backend:
+        eager = timings(lambda: network(torch.tensor(tiles, device=device).float()).sigmoid().cpu(), 1)
         fast = timings(lambda: backend.run(tiles), 1)
     eager_ms, fast_ms = (1000 * float(np.median(times)) for times in (eager, fast))
-    return {"patches": patches, "eager_fp32_ms": eager_ms, f"torch_{backend.precision}_ms": fast_ms}
+    return {"patches": patches, "eager_fp32_ms": eager_ms, f"torch_{backend.precision.name}_ms": fast_ms}
 
 
 def run_step(arguments, deadline, figures):
     started = time.monotonic()
-    command = [sys.executable, "-m", *map(str, arguments)]
+    command = [sys.executable, *map(str, arguments)]
     try:
         status = subprocess.run(command, timeout=max(1, deadline - started)).returncode
     except subprocess.TimeoutExpired:
@@ -63,8 +63,13 @@ def main():
     parser.add_argument("photos", nargs="*", type=Path, help="default: the bundled sample photo")
     parser.add_argument("--json", type=Path, default=Path("gpu.json"))
     parser.add_argument("--rehearse", action="store_true", help="go through the steps briefly, even without a GPU")
+    parser.add_argument("--only", nargs="+", metavar="STEP", help="of paper_width, engine, verify, bench and tests")
+    parser.add_argument("--paper-width", type=int, metavar="PATCHES", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if not (gpu_name() or options.rehearse):
+    if options.paper_width:  # That step's own process: a crash in it must not take the report along.
+        options.json.write_text(json.dumps(paper_width(options.json.parent, options.paper_width)))
+        return
+    if not (has_gpu() or options.rehearse):
         sys.exit("No NVIDIA GPU with a working driver was found.")
 
     deadline = time.monotonic() + BUDGET_SECONDS
@@ -72,13 +77,15 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch, given = Path(name), (*options.photos, "--model", BUNDLED_FOLDER)
         amount = ("--photos", 4, "--seconds", 0) if options.rehearse else ("--photos", 1000, "--seconds", 0.5)
+        patches = 1 if options.rehearse else 256
         steps = {
-            "engine": ("defnet_deploy", "export", BUNDLED_FOLDER, "--fp16"),
-            "verify": ("defnet_deploy", "verify", *given, "--photos", 4, "--json", scratch / "verify.json"),
-            "bench": ("defnet_deploy", "bench", *given, *amount, "--json", scratch / "bench.json"),
-            "tests": ("pytest", "-q", "-m", "gpu", ROOT / "tests" / "test_backends.py"),
+            "paper_width": (__file__, "--paper-width", patches, "--json", scratch / "paper_width.json"),
+            "engine": ("-m", "defnet_deploy", "export", BUNDLED_FOLDER, "--fp16"),
+            "verify": ("-m", "defnet_deploy", "verify", *given, "--photos", 4, "--json", scratch / "verify.json"),
+            "bench": ("-m", "defnet_deploy", "bench", *given, *amount, "--json", scratch / "bench.json"),
+            "tests": ("-m", "pytest", "-q", "-m", "gpu", ROOT / "tests" / "test_backends.py"),
         }
-        report["paper_width"] = paper_width(scratch, 1 if options.rehearse else 256)
+        steps = {step: steps[step] for step in options.only or steps}
         for step, arguments in steps.items():
             report[step] = run_step(arguments, deadline, scratch / f"{step}.json")
             options.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -11,9 +11,8 @@ from monai.inferers import sliding_window_inference
 from PIL import Image
 
 from defnet_deploy.imaging.canvas import prepare
-from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.network.weights import load_network
-from defnet_deploy.segmenter import Segmentation
 
 
 @torch.inference_mode()
@@ -26,8 +25,8 @@ def main(inputs, output, part, parts):
         canvas = prepare(path, model.description.preprocessing)
         pixels = torch.tensor(canvas.pixels, dtype=torch.float32)[None, None]
         probability = sliding_window_inference(pixels, (64, 64), 32, lambda x: network(x).sigmoid(), overlap=0.75)
-        result = Segmentation(canvas, probability[0, 0].numpy() * canvas.inside, model.description.threshold)
-        Image.fromarray(result.mask).save(Path(output, f"{path.name}.png"))
+        mask = canvas.to_mask(probability[0, 0].numpy() * canvas.inside, model.description.threshold)
+        Image.fromarray(mask).save(Path(output, f"{path.name}.png"))
 
 
 if __name__ == "__main__":

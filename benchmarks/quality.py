@@ -1,6 +1,6 @@
 """Degrades labelled photos step by step, and checks that the quality flag follows the collapse of Dice.
 
-The limits in defnet_deploy/grading/quality.py are set on `--split train`, with the help of `--signals`.
+The limits in defnet_deploy/analysis/quality.py are set on `--split train`, with the help of `--signals`.
 """
 
 import json
@@ -13,13 +13,13 @@ import numpy as np
 from common import argument_parser, record
 
 from defnet_deploy import PhotoError, Segmenter
+from defnet_deploy.analysis.quality import read_signals
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.grading.quality import read_signals
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.canvas import resize
-from defnet_deploy.model import BUNDLED_FOLDER
+from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 DIAMETER = 900
 COLLAPSED = 0.6

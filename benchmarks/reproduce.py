@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import ROOT, argument_parser, defnet, record
 
-from defnet_deploy.model import load_model
+from defnet_deploy.model.folder import load_model
 
 RECIPES = ROOT / "train"
 

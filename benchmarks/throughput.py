@@ -16,14 +16,15 @@ from pathlib import Path
 import msgspec
 from common import argument_parser, record
 
+from defnet_deploy.backends.options import Options
 from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segment
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import BUNDLED_FOLDER, load_model
-from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.records import Record, Stamp
-from defnet_deploy.screening.threads import Inference, Threads
-from defnet_deploy.screening.worker import Destination, Task
+from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.results.folder import Destination, ResultsFolder
+from defnet_deploy.results.records import FileState, Record
+from defnet_deploy.results.shards import Shard
+from defnet_deploy.screening.threads import Threads
+from defnet_deploy.screening.worker import Task
 
 CPU = ("--model", BUNDLED_FOLDER, "--backend", "cpu")
 
@@ -57,26 +58,26 @@ def resume_100k(folder, template, scratch):
             (inputs / name).touch()
             (results.path / "masks" / f"{name}.png").touch()
             done = msgspec.structs.replace(result, stem=name, sizes={"mask": 0})
-            journal.write(msgspec.json.encode(Record(name, Stamp.of(inputs / name), 0, done)) + b"\n")
+            journal.write(msgspec.json.encode(Record(name, FileState.of(inputs / name), 0, done)) + b"\n")
     timed = time_segment(inputs, "-o", results.path, *CPU)
     report = seconds_for(shlex.join([sys.executable, "-m", "defnet_deploy", "report", str(results.path)]))
     return {"seconds": timed.seconds, "peak_memory_mb": timed.peak_memory_mb, "report_seconds": report}
 
 
-def outside_the_network(names, run, scratch):
+def outside_the_network(names, folder):
     """Stage times on one core, and photos per second on one and all cores with the network's answer replayed."""
-    with closing(Threads(Inference(load_model(BUNDLED_FOLDER), Tiling.of(), "cpu"), cores=1)) as threads:
-        stages = stage_times(threads, names, run, scratch)
+    with closing(Threads(load_model(BUNDLED_FOLDER), Options(backend="cpu"), cores=1)) as threads:
+        stages = stage_times(threads, names, folder)
         answers, network = {}, threads.segmenter.backend.run
         threads.segmenter.backend.run = lambda tiles: (
             answers[key]
-            if (key := tiles[:, ::16, ::16].tobytes()) in answers
+            if (key := tiles[..., ::16, ::16].tobytes()) in answers
             else answers.setdefault(key, network(tiles))
         )
         tasks, rates = [Task(name, name) for name in names] * 3, {}
         for threads.workers in (available_cores(), 1, available_cores()):  # the first round fills `answers`
             started = time.perf_counter()
-            list(threads.run(tasks, Destination(run, scratch, scratch)))
+            list(threads.run(tasks, Destination(folder.read_run(), folder, Shard())))
             rates[threads.workers] = len(tasks) / (time.perf_counter() - started)
     total = sum(stages.values()) - stages["network"]
     return {"stage_ms": stages, "ms_outside_network": total, "photos_per_second_by_workers": rates}
@@ -114,7 +115,7 @@ def main():
             "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
             "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
             "time_ratio_with_flips": time_segment(inputs, "-o", scratch / "flips", *CPU, "--flips").seconds / seconds,
-            "8_megapixel_jpeg": outside_the_network(names, out.read_run(), scratch),
+            "8_megapixel_jpeg": outside_the_network(names, out),
             "resuming_100k": resume_100k(out, photos[-1], scratch),
         }
     record("throughput", figures)

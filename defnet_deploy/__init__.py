@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from defnet_deploy.errors import DefnetError, PhotoError
 
 if TYPE_CHECKING:
+    from defnet_deploy.backends.options import Options
     from defnet_deploy.segmenter import Segmentation, Segmenter
 
-__all__ = ["DefnetError", "PhotoError", "Segmentation", "Segmenter"]
+__all__ = ["DefnetError", "Options", "PhotoError", "Segmentation", "Segmenter"]
 
 # ONNX Runtime reads this when it is imported; its API switch can come too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

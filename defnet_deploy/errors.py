@@ -26,6 +26,10 @@ class DeviceMemoryError(BackendFault):
         super().__init__(message)
 
 
+class NotANumberError(BackendFault):
+    """The network overflowed."""
+
+
 class CheckError(DefnetError):
     """An exported graph does not match PyTorch."""
 

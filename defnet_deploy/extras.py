@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from defnet_deploy.errors import DefnetError
 
-_MODULES = {"train": ("torch", "safetensors", "onnx", "onnxscript"), "ray": ("ray",)}
+_MODULES = {"train": ("torch", "safetensors", "onnx", "onnxscript"), "torch": ("torch", "safetensors"), "ray": ("ray",)}
 
 
 def install_hint(extra: str) -> str:
@@ -15,6 +15,6 @@ def has_extra(extra: str) -> bool:
     return all(find_spec(module) for module in _MODULES[extra])
 
 
-def require_extra(extra: str, purpose: str) -> None:
+def require_extra(extra: str, purpose: str, error: type[DefnetError] = DefnetError) -> None:
     if missing := [module for module in _MODULES[extra] if not find_spec(module)]:
-        raise DefnetError(f"{purpose} needs {', '.join(missing)}; {install_hint(extra)}")
+        raise error(f"{purpose} needs {', '.join(missing)}; {install_hint(extra)}")

@@ -6,10 +6,29 @@ import os
 import platform
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+_OUT_OF_MEMORY, _DRIVER_MISMATCH = 2, 803  # CUresult
+_NO_GPU = "no NVIDIA GPU with a working driver was found"
+_DRIVER_FAULTS = {
+    _OUT_OF_MEMORY: "the NVIDIA driver ran out of memory while starting; free the GPU, or raise the memory limit",
+    _DRIVER_MISMATCH: "the NVIDIA driver's library and kernel module differ in version; restart the machine",
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: int
+    """86 for compute capability 8.6."""
+    driver_cuda: tuple[int, int]
+    """The newest CUDA that its driver supports."""
+
+    def __str__(self) -> str:
+        return f"{self.name} (sm_{self.capability})"
 
 
 def available_cores() -> int:
@@ -32,19 +51,39 @@ def processor_name() -> str:
 
 
 @cache
-def gpu_name() -> str | None:
-    """The first visible NVIDIA GPU with its compute capability, asked of the driver."""
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+@cache
+def ask_driver() -> Gpu | str:
+    """The first visible NVIDIA GPU, or why there is none."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = _driver()
     except OSError:
-        return None
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        return _NO_GPU
+    device, major, minor, version = (ctypes.c_int() for _ in range(4))
     name = ctypes.create_string_buffer(256)
-    failed = (
+    error = (
         driver.cuInit(0)
+        or driver.cuDriverGetVersion(ctypes.byref(version))
         or driver.cuDeviceGet(ctypes.byref(device), 0)
         or driver.cuDeviceGetName(name, len(name), device)
         or driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, device)
         or driver.cuDeviceGetAttribute(ctypes.byref(minor), _COMPUTE_CAPABILITY_MINOR, device)
     )
-    return None if failed else f"{name.value.decode()} (sm_{major.value}{minor.value})"
+    if error:
+        return _DRIVER_FAULTS.get(error, _NO_GPU)
+    return Gpu(name.value.decode(), 10 * major.value + minor.value, (version.value // 1000, version.value % 1000 // 10))
+
+
+def has_gpu() -> bool:
+    """Also where its driver is there but cannot start, which the user should hear of."""
+    return ask_driver() != _NO_GPU
+
+
+def pop_context(handle: int) -> None:
+    """Take this CUDA context off the calling thread's stack, if it is on top."""
+    current = ctypes.c_void_p()
+    if not _driver().cuCtxGetCurrent(ctypes.byref(current)) and current.value == handle:
+        _driver().cuCtxPopCurrent_v2(ctypes.byref(current))

@@ -1,28 +1,21 @@
-"""Photo in, Segmentation out."""
+"""Source in, Segmentation out."""
 
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
-from typing import Self
+from typing import Self, Unpack
 
-import cv2
-import numpy as np
-
-from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.analysis.measurements import Measurements, measure
+from defnet_deploy.analysis.quality import Quality, assess
+from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.backends.options import OptionChanges, Options
 from defnet_deploy.backends.predictor import Predictor
-from defnet_deploy.backends.protocol import Request
 from defnet_deploy.backends.selection import choose_backend
-from defnet_deploy.errors import BackendError, DefnetError
-from defnet_deploy.grading.measurements import Measurements, measure
-from defnet_deploy.grading.quality import Quality, assess
-from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.canvas import Canvas, Source, prepare
-from defnet_deploy.imaging.tiling import Tiling, padded
-from defnet_deploy.model import Model, Precision, load_model
-
-_FLIPS = (np.s_[:, :], np.s_[:, ::-1], np.s_[::-1, :], np.s_[::-1, ::-1])
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.canvas import Canvas, Source, prepare, require_channels
+from defnet_deploy.model.description import VESSELS
+from defnet_deploy.model.folder import Model, load_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +25,8 @@ class Segmentation:
     canvas: Canvas = field(repr=False)
     canvas_probability: Floats = field(repr=False)
     threshold: float
+    options: Options
+    """As they were in force: they name the backend and precision that ran."""
 
     @cached_property
     def probability(self) -> Floats:
@@ -41,10 +36,7 @@ class Segmentation:
     @cached_property
     def mask(self) -> Mask:
         """True on vessels: where `probability`, to within 2/255, exceeds `threshold`."""
-        # Enlarging 8-bit levels takes half the time of floats, and this is the largest array of a run.
-        levels = self.canvas.to_photo(cv2.convertScaleAbs(self.canvas_probability, alpha=255))
-        cv2.threshold(levels, int(255 * self.threshold), 1, cv2.THRESH_BINARY, dst=levels)
-        return levels.view(bool)
+        return self.canvas.to_mask(self.canvas_probability, self.threshold)
 
     @cached_property
     def fov(self) -> Mask:
@@ -66,46 +58,33 @@ class Segmenter:
 
     Args:
         model: A model folder; by default ./defnet-model if there is one, else the bundled model.
-        backend: auto, cpu, cuda, torch or tensorrt. A named one raises `DefnetError` rather than fall back.
-        precision: fp32 or fp16; by default the backend's fastest.
-        tile, stride: In pixels at the working diameter. 64 and 16 are the paper's method.
-        flips: Average over the photo's four mirror images: a little more accurate, for four times the network's work.
-        batch_size: Tiles per call to the backend.
-        threads: Cores per photo on the cpu backend; by default all.
-        engine: A TensorRT engine that you trust, instead of one you built.
+        backend: Like any other of the `Options`, it may be given by itself, and then overrides `options`.
     """
 
     def __init__(
         self,
         model: str | PathLike[str] | Model | None = None,
-        backend: str = "auto",
+        backend: str | None = None,
         *,
-        precision: Precision | None = None,
-        tile: int | None = None,
-        stride: int | None = None,
-        flips: bool = False,
-        batch_size: int | None = None,
-        threads: int | None = None,
-        engine: str | PathLike[str] | None = None,
+        options: Options | None = None,
+        **changes: Unpack[OptionChanges],
     ) -> None:
-        if precision not in (None, "fp32", "fp16"):
-            raise DefnetError(f"the precision must be fp32 or fp16, not {precision!r}")
-        if any(count is not None and count < 1 for count in (batch_size, threads)):
-            raise DefnetError("`batch_size` and `threads` must be at least 1")
+        options = options or Options()
+        options = replace(options, backend=backend or options.backend, **changes)
         self.model = model if isinstance(model, Model) else load_model(model)
-        self.tiling = Tiling.of(tile, stride)
-        self.flips = flips
-        side, engine_path = longest_tile_side(self.model, self.tiling), Path(engine) if engine else None
-        choice = choose_backend(
-            backend, self.model, Request(precision, side, batch_size, threads or available_cores(), engine_path)
-        )
+        about = self.model.description
+        require_channels(about.inputs)
+        if VESSELS not in about.outputs:
+            raise DefnetError(f"{self.model.folder} marks {', '.join(about.outputs)}, not vessels")
+        choice = choose_backend(self.model, options)
         self.backend, self.passed_over = choice.backend, choice.passed_over
-        self._predictor = Predictor(self.backend, self.tiling)
+        self.options = replace(options, backend=self.backend.name, precision=self.backend.precision.name)
+        self._predictor = Predictor(self.backend, self.options, about.inputs)
         # The batching threads would keep a forgotten Segmenter's GPU memory for ever.
         self._release = weakref.finalize(self, self._predictor.close)
 
     def segment(self, photo: Source) -> Segmentation:
-        """Take a path or an RGB array. Raises `PhotoError` if it cannot be read or shows no retina."""
+        """Take a path, a file's bytes or an RGB array. Raises `PhotoError` if it cannot be read or shows no retina."""
         return self.predict(self.prepare(photo))
 
     def prepare(self, photo: Source) -> Canvas:
@@ -114,22 +93,12 @@ class Segmenter:
 
     def predict(self, canvas: Canvas) -> Segmentation:
         """The second half of `segment`."""
-        if not self._release.alive:
-            raise DefnetError("this Segmenter is closed")
-        predict = self._mean_over_flips if self.flips else self._predictor
-        probability = predict(canvas.pixels) * canvas.inside
-        if np.isnan(probability.max()):
-            raise BackendError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
-        return Segmentation(canvas, probability, self.model.description.threshold)
-
-    def _mean_over_flips(self, pixels: Pixels) -> Floats:
-        total = np.zeros(pixels.shape, np.float32)
-        for flip in _FLIPS:
-            total[flip] += self._predictor(pixels[flip])
-        return total / len(_FLIPS)
+        about = self.model.description
+        vessels = self._predictor(canvas)[about.outputs.index(VESSELS)]
+        return Segmentation(canvas, vessels, about.threshold, self.options)
 
     def close(self) -> None:
-        """Release the backend's threads and GPU memory."""
+        """Release the backend's threads and GPU memory. Predictions under way end with a `DefnetError`."""
         self._release()
 
     def __enter__(self) -> Self:
@@ -137,8 +106,3 @@ class Segmenter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def longest_tile_side(model: Model, tiling: Tiling) -> int:
-    diameter = model.description.preprocessing.diameter
-    return tiling.tile if diameter == "native" else min(tiling.tile, padded(diameter))

@@ -1,26 +1,42 @@
-import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import stand_ins
 from PIL import Image
-from simulated_device import Device
-from support import defnet
+from support import ROOT, defnet, with_network
 
 from defnet_deploy import Segmenter
-from defnet_deploy.backends.tensorrt.library import load_library
-from defnet_deploy.backends.tensorrt.store import Origin, save_engine
-from defnet_deploy.files import sha256
-from defnet_deploy.hardware import gpu_name
-from defnet_deploy.model import BUNDLED_FOLDER, SAMPLE_PHOTO
-from defnet_deploy.profile import Shapes
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.model.folder import BUNDLED_FOLDER, SAMPLE_PHOTO
+from defnet_deploy.model.precisions import FP16
+from defnet_deploy.settings import Architecture
+
+
+def pytest_collection_modifyitems(items):
+    """Libraries are found when a process starts, so a `stand_in` test is handed to a pytest of its own."""
+    for index, item in enumerate(items):
+        if item.get_closest_marker("stand_in") and not stand_ins.is_inside():
+            items[index] = pytest.Function.from_parent(item.parent, name=item.name, callobj=delegate(item))
+
+
+def delegate(item):
+    def run():
+        command = sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", item.nodeid
+        environment = stand_ins.environment()
+        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "1 passed" in done.stdout
+
+    return run
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not gpu_name():
+    if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 
@@ -79,19 +95,18 @@ def model_copy(tmp_path):
 
 
 @pytest.fixture
-def simulated_gpu(monkeypatch, segmenter):
-    """A simulated device with TensorRT, PyCUDA and an engine for the bundled model that this user built."""
-    device = Device(segmenter.backend.run)
-    monkeypatch.setitem(sys.modules, "tensorrt", device.tensorrt())
-    monkeypatch.setitem(sys.modules, "pycuda.driver", device.pycuda())
-    for module in ("selection", "tensorrt.library", "tensorrt.backend"):
-        monkeypatch.setattr(f"defnet_deploy.backends.{module}.gpu_name", lambda: "Simulated GPU")
-    load_library.cache_clear()
-    device.origin = Origin(sha256(segmenter.model.read_graph("fp16")), "TensorRT 11.4.0", "Simulated GPU")
-    device.engine = Path("simulated.engine")
-    content = json.dumps({"name": str(device.origin), "max_shape": (4, 1, 1024, 1024)}).encode()
-    save_engine(device.engine, content, device.origin, Shapes())
-    yield device
-    load_library.cache_clear()
-    assert device.pushed == 0, "a context was left pushed"
-    assert not device.memory, "device memory was not freed"
+def three_in_two_out(model_copy):
+    """An untrained model with an FP16 graph, some tiles, and PyTorch's answer to them."""
+    import torch
+
+    from defnet_deploy.export.graphs import trace
+    from defnet_deploy.network.defnet import DEFNet
+
+    torch.manual_seed(0)
+    architecture = Architecture(channels=(8, 8), units=(1, 1), encoders=("rc",), fusion=False)
+    network = DEFNet(architecture, inputs=3, outputs=2).eval()
+    channels = {"inputs": ("red", "green", "blue"), "outputs": ("arteries", "veins")}
+    model = with_network(model_copy, network, architecture=architecture, **channels)
+    model.graph_path(FP16).write_bytes(trace(model, FP16))
+    tiles = torch.randint(256, (4, 3, 96, 128), dtype=torch.uint8)
+    return model, tiles.numpy(), network(tiles.float()).sigmoid().detach().numpy()

@@ -8,22 +8,29 @@ import sys
 import time
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 
+from defnet_deploy.files import sha256
+from defnet_deploy.model.folder import load_model
+
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = (sys.executable, "-m", "defnet_deploy")
+PHOTO, LABEL = (ROOT / "tests" / "labelled" / name for name in ("Image_12R.jpg", "Image_12R_1stHO.png"))
 PATIENT = "PLACEHOLDER^NAME"
+
+
+def command_after(prelude):
+    return (sys.executable, "-c", f"{prelude}\nfrom defnet_deploy.cli.app import main\nmain()") if prelude else COMMAND
 
 
 def defnet(*arguments, status=0, prelude=None, **options):
     """Run the command and return all that it printed. `prelude` is Python to run first in the same process."""
-    script = f"{prelude}\nfrom defnet_deploy.cli.app import main\nmain()"
-    command = (sys.executable, "-c", script) if prelude else COMMAND
-    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run([*command_after(prelude), *map(str, arguments)], capture_output=True, text=True, **options)
     output = done.stdout + done.stderr
     assert done.returncode == status, output
     assert "Traceback" not in output, output
@@ -42,14 +49,15 @@ def without(*modules):
     return f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
 
 
-def start(*arguments):
+def start(*arguments, prelude=None, **options):
     return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)],
+        [*command_after(prelude), *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         # A shell's background job ignores Ctrl-C, and its children would inherit that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
     )
 
 
@@ -79,6 +87,19 @@ def many_photos(folder, rgb, count):
     for index in range(count):
         Image.fromarray(np.roll(rgb, index, axis=1)).save(folder / f"{index:03}.jpg")
     return folder
+
+
+def with_network(folder, network, **changes):
+    """Put other weights into a model folder."""
+    import safetensors.torch
+
+    from defnet_deploy.network.weights import snapshot
+
+    weights = safetensors.torch.save(snapshot(network.state_dict()))
+    description = load_model(folder).description
+    (folder / "weights.safetensors").write_bytes(weights)
+    msgspec.structs.replace(description, weights_sha256=sha256(weights), **changes).save(folder)
+    return load_model(folder)
 
 
 def encode(pixels, kind, **options):

@@ -1,29 +1,37 @@
-"""One contract for every backend."""
+"""One contract for every backend, against the bare PyTorch network."""
 
+import multiprocessing
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import defnet, refusal
+import torch
+from support import defnet, refusal, rows
 
-from defnet_deploy import DefnetError, Segmenter
+from defnet_deploy import DefnetError, Options, Segmenter
 from defnet_deploy.backends.predictor import Predictor
-from defnet_deploy.backends.protocol import Request
-from defnet_deploy.backends.selection import open_backend
+from defnet_deploy.backends.selection import create_backend, open_backend
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, DeviceMemoryError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
-from defnet_deploy.hardware import gpu_name
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import BUNDLED_FOLDER, SAMPLE_PHOTO, load_model
-from defnet_deploy.profile import Shapes
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.imaging.tiling import MARGIN, padded
+from defnet_deploy.model.folder import BUNDLED_FOLDER, SAMPLE_PHOTO, load_model
+from defnet_deploy.model.precisions import FP32
+from defnet_deploy.model.profile import Shapes
+from defnet_deploy.network.weights import load_network
 
 MODEL = load_model(BUNDLED_FOLDER)
 ON_GPU = ("torch fp32", "torch fp16", "cuda fp32", "cuda fp16", "tensorrt fp16")
+without_gpu = pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
 
 
 @pytest.fixture(scope="session")
@@ -33,41 +41,64 @@ def engine(tmp_path_factory):
 
 @pytest.fixture(
     params=[
-        *("cpu fp32", "cpu fp16", "torch fp32", "tensorrt fp16 simulated"),
+        *("cpu fp32", "cpu fp16", "torch fp32"),
         *(pytest.param(f"{variant} gpu", marks=pytest.mark.gpu) for variant in ON_GPU),
     ]
 )
 def backend(request):
     name, precision, *where = request.param.split()
     engine = None
-    if where == ["simulated"]:
-        request.getfixturevalue("simulated_gpu")
-    elif name == "tensorrt":
+    if name == "tensorrt":
         if not (find_spec("pycuda") and (find_spec("tensorrt") or find_spec("tensorrt_rtx"))):
             pytest.skip("TensorRT and PyCUDA are not installed")
         engine = request.getfixturevalue("engine")
-    elif name == "cuda" and "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers():
-        pytest.skip("onnxruntime-gpu is not installed")
-    with closing(open_backend(name, MODEL, Request(precision, 896, batch_size=4, engine=engine))) as opened:
-        assert opened.lanes or not where
+    elif name == "cuda" and not find_spec("nvidia"):
+        pytest.skip("the cuda extra is not installed")
+    options = Options(backend=name, precision=precision, batch_size=4, engine=engine)
+    with closing(open_backend(MODEL, options)) as opened:
+        assert opened.on_gpu or not where
         yield opened
 
 
 @pytest.fixture
 def tiles(clean):
-    return np.stack([clean.canvas.pixels[top : top + 128, 100:292] for top in (200, 300, 400, 500)])
+    return np.stack([clean.canvas.pixels[None, top : top + 128, 100:292] for top in (200, 300, 400, 500)])
+
+
+def canvas_of(pixels, clean):
+    return replace(clean.canvas, pixels=pixels, inside=np.ones(pixels.shape, bool))
+
+
+@torch.no_grad()
+def bare_network(tiles):
+    return load_network(MODEL)(torch.tensor(tiles).float()).sigmoid().numpy()
+
+
+def bare_stitching(pixels, tile, stride):
+    """Gaussian-weighted sums, written out."""
+    whole = np.pad(pixels, [(MARGIN, padded(side) - side - MARGIN) for side in pixels.shape])
+    sides = [min(tile, length) for length in whole.shape]
+    starts = [
+        {*range(0, length - side, stride), length - side} for length, side in zip(whole.shape, sides, strict=True)
+    ]
+    windows = [np.s_[top : top + sides[0], left : left + sides[1]] for top, left in product(*starts)]
+    bell = np.outer(*(np.exp(-0.5 * np.linspace(-4, 4, side) ** 2) for side in sides))
+    total, weight = np.zeros((2, *whole.shape))
+    for window, answer in zip(windows, bare_network(np.stack([whole[None, *each] for each in windows])), strict=True):
+        total[window] += answer[0] * bell
+        weight[window] += bell
+    return (total / weight)[None, MARGIN : MARGIN + pixels.shape[0], MARGIN : MARGIN + pixels.shape[1]]
 
 
 def assert_close(actual, expected, backend):
-    np.testing.assert_allclose(actual, expected, atol=1e-4 if backend.precision == "fp32" else 0.03)
+    np.testing.assert_allclose(actual, expected, atol=1e-4 if backend.precision == FP32 else 0.03)
 
 
-def test_any_batch_and_shape_matches_the_reference(backend, tiles):
-    with closing(open_backend("torch", MODEL, Request("fp32"))) as reference:
-        for batch in (tiles, tiles[:1], tiles[:3, :64, :64]):
-            result = backend.run(batch)
-            assert result.dtype == np.float32
-            assert_close(result, reference.run(batch), backend)
+def test_any_batch_and_shape_matches_the_network(backend, tiles):
+    for batch in (tiles, tiles[:1], tiles[:3, :, :64, :64]):
+        result = backend.run(batch)
+        assert result.dtype == np.float32
+        assert_close(result, bare_network(batch), backend)
 
 
 def test_results_belong_to_the_caller(backend, tiles):
@@ -77,28 +108,42 @@ def test_results_belong_to_the_caller(backend, tiles):
     assert np.array_equal(first, kept)
 
 
-def test_threads_get_their_own_results(backend, tiles):
-    with closing(Predictor(backend, Tiling.of())) as predictor, ThreadPoolExecutor(8) as pool:
-        expected = [predictor(tile) for tile in tiles]
-        assert_close(list(pool.map(predictor, [*tiles] * 4)), expected * 4, backend)
+def test_threads_get_their_own_results(backend, tiles, clean):
+    canvases = [canvas_of(tile[0], clean) for tile in tiles]
+    expected = [bare_stitching(canvas.pixels, 1024, 1024) for canvas in canvases]
+    with closing(Predictor(backend, Options())) as predictor, ThreadPoolExecutor(8) as pool:
+        assert_close(list(pool.map(predictor, canvases * 4)), expected * 4, backend)
 
 
-def test_overlapping_patches_stitch_alike(backend, clean, segmenter):
-    pixels, tiling = clean.canvas.pixels[300:450, 100:200], Tiling.of(64, 16)
-    with closing(Predictor(backend, tiling)) as predictor:
-        assert_close(predictor(pixels), Predictor(segmenter.backend, tiling)(pixels), backend)
+def test_overlapping_patches_are_blended(backend, clean):
+    pixels = clean.canvas.pixels[300:450, 100:200]
+    with closing(Predictor(backend, Options(tile=64, stride=16))) as predictor:
+        assert_close(predictor(canvas_of(pixels, clean)), bare_stitching(pixels, 64, 16), backend)
 
 
-def test_a_whole_photo_gives_the_same_mask(backend, clean):
-    with closing(Predictor(backend, Tiling.of())) as predictor:
-        probability = predictor(clean.canvas.pixels) * clean.canvas.inside
-    assert dice(probability > clean.threshold, clean.canvas_probability > clean.threshold) >= 0.998
+def test_a_whole_photo_gives_the_networks_mask(backend, clean):
+    expected = bare_stitching(clean.canvas.pixels, 1024, 1024) * clean.canvas.inside
+    with closing(Predictor(backend, Options())) as predictor:
+        assert dice(predictor(clean.canvas) > clean.threshold, expected > clean.threshold) >= 0.998
+
+
+@pytest.mark.parametrize(("name", "precision"), [("cpu", "fp16"), ("torch", "fp32")])
+def test_channels_go_in_and_come_out(name, precision, three_in_two_out, clean):
+    model, tiles, expected = three_in_two_out
+    with closing(create_backend(model, Options(backend=name, precision=precision))) as backend:
+        np.testing.assert_allclose(backend.run(tiles), expected, atol=0.01)
+        with closing(Predictor(backend, Options(tile=64, stride=32, flips=True), ("enhanced",) * 3)) as predictor:
+            first, second = predictor(canvas_of(tiles[0, 0], clean))
+    assert first.shape == tiles.shape[2:]
+    assert np.abs(first - second).mean() > 0.01
+    with pytest.raises(DefnetError, match="an input that this release cannot make, red"):
+        Segmenter(model)
 
 
 class Cramped:
     """An identity backend with room for `room` tiles."""
 
-    batch_limit, lanes = 16, 1
+    batch_limit, lanes, on_gpu = 256, 1, True
 
     def __init__(self, room):
         self.room, self.sizes = room, set()
@@ -113,33 +158,99 @@ class Cramped:
         pass
 
 
-def test_out_of_memory_shrinks_the_batch_then_names_the_remedy(tiles):
-    with closing(Predictor(cramped := Cramped(5), Tiling.of(64, 16))) as predictor:
-        np.testing.assert_allclose(predictor(tiles[0]), tiles[0], atol=1e-3)
+def test_out_of_memory_shrinks_the_batch_then_names_the_remedy(tiles, clean):
+    canvas = canvas_of(tiles[0, 0], clean)
+    with closing(Predictor(cramped := Cramped(5), Options(tile=64, stride=16))) as predictor:
+        np.testing.assert_allclose(predictor(canvas), tiles[0], atol=1e-3)
     assert cramped.sizes == {1, 4}
-    with closing(Predictor(Cramped(0), Tiling.of())) as predictor, pytest.raises(BackendError, match="lower --tile"):
-        predictor(tiles[0])
+    with closing(Predictor(Cramped(0), Options())) as predictor, pytest.raises(BackendError, match="lower --tile"):
+        predictor(canvas)
 
 
-@pytest.mark.skipif(bool(gpu_name()), reason="needs a machine without a GPU")
+def test_a_gpu_sees_three_batch_sizes_whatever_is_left_over(clean):
+    with closing(Predictor(roomy := Cramped(256), Options(tile=64, stride=64))) as predictor:
+        for side in range(32, 864, 64):
+            predictor(canvas_of(clean.canvas.pixels[:side, :side], clean))
+    assert roomy.sizes == {64, 128, 256}
+
+
+@pytest.mark.parametrize("name", ["cpu", "torch"])
+def test_closing_ends_a_prediction_that_is_under_way(name, clean):
+    segmenter = Segmenter(backend=name, tile=64, stride=1)
+    with ThreadPoolExecutor(1) as pool:
+        prediction = pool.submit(segmenter.predict, clean.canvas)
+        threading.Timer(0.5, segmenter.close).start()
+        assert "closed" in str(prediction.exception(timeout=30))
+
+
+@without_gpu
+@pytest.mark.parametrize("name", ["cpu", "torch"])
+def test_a_forked_worker_may_use_close_or_replace_what_it_inherits(name, rgb, clean):
+    held = [Segmenter(backend=name, threads=2) for _ in range(2)]
+    for segmenter in held:
+        segmenter.segment(rgb)
+
+    def in_child():
+        assert dice(held[0].segment(rgb).mask, clean.mask) > 0.999
+        held[0].close()
+        held[1] = Segmenter(backend=name)
+
+    (child := multiprocessing.get_context("fork").Process(target=in_child, daemon=True)).start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_torch_instances_take_turns_with_the_processs_flags(tiles, monkeypatch):
+    cudnn, sigmoid, inside, most = torch.backends.cudnn, torch.sigmoid, set(), []
+
+    def watched(values):
+        inside.add(threading.get_ident())
+        time.sleep(0.01)
+        most.append((len(inside), cudnn.conv.fp32_precision))
+        inside.remove(threading.get_ident())
+        return sigmoid(values)
+
+    before = cudnn.conv.fp32_precision
+    backends = [open_backend(MODEL, Options(backend="torch", precision="fp32")) for _ in range(3)]
+    monkeypatch.setattr("torch.sigmoid", watched)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda backend: backend.run(tiles[:1]), backends))
+    assert set(most) == {(1, "ieee")}
+    assert cudnn.conv.fp32_precision == before
+
+
+@without_gpu
 @pytest.mark.parametrize("name", ["cuda", "tensorrt"])
 def test_a_named_backend_never_falls_back(name):
     assert f"the {name} backend cannot run: no NVIDIA GPU" in refusal("segment", SAMPLE_PHOTO, "--backend", name)
     assert not Path("defnet-out").exists()
 
 
-@pytest.mark.skipif(bool(gpu_name()), reason="needs a machine without a GPU")
-def test_onnx_runtimes_silent_fallback_is_caught(monkeypatch):
-    monkeypatch.setattr("defnet_deploy.backends.onnx_runtime.gpu_name", lambda: "Simulated GPU")
-    with pytest.raises(DefnetError, match="CUDA"):
-        Segmenter(backend="cuda")
-
-
+@without_gpu
 def test_info_explains_each_backend():
-    lines = {line.split()[0]: line for line in defnet("info").splitlines() if line}
+    lines = {line.split()[0]: " ".join(line.split()[1:]) for line in defnet("info").splitlines() if line}
     assert "validation F1" in lines["Model:"]
-    assert " yes " in lines["cpu"]
-    assert all(len(lines[name].split()) > 3 for name in ("tensorrt", "cuda", "torch", "auto"))
+    assert lines["tensorrt"] == lines["cuda"] == "no no NVIDIA GPU with a working driver was found"
+    assert lines["torch"].startswith("yes torch FP32 on")
+    assert lines["cpu"] == lines["auto"]
+    assert lines["cpu"].startswith("yes cpu FP32 on")
+
+
+def test_precision_and_batch_size_reach_the_backend():
+    prelude = """
+from defnet_deploy.backends.onnx_cpu import CpuBackend
+run = CpuBackend.run
+CpuBackend.run = lambda self, tiles: print("batch of", len(tiles)) or run(self, tiles)
+"""
+    options = "--backend", "cpu", "--precision", "fp16", "--tile", 512, "--stride", 512, "--batch-size", 3
+    output = defnet("segment", SAMPLE_PHOTO, *options, prelude=prelude)
+    assert [line[-1] for line in output.splitlines() if line.startswith("batch of")] == ["1", "3", "1"]
+    assert rows()["retina.jpg"]["backend"] == "cpu fp16"
+
+
+def test_options_travel_with_the_result(rgb):
+    with Segmenter(options=Options(backend="cpu", tile=512), batch_size=2) as segmenter:
+        assert segmenter.segment(rgb).options == Options(backend="cpu", precision="fp32", tile=512, batch_size=2)
 
 
 def test_a_device_fault_is_not_blamed_on_the_photo(monkeypatch, rgb):

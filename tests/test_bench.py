@@ -1,16 +1,46 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
-from support import defnet
+import numpy as np
+import pytest
+from support import ROOT, defnet
+
+from defnet_deploy.backends.onnx_sessions import checked_graph
+from defnet_deploy.benchmarking.latency import measure_latencies
+from defnet_deploy.model.folder import load_model
+from defnet_deploy.model.precisions import FP32
 
 
 def test_reports_latency_and_throughput(photos):
     output = defnet("bench", photos, "--backend", "cpu", "--photos", 4, "--seconds", 0, "--json", "bench.json")
     figures = json.loads(Path("bench.json").read_text())
     assert {(row["side"], row["batch"]) for row in figures["latency"]} > {(64, 1), (64, 64), (896, 1), (896, 4)}
-    assert all(0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"] and row["gflops"] > 0 for row in figures["latency"])
+    whole = {row["batch"]: row for row in figures["latency"] if row["side"] == 896}
+    assert whole[4]["p50_ms"] > 1.5 * whole[1]["p50_ms"]
+    flops_per_pixel = float(checked_graph(load_model(), FP32)[1]["flops_per_pixel"])
+    assert whole[4]["gflops"] * whole[4]["p50_ms"] * 1e6 == pytest.approx(4 * 896**2 * flops_per_pixel)
     throughput = figures["throughput"]
     assert throughput["photos"] == 4
     assert 0 < throughput["first_mask_seconds"] < 4 / throughput["photos_per_second"]
     assert {"read and enhance", "network", "write"} < throughput["stage_ms"].keys()
     assert figures["machine"]["processor"] in output
+
+
+def test_percentiles_are_of_the_timings(monkeypatch):
+    monkeypatch.setattr("defnet_deploy.benchmarking.latency.timings", lambda *_: np.arange(101)[::-1] / 1000)
+    latencies = measure_latencies(load_model(), "cpu", 0, lambda *progress: None)
+    np.testing.assert_allclose([(row.p50_ms, row.p95_ms, row.p99_ms) for row in latencies], [(50, 95, 99)] * 7)
+
+
+def test_the_gpu_report_outlives_a_failing_first_step():
+    Path("broken").mkdir()
+    Path("broken/sitecustomize.py").write_text("import os, sys\nif '--paper-width' in sys.orig_argv: os.abort()")
+    command = sys.executable, ROOT / "benchmarks" / "gpu.py", "--rehearse", "--only", "paper_width", "engine"
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": "broken"}, capture_output=True, text=True)
+    assert done.stderr.endswith("Failed: paper_width\n")
+    report = json.loads(Path("gpu.json").read_text())
+    assert (report["paper_width"]["status"], report["engine"]["status"]) == (-signal.SIGABRT, 0)

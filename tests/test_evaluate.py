@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn import metrics
-from support import defnet
+from support import LABEL, PHOTO, defnet, read_mask
 
-from defnet_deploy.evaluation.metrics import BINS, f1_by_threshold
+from defnet_deploy.evaluation.metrics import BINS, dice, f1_by_threshold
 from defnet_deploy.evaluation.scores import Tally
 
 
@@ -42,6 +42,10 @@ def test_cl_dice_counts_a_thin_vessel_like_a_thick_one():
 def evaluate(data, name, *options):
     output = defnet("evaluate", data / name, "--masks", data / "fov-masks", "--json", "scores.json", *options)
     return output, json.loads(Path("scores.json").read_text())["sets"][name]
+
+
+def test_bundled_model_against_a_persons_label(segmenter):
+    assert dice(segmenter.segment(PHOTO).mask, read_mask(LABEL)) > 0.78
 
 
 def test_bundled_model_on_chase(data):

@@ -2,35 +2,27 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import onnx
 import pytest
-import safetensors.torch
 import torch
 from onnx import numpy_helper
-from support import ROOT, defnet, without
+from support import ROOT, defnet, start, with_network, without
 
 from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.errors import BackendError, CheckError
 from defnet_deploy.export.engines import build_engine
 from defnet_deploy.export.graphs import export_graph, trace
 from defnet_deploy.files import sha256
-from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.precisions import FP16, FP32
+from defnet_deploy.model.profile import Shapes, Tolerances
 from defnet_deploy.network.defnet import DEFNet
-from defnet_deploy.network.weights import load_network, snapshot
-from defnet_deploy.profile import Shapes
+from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import read_toml
 from defnet_deploy.training.recipe import Recipe
-
-
-def with_network(folder, network, **changes):
-    weights = safetensors.torch.save(snapshot(network.state_dict()))
-    description = load_model(folder).description
-    (folder / "weights.safetensors").write_bytes(weights)
-    msgspec.structs.replace(description, weights_sha256=sha256(weights), **changes).save(folder)
-    return load_model(folder)
 
 
 def scale_kernels(path, factors):
@@ -94,15 +86,34 @@ def test_a_variance_beyond_fp16_is_folded_away(model_copy):
         unit.norm.running_mean *= 1e4
         unit.norm.running_var *= 1e8
     assert unit.norm.running_var.max() > np.finfo(np.float16).max
-    assert export_graph(with_network(model_copy, network), "fp16").dice >= 0.998
+    assert export_graph(with_network(model_copy, network), FP16).dice >= 0.998
 
 
 def test_a_graph_that_overflows_only_in_fp16_is_not_written(model_copy):
     model = with_network(model_copy, rescaled_inner_unit(load_network(load_model(model_copy)), 3e5))
     (model_copy / "model.fp16.onnx").unlink()
     with pytest.raises(CheckError, match="FP16 graph does not match"):
-        export_graph(model, "fp16")
+        export_graph(model, FP16)
     assert not (model_copy / "model.fp16.onnx").exists()
+
+
+def test_rounding_that_pytorch_shares_is_no_mismatch(model_copy):
+    network = load_network(load_model(model_copy))
+    block = network.decoder[-1]
+    with torch.no_grad():  # The same function, with a large offset that is added and then taken away.
+        block.shortcut.bias += 1000
+        network.head.bias -= 1000 * network.head.weight.sum(dim=(1, 2, 3))
+    model = with_network(model_copy, network)
+    assert 1e-4 < export_graph(model, FP32).max_error < 1e-3
+    with pytest.raises(CheckError, match="does not match"):
+        export_graph(model, FP32, Tolerances(fp32_error=1e-4))
+
+
+def test_a_slight_error_that_is_not_rounding_is_a_mismatch(model_copy):
+    scale_kernels(model_copy / "model.onnx", [1.0005])
+    found = verdicts("--model", model_copy, status=1)["cpu fp32"]
+    assert found["passed"] is False
+    assert 1e-4 < found["parity"]["max_error"] < 1e-3
 
 
 @pytest.fixture(scope="session")
@@ -122,9 +133,30 @@ def test_the_bundled_engine_builds_without_torch_once_per_profile(rtx):
     assert len(list(Path("engines").glob("*.engine"))) == 2
 
 
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+def test_an_interrupt_ends_a_build(stop, rtx):
+    """The signal is handled inside the logger, where TensorRT swallows exceptions."""
+    prelude = f"""
+import signal
+from defnet_deploy.backends.tensorrt.library import load_library
+logger = type(load_library().logger)
+logger.log = lambda self, severity, text: "ngine generation" in text and signal.raise_signal(signal.{stop})
+"""
+    with start("export", "--fp16", prelude=prelude) as run:
+        output, _ = run.communicate()
+    assert run.returncode == 130, output
+    assert "Traceback" not in output
+    assert not list(Path().rglob("*.engine"))
+
+
+def test_an_old_tensorrt_is_refused():
+    with pytest.raises(BackendError, match="too old"):
+        Library(SimpleNamespace(__name__="tensorrt", __version__="10.3.0"))
+
+
 def test_an_engine_builds_at_the_papers_width(rtx, model_copy):
     architecture = read_toml(ROOT / "train" / "paper.toml", Recipe).architecture
-    graph = trace(with_network(model_copy, DEFNet(architecture), architecture=architecture), "fp16")
+    graph = trace(with_network(model_copy, DEFNet(architecture), architecture=architecture), FP16)
     phases = []
     engine = build_engine(rtx, graph, "paper", Shapes(), Path("timings"), lambda *phase: phases.append(phase))
     assert len(engine) > 2 * 21e6
@@ -135,7 +167,7 @@ def test_an_engine_builds_at_the_papers_width(rtx, model_copy):
 def test_a_damaged_timing_cache_is_replaced(rtx, monkeypatch):
     monkeypatch.setattr(rtx, "is_rtx", False)  # It accepts the calls that standard TensorRT needs.
     Path("timings").write_bytes(b"damaged")
-    assert build_engine(rtx, load_model().read_graph("fp16"), "cached", Shapes(), Path("timings"), print)
+    assert build_engine(rtx, load_model().read_graph(FP16), "cached", Shapes(), Path("timings"), print)
     assert Path("timings").read_bytes() != b"damaged"
 
 

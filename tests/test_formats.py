@@ -91,6 +91,7 @@ SAME = {
 def test_gives_the_clean_mask(name, rgb, clean, segmenter):
     Path(name).write_bytes(SAME[name](rgb))
     assert dice(segmenter.segment(name).mask, clean.mask) > 0.95
+    assert np.array_equal(read_photo(Path(name).read_bytes()).rgb, read_photo(Path(name)).rgb)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from defnet_deploy.grading.measurements import measure
+from defnet_deploy.analysis.measurements import measure
 
 SIDE = 1024
 ROWS, COLUMNS = np.mgrid[:SIDE, :SIDE] - SIDE / 2 + 0.25

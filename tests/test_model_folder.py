@@ -2,11 +2,14 @@
 
 import json
 
+import msgspec
 import pytest
 from support import ROOT, refusal
 
 from defnet_deploy.files import sha256
-from defnet_deploy.model import SAMPLE_PHOTO, load_model
+from defnet_deploy.model.folder import SAMPLE_PHOTO, load_model
+from defnet_deploy.model.identity import model_hash
+from defnet_deploy.settings import Preprocessing
 
 
 def edit(folder, **changes):
@@ -50,6 +53,17 @@ def test_a_description_saved_by_notepad_opens(model_copy):
     path = model_copy / "model.json"
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert load_model(model_copy).hash == load_model().hash
+
+
+def test_a_new_setting_changes_the_hash_only_when_it_is_used():
+    class Later(Preprocessing, frozen=True):
+        sharpening: float = 0.0
+
+    about = load_model().description
+    later = (Later(**msgspec.structs.asdict(about.preprocessing), sharpening=value) for value in (0.0, 1.0))
+    unused, used = (model_hash(msgspec.structs.replace(about, preprocessing=each)) for each in later)
+    assert unused == load_model().hash != used
+    assert model_hash(msgspec.structs.replace(about, outputs=("arteries",))) != unused
 
 
 def test_a_models_hash_never_changes():

@@ -1,6 +1,7 @@
 """Against a real local Ray."""
 
 import ipaddress
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +36,15 @@ def test_same_results_on_loopback_although_a_worker_dies(rgb):
     assert rows() == rows("alone")
     assert masks() == masks("alone")
     assert "0 done, 40 resumed" in defnet("segment", photos, status=1)
+
+
+def test_a_cluster_that_declares_a_gpu(photos, finished):
+    (photos / os.fsdecode(b"caf\xe9.jpg")).write_bytes((photos / "a.jpg").read_bytes())
+    output = defnet(
+        "segment", photos, "-o", "ray", "--ray", "local", env=os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}
+    )
+    assert "actors: 1" in output
+    assert masks("ray") == masks() | {r"caf\xe9.jpg": masks()["a.jpg"]}
 
 
 def test_a_backend_that_cannot_run_is_named(photos):

@@ -10,8 +10,8 @@ from PIL import Image
 from selenium import webdriver
 from support import defnet, refusal, rows
 
-from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.records import Failure, Record
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.records import Failure, Record
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_stays_small_for_100_000_rows(photos, finished):
     with (finished / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for index in range(100_000 - 3):
             outcome = (record.result, None) if index % 4 else (None, failure)
-            journal.write(msgspec.json.encode(Record(f"{index}.jpg", record.stamp, 0, *outcome)) + b"\n")
+            journal.write(msgspec.json.encode(Record(f"{index}.jpg", record.file_state, 0, *outcome)) + b"\n")
     shutil.rmtree(photos)
     defnet("report", finished)
     assert len(rows()) == 100_000

@@ -5,7 +5,7 @@ from torch.nn import functional as F
 from defnet_deploy.training.soap import Soap
 
 
-def remaining_error(create_optimiser, shape, shared, steps=300):
+def remaining_error(create_optimiser, shape, shared, steps=500):
     """Recover a kernel from inputs that have much in common if `shared` is large, as neighbouring pixels do."""
     torch.manual_seed(0)
     truth = torch.randn(shape) / 4
@@ -22,7 +22,7 @@ def remaining_error(create_optimiser, shape, shared, steps=300):
 
 def test_correlated_inputs_slow_adam_but_not_soap():
     soap, adam = (remaining_error(optimiser, (8, 8, 3, 3), shared=20) for optimiser in (Soap, torch.optim.AdamW))
-    assert soap < 0.1 * adam
+    assert soap < 0.05 * adam
 
 
 @pytest.mark.parametrize("shape", [(4, 1100, 1, 1), (1100, 4, 1, 1)])
@@ -36,6 +36,19 @@ def test_a_long_axis_learns_without_a_square_matrix(shape):
     assert remaining_error(create, shape, shared=0) < 0.1
     (state,) = optimisers[0].state.values()
     assert max(value.numel() for value in state.values()) == 4 * 1100
+
+
+def test_no_step_is_larger_than_the_learning_rate():
+    """Gradients of low rank that change direction make the early bases turn the most."""
+    torch.manual_seed(0)
+    kernel = torch.zeros(16, 16, 3, 3, requires_grad=True)
+    optimiser = Soap([kernel], weight_decay=0.0)
+    optimiser.param_groups[0]["lr"] = 1.0
+    for _ in range(40):
+        kernel.data.zero_()
+        kernel.grad = (torch.randn(16, 2) @ torch.randn(2, 144)).view(kernel.shape)
+        optimiser.step()
+        assert kernel.detach().square().mean().sqrt() < 1.01
 
 
 def test_a_kernel_without_gradient_signal_only_decays():

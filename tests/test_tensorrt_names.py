@@ -25,7 +25,9 @@ CLASSES = {
     "self._runtime": "Runtime",
     "engine": "ICudaEngine",
     "self._engine": "ICudaEngine",
+    "self._execution": "IExecutionContext",
 }
+ONLY_RTX = {"IBuilderConfig.num_compute_capabilities", "IBuilderConfig.set_compute_capability"}
 ENTRY_POINTS = (
     *(f"create{kind}_INTERNAL" for kind in ("InferBuilder", "InferRuntime", "InferRefitter")),
     *("createNvOnnxParser_INTERNAL", "createNvOnnxParserRefitter_INTERNAL", "getNvOnnxParserVersion"),
@@ -44,15 +46,14 @@ print(json.dumps([trt.__version__, [name for name in sys.argv[1:] if find(name) 
 
 def names_used():
     for path in SOURCES:
-        classes = CLASSES | ({"self._context": "IExecutionContext"} if path.name == "lane.py" else {})
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute):
-                if (owner := ast.unparse(node.value)) in classes:
-                    yield f"{classes[owner]}.{node.attr}"
+                if (owner := ast.unparse(node.value)) in CLASSES:
+                    yield f"{CLASSES[owner]}.{node.attr}"
                 elif owner.split(".")[0] in ("trt", "api"):
                     yield ast.unparse(node).partition(".")[2]
     yield from (f"IProgressMonitor.{name}" for name in ("phase_start", "step_complete", "phase_finish"))
-    yield from ("ParserError.desc", "ILogger.log")
+    yield from ("nptype", "ParserError.desc", "ILogger.log")
 
 
 @pytest.mark.parametrize("major", ["10", "11"])
@@ -63,7 +64,7 @@ def test_names_exist(major):
     for name in (f"lib{stem}.so.{major}" for stem in ("nvinfer", "nvinfer_plugin", "nvonnxparser")):
         subprocess.run(["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name, "empty.c"], check=True)
 
-    names = set(names_used())
+    names = set(names_used()) - ONLY_RTX
     assert {"IExecutionContext.execute_async_v3", "NetworkDefinitionCreationFlag.STRONGLY_TYPED"} < names
     environment = os.environ | {"PYTHONPATH": str(Path(folder, major))}
     command = [sys.executable, "-c", INSPECT, *names, "Builder.no_such_name"]

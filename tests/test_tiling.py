@@ -9,9 +9,9 @@ from defnet_deploy.imaging.tiling import Tiling, stitch
 @pytest.mark.parametrize("seed", range(40))
 def test_an_identity_network_returns_any_image(seed):
     random = np.random.default_rng(seed)
-    image = random.integers(0, 256, random.integers(1, 500, 2), np.uint8)
+    image = random.integers(0, 256, (random.integers(1, 4), *random.integers(1, 500, 2)), np.uint8)
     tile = 64 * int(random.integers(1, 6))
-    grid = Tiling.of(tile, int(random.integers(16, tile + 1))).grid(image.shape)
+    grid = Tiling.of(tile, int(random.integers(16, tile + 1))).grid(image.shape[1:])
     np.testing.assert_allclose(stitch(image, grid, np.float32), image, atol=1e-3)
 
 

@@ -4,18 +4,22 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-import torch
 from PIL import Image
-from support import ROOT, defnet, refusal, rows, start, wait_for, without
+from support import LABEL, PHOTO, ROOT, defnet, refusal, rows, start, wait_for, without
 
 from defnet_deploy import DefnetError
-from defnet_deploy.datasets.labels import Labelled
-from defnet_deploy.model import BUNDLED_FOLDER, load_model
+from defnet_deploy.datasets.catalogue import Sample
+from defnet_deploy.datasets.labels import Labelled, load_sample
+from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.profile import Profile
 from defnet_deploy.network.weights import load_network
-from defnet_deploy.profile import Profile
-from defnet_deploy.settings import read_toml
+from defnet_deploy.settings import Preprocessing, read_toml
 from defnet_deploy.training.corpus import load_corpus
-from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.learner import Learner
+from defnet_deploy.training.patches import Batches, TrainingPhoto
+from defnet_deploy.training.position import Position
+from defnet_deploy.training.recipe import Recipe, Schedule
+from defnet_deploy.training.threads import ThreadGovernor
 from defnet_deploy.training.validation import validate
 
 TINY = """
@@ -78,21 +82,82 @@ def test_train_export_segment_use_the_new_model(own_set):
 def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_set, monkeypatch):
     Path("tiny.toml").write_text(TINY.replace("steps = 240", f'steps = 90\noptimiser = "{optimiser}"'))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # GPU kernels are not deterministic
-    with start("train", "--recipe", "tiny.toml") as run:
+    command = "train", "--recipe", "tiny.toml", "--threads", 1
+    with start(*command) as run:
         wait_for(Path("defnet-model/unfinished/checkpoint.safetensors").exists)
         run.kill()
     assert load_model().is_bundled
     assert "--resume" in refusal("train", "--recipe", "tiny.toml")
     assert "another recipe" in refusal("train", "--resume")
-    defnet("train", "--recipe", "tiny.toml", "--resume")
-    defnet("train", "--recipe", "tiny.toml", "-o", "unbroken")
+    defnet(*command, "--resume")
+    defnet(*command, "-o", "unbroken")
     assert load_model().hash == load_model("unbroken").hash
 
 
 def test_minutes_replace_the_recipes_steps(own_set):
     Path("tiny.toml").write_text(TINY.replace("steps = 240", "steps = 100_000_000"))
     defnet("train", "--recipe", "tiny.toml", "--minutes", 0.2, timeout=120)
-    assert 0 < load_model().description.provenance.minutes <= 0.3
+    assert 0 < load_model().description.provenance.minutes <= 0.4
+
+
+def test_loading_uses_none_of_the_schedule():
+    position = Position(Recipe(), "", minutes=1, seconds=25)
+    position.advance(0.1)
+    assert position.progress == pytest.approx(0.1 / 20)
+    while position.progress < 1:
+        position.advance(0.1)
+    assert position.seconds == pytest.approx(45, abs=0.11)
+
+
+def test_the_default_recipe_needs_no_warm_up():
+    recipe = Recipe(schedule=Schedule(warmup=0))
+    sample = Sample("own", "photo", "photo", None, PHOTO, LABEL, None, None)
+    batches = Batches([TrainingPhoto.of("own", load_sample(sample, recipe.preprocessing))], recipe)
+    learner = Learner(recipe)
+    losses = [float(learner.learn(batches[step], step, 0)) for step in range(20)]
+    assert max(losses) < 1.2 * losses[0]
+    assert losses[-1] < 0.7 * losses[0]
+
+
+def test_threads_are_given_up_while_they_stall_and_taken_back_afterwards(monkeypatch):
+    monkeypatch.setattr("torch.set_num_threads", (used := []).append)
+    governor = ThreadGovernor(8, single_thread_seconds=0.1)
+    for free_cores in (8, 2, 8):
+        for _ in range(2000):
+            governor.observe(0.1 / governor.threads if governor.threads <= free_cores else 2)
+        assert governor.threads == free_cores
+    assert used[:3] == [8, 4, 2]
+
+
+def spoiling_at(step):
+    """A prelude under which the weights blow up."""
+    return f"""
+from defnet_deploy.training.learner import Learner
+learn = Learner.learn
+def spoil(self, batch, step, progress):
+    self.network.head.weight.data *= 100 if step >= {step} else 1
+    return learn(self, batch, step, progress)
+Learner.learn = spoil
+"""
+
+
+def test_a_diverged_run_stops_early_and_leaves_nothing_in_the_way(own_set):
+    output = defnet("train", "--recipe", "tiny.toml", "--threads", 1, prelude=spoiling_at(5), status=1)
+    assert "training diverged by step 16" in output
+    assert not list(Path("defnet-model").iterdir())
+
+
+def test_a_run_that_diverges_late_can_keep_its_best_weights(own_set):
+    assert "--resume makes a model" in defnet("train", "--recipe", "tiny.toml", prelude=spoiling_at(125), status=1)
+    assert "threads: 1" in defnet("train", "--recipe", "tiny.toml", "--resume", "--threads", 1)
+    assert load_model("defnet-model").description.provenance.validation_f1 > 0.6
+
+
+def test_a_graph_that_fails_its_check_does_not_cost_the_weights(own_set):
+    Path("tiny.toml").write_text(TINY.replace("steps = 240", "steps = 90"))
+    prelude = "from defnet_deploy.export.parity import Reference; Reference.accepts = lambda *_: False"
+    assert "--backend torch" in defnet("train", "--recipe", "tiny.toml", prelude=prelude, status=1)
+    assert "Model: defnet-model" in defnet("segment", "data/images/0.png", "--backend", "torch")
 
 
 def test_every_unpaired_file_is_named(own_set):
@@ -120,7 +185,7 @@ def test_bad_labels_are_refused(change, message, own_set):
 def test_few_photos_move_the_threshold_only_part_of_the_way(photos, threshold, clean):
     bold = Labelled(clean.canvas, clean.probability > 0.2, clean.fov)
     network = load_network(load_model(BUNDLED_FOLDER))
-    assert validate(network, {"own": [bold] * photos}, torch.device("cpu")).threshold == threshold
+    assert validate(network, Preprocessing(), {"own": [bold] * photos}).threshold == threshold
 
 
 def test_validation_holds_out_whole_children_and_no_test_photo(data):

@@ -10,6 +10,11 @@ import numpy as np
 from defnet_deploy.arrays import Floats, Pixels
 
 
+def padded_count(count: int, limit: int) -> int:
+    """The limit, its half or its quarter: a GPU runtime plans its kernels anew for each shape, and keeps few plans."""
+    return next(size for size in (limit // 4, limit // 2, limit) if size >= count)
+
+
 class _Waiting(NamedTuple):
     tiles: Pixels
     result: Future[Floats]
@@ -38,8 +43,8 @@ class Batcher:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for thread in self._threads:
-            if thread is not threading.current_thread():  # The garbage collector may call from any thread.
+        if threading.current_thread() not in self._threads:  # The garbage collector may call from any thread.
+            for thread in self._threads:
                 thread.join()
 
     def _serve(self) -> None:

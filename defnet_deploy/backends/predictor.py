@@ -1,37 +1,97 @@
-"""Runs a whole canvas through a backend: tiled, batched, and within the device's memory."""
+"""The one assembly of inference: a canvas goes through a backend, tiled, batched, and within the device's memory."""
 
-from collections.abc import Callable
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.backends.batching import Batcher
-from defnet_deploy.backends.protocol import Backend, Stitcher, fixed_batch
-from defnet_deploy.errors import BackendError, DeviceMemoryError
-from defnet_deploy.imaging.tiling import Tiling, stitch
+from defnet_deploy.backends.batching import Batcher, padded_count
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.protocol import Backend, Stitcher
+from defnet_deploy.errors import BackendError, DefnetError, DeviceMemoryError, NotANumberError
+from defnet_deploy.forks import never_free, watch_forks
+from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.tiling import stitch
+from defnet_deploy.model.description import ENHANCED
+
+logger = logging.getLogger(__name__)
+
+_FLIPS = (np.s_[:, :, :], np.s_[:, :, ::-1], np.s_[:, ::-1, :], np.s_[:, ::-1, ::-1])
 
 
 class Predictor:
-    """Owns the backend. Safe to call from many threads."""
+    """Owns the backend. Any thread may call it, or close it, at any time."""
 
-    def __init__(self, backend: Backend, tiling: Tiling) -> None:
+    def __init__(self, backend: Backend, options: Options, inputs: tuple[str, ...] = (ENHANCED,)) -> None:
         self.backend = backend
-        self._tiling = tiling
+        self._tiling, self._flips, self._inputs = options.tiling, options.flips, inputs
         self._batch_size = backend.batch_limit
-        self._batcher = Batcher(self._run, backend.batch_limit, backend.lanes) if backend.lanes else None
+        self._batcher = Batcher(self._run, backend.batch_limit, backend.lanes) if backend.on_gpu else None
         self._stitcher = backend if isinstance(backend, Stitcher) else None
+        self._lock = threading.RLock()
+        self._callers = 0
+        self._refusal = ""
+        self._is_released = False
+        watch_forks(self)
 
-    def __call__(self, pixels: Pixels) -> Floats:
-        grid = self._tiling.grid((pixels.shape[0], pixels.shape[1]))
-        if len(grid) > 1 and (stitcher := self._stitcher):
-            return self._within_memory(lambda size: stitcher.stitch(pixels, grid, size))
-        return stitch(pixels, grid, self._batcher or self._run)
+    def __call__(self, canvas: Canvas) -> Floats:
+        """Probabilities of shape (outputs, H, W), which are 0 outside the retina."""
+        pixels = canvas.channels(self._inputs)
+        with self._in_use():
+            probabilities = (self._mean_over_flips if self._flips else self._stitched)(pixels) * canvas.inside
+        if np.isnan(probabilities.max()):
+            raise NotANumberError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
+        return probabilities
 
     def close(self) -> None:
+        """Callers in mid-prediction get an error at their next batch, and the last to leave releases the backend."""
+        self._refusal = "this Segmenter is closed"
+        self._release_if_unused()
+
+    def after_fork(self) -> None:
+        self._lock, self._callers = threading.RLock(), 0
+        if self.backend.on_gpu and not self._is_released:
+            never_free(self)
+            self._is_released = True
+            self._refusal = "a forked process cannot use its parent's GPU; use multiprocessing's spawn method"
+
+    def _require_open(self) -> None:
+        if self._refusal:
+            raise DefnetError(self._refusal)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._lock:
+            self._callers += 1
+        try:
+            self._require_open()
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+            self._release_if_unused()
+
+    def _release_if_unused(self) -> None:
+        with self._lock:
+            if not self._refusal or self._callers or self._is_released:
+                return
+            self._is_released = True
         if self._batcher:
             self._batcher.close()
-            self._batcher = None
         self.backend.close()
+
+    def _mean_over_flips(self, pixels: Pixels) -> Floats:
+        mean: Floats = np.mean([self._stitched(pixels[flip])[flip] for flip in _FLIPS], axis=0)
+        return mean
+
+    def _stitched(self, pixels: Pixels) -> Floats:
+        grid = self._tiling.grid((pixels.shape[1], pixels.shape[2]))
+        if len(grid) > 1 and (stitcher := self._stitcher):
+            return self._within_memory(lambda size: stitcher.stitch(pixels, grid, size, self._require_open))
+        return stitch(pixels, grid, self._batcher or self._run)
 
     def _run(self, tiles: Pixels) -> Floats:
         def in_batches(size: int) -> Floats:
@@ -41,9 +101,10 @@ class Predictor:
         return self._within_memory(in_batches)
 
     def _run_padded(self, tiles: Pixels, limit: int) -> Floats:
+        self._require_open()
         count = len(tiles)
-        if self.backend.lanes and (spare := fixed_batch(count, limit) - count):
-            tiles = np.pad(tiles, ((0, spare), (0, 0), (0, 0)))
+        if self.backend.on_gpu and (spare := padded_count(count, limit) - count):
+            tiles = np.pad(tiles, ((0, spare), (0, 0), (0, 0), (0, 0)))
         return self.backend.run(tiles)[:count]
 
     def _within_memory(self, attempt: Callable[[int], Floats]) -> Floats:
@@ -55,3 +116,4 @@ class Predictor:
                 if size == 1:
                     raise BackendError("out of GPU memory with a single tile; lower --tile, or free the GPU") from None
                 self._batch_size = size // 2
+                logger.info("Out of GPU memory; going on with batches of %d", size // 2)

@@ -1,8 +1,9 @@
 """The `torch` backend: the FP32 reference, and on CUDA a fast FP16 path."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,15 +12,43 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.backends.protocol import Request, fixed_batch, is_out_of_memory
-from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
-from defnet_deploy.hardware import processor_name
+from defnet_deploy.backends.batching import padded_count
+from defnet_deploy.backends.diagnosis import diagnose, require_driver
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.runtimes import TORCH
+from defnet_deploy.errors import BackendError
+from defnet_deploy.forks import watch_forks
+from defnet_deploy.hardware import has_gpu, processor_name
 from defnet_deploy.imaging.tiling import Grid, unpadded
-from defnet_deploy.model import Model
+from defnet_deploy.model.folder import Model
+from defnet_deploy.model.precisions import FP32
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
+from defnet_deploy.settings import Preprocessing
 
 _GRAPHS_KEPT = 16
+# cuDNN's flags belong to the process, and it can capture only one CUDA graph at a time.
+_device_lock = threading.RLock()
+
+
+def why_not_on_gpu() -> str:
+    """For a machine that has a GPU which PyTorch does not see."""
+    if not torch.version.cuda:
+        return "this PyTorch has no CUDA support; install a CUDA build of it"
+    try:
+        require_driver(int(torch.version.cuda.partition(".")[0]))
+    except BackendError as error:
+        return str(error)
+    return "PyTorch could not start CUDA"
+
+
+def open_torch(model: Model, options: Options) -> "TorchBackend":
+    on_gpu = torch.cuda.is_available()
+    precision = options.precision_or(TORCH.precisions[0] if on_gpu else FP32)
+    if precision != FP32 and not on_gpu:
+        raise BackendError(f"{precision} needs a GPU, and {why_not_on_gpu() if has_gpu() else 'none was found'}")
+    network = Deployed(load_network(model), fold=precision != FP32, dtype=getattr(torch, precision.dtype))
+    return TorchBackend(network, model.description.preprocessing, replace(options, precision=precision.name))
 
 
 class _Replay:
@@ -46,67 +75,70 @@ class _Replay:
 
 
 class TorchBackend:
-    name = "torch"
+    name = TORCH.name
 
-    def __init__(self, model: Model, request: Request) -> None:
-        on_gpu = torch.cuda.is_available()
-        self.precision = request.precision or ("fp16" if on_gpu else "fp32")
-        self._is_fast = self.precision == "fp16"
-        if self._is_fast and not on_gpu:
-            raise BackendError("FP16 needs an NVIDIA GPU and a CUDA build of PyTorch")
-        self.batch_limit = request.batch_limit(on_gpu=on_gpu)
+    def __init__(self, network: Deployed, preprocessing: Preprocessing, options: Options) -> None:
+        self.on_gpu = on_gpu = torch.cuda.is_available()
+        self.precision = options.precision_or(FP32)
+        self.batch_limit = options.batch_limit(preprocessing, on_gpu=on_gpu)
         self.lanes = int(on_gpu)
+        self._is_fast = self.precision != FP32
         self._device = torch.device("cuda" if on_gpu else "cpu")
-        self._lock = threading.Lock()
-        dtype = torch.float16 if self._is_fast else torch.float32
-        self._network = Deployed(load_network(model), fold=self._is_fast, dtype=dtype)
-        self._replay_for = lru_cache(_GRAPHS_KEPT)(lambda shape: _Replay(self._network, shape))
-        with self._turn():
+        self._network = network
+        self._replay_for = lru_cache(_GRAPHS_KEPT)(lambda shape: _Replay(network, shape))
+        watch_forks(self)
+        with self._exclusive():
             self.device = torch.cuda.get_device_name() if on_gpu else processor_name()
             self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self, tiles: Pixels) -> Floats:
-        with self._turn():
+        with self._exclusive():
             return self._forward(torch.tensor(tiles, device=self._device)).cpu().float().numpy()
 
-    def stitch(self, pixels: Pixels, grid: Grid, batch_size: int) -> Floats:
-        with self._turn():
+    def stitch(self, pixels: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats:
+        with self._exclusive():
             whole = torch.tensor(grid.pad(pixels), device=self._device)
-            result = torch.zeros(whole.shape, device=self._device)
+            result = torch.zeros(self._network.outputs, *whole.shape[1:], device=self._device)
             axes = grid.rows, grid.columns
             rows, columns = ((torch.tensor(a.starts)[:, None] + torch.arange(a.side)).to(self._device) for a in axes)
             down, across = (torch.tensor(axis.weights, device=self._device) for axis in axes)
             for chunk in torch.arange(len(grid), device=self._device).split(batch_size):
+                before_batch()
                 row, column = chunk // len(columns), chunk % len(columns)
                 windows = rows[row, :, None], columns[column, None, :]
-                tiles = whole[windows]
-                spare = fixed_batch(len(tiles), batch_size) - len(tiles) if self.lanes else 0
-                probability = self._forward(F.pad(tiles, (0, 0, 0, 0, 0, spare)))[: len(tiles)].float()
-                result.index_put_(windows, probability * down[row, :, None] * across[column, None, :], accumulate=True)
+                tiles = whole[:, *windows].transpose(0, 1)
+                spare = padded_count(len(tiles), batch_size) - len(tiles) if self.on_gpu else 0
+                probabilities = self._forward(F.pad(tiles, (0, 0, 0, 0, 0, 0, 0, spare)))[: len(tiles)].float()
+                weights = down[row, :, None] * across[column, None, :]
+                for plane, probability in zip(result, probabilities.unbind(dim=1), strict=True):
+                    plane.index_put_(windows, probability * weights, accumulate=True)
             return result[unpadded(pixels)].cpu().numpy()
 
     def close(self) -> None:
-        self._replay_for.cache_clear()
-        torch.cuda.empty_cache()
+        with _device_lock:  # Freeing memory would spoil another instance's capture.
+            self._replay_for.cache_clear()
+            torch.cuda.empty_cache()
+
+    def after_fork(self) -> None:
+        global _device_lock
+        _device_lock = threading.RLock()
+        torch.set_num_threads(1)  # OpenMP would wait for its parent's threads.
 
     def _forward(self, tiles: Tensor) -> Tensor:
-        tiles = tiles[:, None]
-        probability: Tensor = (self._replay_for(tiles.shape) if self._is_fast else self._network)(tiles)
-        return probability[:, 0]
+        probabilities: Tensor = (self._replay_for(tiles.shape) if self._is_fast else self._network)(tiles)
+        return probabilities
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """One caller at a time, since cuDNN's flags and the graphs' buffers are shared. TF32 is not FP32."""
+    def _exclusive(self) -> Iterator[None]:
+        """One caller at a time, with our flags in force. TF32 is not FP32."""
         cudnn: Any = torch.backends.cudnn
-        with self._lock:
+        with _device_lock:
             saved = cudnn.benchmark, cudnn.conv.fp32_precision
             cudnn.benchmark, cudnn.conv.fp32_precision = self._is_fast, "ieee"
             try:
                 yield
             except RuntimeError as error:
-                if is_out_of_memory(error):
-                    self.close()
-                    raise DeviceMemoryError from None
-                raise BackendFault(f"PyTorch failed: {error}") from None
+                self.close()
+                raise diagnose("PyTorch failed", str(error)) from None
             finally:
                 cudnn.benchmark, cudnn.conv.fp32_precision = saved

@@ -1,22 +1,20 @@
 """Opens a backend by name, or the fastest one that works."""
 
-from dataclasses import dataclass
-from importlib.util import find_spec
+import logging
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import check_probe
-from defnet_deploy.backends.protocol import Backend, Request
+from defnet_deploy.backends.protocol import Backend, describe
+from defnet_deploy.backends.runtimes import AUTO, CPU, RUNTIMES, TENSORRT
 from defnet_deploy.errors import BackendError, DefnetError
-from defnet_deploy.extras import install_hint
-from defnet_deploy.hardware import gpu_name
-from defnet_deploy.model import Model, Precision
+from defnet_deploy.extras import require_extra
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.model.folder import Model
+from defnet_deploy.model.precisions import PRECISIONS
 
-VARIANTS: dict[str, tuple[Precision, ...]] = {
-    "tensorrt": ("fp16",),
-    "cuda": ("fp16", "fp32"),
-    "torch": ("fp16", "fp32"),
-    "cpu": ("fp32", "fp16"),
-}
-"""Backends and their precisions, each with the fastest first."""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,55 +24,48 @@ class Choice:
     """Why `auto` left each faster backend, on a machine that has a GPU."""
 
 
-def create_backend(name: str, model: Model, request: Request) -> Backend:
-    """Without the probe; for callers that compare the backend with PyTorch themselves."""
-    if name == "tensorrt":
-        from defnet_deploy.backends.tensorrt.backend import TensorRTBackend
-
-        return TensorRTBackend(model, request)
-    if name == "torch":
-        if not (find_spec("torch") and find_spec("safetensors")):
-            raise BackendError(f"PyTorch or safetensors is not installed; {install_hint('train')}")
-        from defnet_deploy.backends.pytorch import TorchBackend
-
-        return TorchBackend(model, request)
-    from defnet_deploy.backends.onnx_runtime import CpuBackend, CudaBackend
-
-    return CudaBackend(model, request) if name == "cuda" else CpuBackend(model, request)
+def create_backend(model: Model, options: Options) -> Backend:
+    """The named backend, without the probe; for callers that compare it with PyTorch themselves."""
+    runtime = RUNTIMES[options.backend]
+    if options.precision and PRECISIONS[options.precision] not in runtime.precisions:
+        raise BackendError(f"it runs in {' and '.join(map(str, runtime.precisions))} only")
+    if runtime.extra:
+        require_extra(runtime.extra, "it", BackendError)
+    backend: Backend = resolve_name(f"{__package__}.{runtime.opener}")(model, options)
+    return backend
 
 
-def open_backend(name: str, model: Model, request: Request) -> Backend:
-    backend = create_backend(name, model, request)
+def open_backend(model: Model, options: Options) -> Backend:
+    backend = create_backend(model, options)
     try:
         check_probe(model, backend)
     except BaseException:
         backend.close()
         raise
+    logger.debug("Opened %s", describe(backend))
     return backend
 
 
-def choose_backend(name: str, model: Model, request: Request) -> Choice:
-    if name != "auto" and name not in VARIANTS:
-        raise BackendError(f"there is no backend {name!r}; choose from auto, {', '.join(VARIANTS)}")
-    if request.engine:
-        if name not in ("auto", "tensorrt"):
-            raise BackendError(f"an engine runs on the tensorrt backend, not on {name}")
-        name = "tensorrt"
-
+def choose_backend(model: Model, options: Options) -> Choice:
+    name = TENSORRT.name if options.engine else options.backend
     passed_over = {}
-    for candidate in ("tensorrt", "cuda", "torch") if name == "auto" and gpu_name() else ():
+    candidates = [runtime.name for runtime in RUNTIMES.values() if runtime.device != "cpu"]
+    for candidate in candidates if name == AUTO and has_gpu() else ():
         try:
-            backend = open_backend(candidate, model, request)
+            backend = open_backend(model, replace(options, backend=candidate))
         except DefnetError as error:
             passed_over[candidate] = str(error)
-            continue
-        if backend.lanes:
-            return Choice(backend, passed_over)
-        passed_over[candidate] = "this PyTorch has no CUDA support"
-        backend.close()
+        else:
+            if backend.on_gpu:
+                return Choice(backend, passed_over)
+            from defnet_deploy.backends.pytorch import why_not_on_gpu
 
-    name = "cpu" if name == "auto" else name
+            passed_over[candidate] = why_not_on_gpu()
+            backend.close()
+        logger.info("Not using %s: %s", candidate, passed_over[candidate])
+
+    name = CPU.name if name == AUTO else name
     try:
-        return Choice(open_backend(name, model, request), passed_over)
+        return Choice(open_backend(model, replace(options, backend=name)), passed_over)
     except BackendError as error:
         raise BackendError(f"the {name} backend cannot run: {error}") from None

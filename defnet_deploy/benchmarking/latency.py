@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from defnet_deploy.backends.onnx_runtime import checked_graph
+from defnet_deploy.backends.onnx_sessions import checked_graph
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import load_probe
-from defnet_deploy.backends.protocol import Backend, Request
-from defnet_deploy.backends.selection import VARIANTS, open_backend
+from defnet_deploy.backends.protocol import Backend
+from defnet_deploy.backends.runtimes import AUTO, RUNTIMES
+from defnet_deploy.backends.selection import open_backend
 from defnet_deploy.benchmarking.machine import matmul_gflops, timings
 from defnet_deploy.errors import DefnetError, DeviceMemoryError
-from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import GRAPH_FLOPS_KEY, Model, Precision
-from defnet_deploy.segmenter import longest_tile_side
+from defnet_deploy.model.folder import GRAPH_FLOPS_KEY, Model
+from defnet_deploy.model.precisions import FP32
 
 _PATCH_SIDE = 64
 _PATCH_BATCHES, _PHOTO_BATCHES = (1, 4, 16, 64), (1, 2, 4)
@@ -25,7 +25,7 @@ _PATCH_BATCHES, _PHOTO_BATCHES = (1, 4, 16, 64), (1, 2, 4)
 @dataclass(frozen=True)
 class Latency:
     backend: str
-    precision: Precision
+    precision: str
     side: int
     batch: int
     runs: int
@@ -40,18 +40,20 @@ def measure_latencies(
     model: Model, wanted: str, seconds: float, on_progress: Callable[[float, str], None]
 ) -> list[Latency]:
     """On every usable backend if `wanted` is auto. Simulated FP16 on the CPU is not a way to run, and is left out."""
+    whole_photo = Options().longest_tile_side(model.description.preprocessing)
     cases = [
-        (name, precision, side, batches)
-        for name, precisions in reversed(VARIANTS.items())
-        for precision in precisions
-        for side, batches in ((_PATCH_SIDE, _PATCH_BATCHES), (longest_tile_side(model, Tiling.of()), _PHOTO_BATCHES))
-        if wanted in ("auto", name) and (name, precision) != ("cpu", "fp16")
+        (runtime.name, precision.name, side, batches)
+        for runtime in reversed(RUNTIMES.values())
+        for precision in runtime.precisions
+        for side, batches in ((_PATCH_SIDE, _PATCH_BATCHES), (whole_photo, _PHOTO_BATCHES))
+        if wanted in (AUTO, runtime.name) and precision not in runtime.simulates
     ]
     latencies: list[Latency] = []
     for index, (name, precision, side, batches) in enumerate(cases):
         on_progress(index / len(cases), f"{name} {precision}")
         try:
-            backend = open_backend(name, model, Request(precision, side, max(batches), available_cores()))
+            options = Options(backend=name, precision=precision, tile=side, batch_size=max(batches))
+            backend = open_backend(model, options)
         except DefnetError:
             continue
         with closing(backend), suppress(DeviceMemoryError):
@@ -60,11 +62,11 @@ def measure_latencies(
 
 
 def _measure(model: Model, backend: Backend, side: int, batches: tuple[int, ...], seconds: float) -> Iterator[Latency]:
-    flops_per_pixel = float(checked_graph(model, "fp32")[1][GRAPH_FLOPS_KEY])
+    flops_per_pixel = float(checked_graph(model, FP32)[1][GRAPH_FLOPS_KEY])
     for batch in (batch for batch in batches if batch <= backend.batch_limit):
-        tiles = np.resize(load_probe(model)[0], (batch, side, side))
+        tiles = np.resize(load_probe(model)[0], (batch, len(model.description.inputs), side, side))
         times = timings(partial(backend.run, tiles), seconds)
         p50, p95, p99 = map(float, np.percentile(times, (50, 95, 99)) * 1000)
-        gflops = flops_per_pixel * tiles.size / p50 / 1e6
-        rate = matmul_gflops(backend.precision, on_gpu=backend.lanes > 0)
-        yield Latency(backend.name, backend.precision, side, batch, len(times), p50, p95, p99, gflops, rate)
+        gflops = flops_per_pixel * batch * side**2 / p50 / 1e6
+        rate = matmul_gflops(backend.precision, on_gpu=backend.on_gpu)
+        yield Latency(backend.name, backend.precision.name, side, batch, len(times), p50, p95, p99, gflops, rate)

@@ -10,12 +10,12 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from defnet_deploy.hardware import available_cores, gpu_name, processor_name
-from defnet_deploy.model import Precision
+from defnet_deploy.hardware import Gpu, ask_driver, available_cores, processor_name
+from defnet_deploy.model.precisions import Precision
 
 _PACKAGES = (
     *("defnet-deploy", "numpy", "opencv-python-headless", "onnxruntime", "onnxruntime-gpu"),
-    *("torch", "tensorrt", "tensorrt-rtx-cu13", "pycuda"),
+    *("torch", "tensorrt", "tensorrt-cu13", "tensorrt-rtx-cu13", "pycuda"),
 )
 
 
@@ -23,7 +23,7 @@ def describe_machine() -> dict[str, str | int | None]:
     about: dict[str, str | int | None] = {
         "processor": processor_name(),
         "cores": available_cores(),
-        "gpu": gpu_name(),
+        "gpu": str(gpu) if isinstance(gpu := ask_driver(), Gpu) else None,
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
     }
@@ -58,5 +58,5 @@ def matmul_gflops(precision: Precision, *, on_gpu: bool) -> float | None:
 
     if not torch.cuda.is_available():
         return None
-    tensor = torch.randn(8192, 8192, device="cuda", dtype=torch.float16 if precision == "fp16" else torch.float32)
+    tensor = torch.randn(8192, 8192, device="cuda", dtype=getattr(torch, precision.dtype))
     return 2 * 8192**3 / min(timings(lambda: (tensor @ tensor)[0, 0].item(), 0.3)) / 1e9

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import Model
-from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.records import Run, unescape_path
-from defnet_deploy.screening.threads import Inference, Threads
-from defnet_deploy.screening.worker import Destination, Task, process
+from defnet_deploy.model.folder import Model
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.shards import Shard
+from defnet_deploy.screening.threads import Threads
+from defnet_deploy.screening.worker import Task, process
 
 _PHOTOS_FOR_STAGES = 12
 
@@ -78,9 +78,9 @@ def measure_throughput(model: Model, backend: str, photos: Sequence[Path], count
         if not (done := [record for record in results.read_records().values() if record.result]):
             raise DefnetError("none of the photos could be segmented")
         count, first_mask = len(done), min(record.finished for record in done) - timed.started
-        names = sorted(unescape_path(record.image) for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
-        with closing(Threads(Inference(model, Tiling.of(), backend), cores=1)) as threads:
-            stages = stage_times(threads, names, results.read_run(), results.path)
+        names = sorted(record.image for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
+        with closing(Threads(model, Options(backend=backend), cores=1)) as threads:
+            stages = stage_times(threads, names, results)
             name = describe(threads.segmenter.backend)
 
     start_up = max(0, first_mask - sum(stages.values()) / 1000)
@@ -88,11 +88,12 @@ def measure_throughput(model: Model, backend: str, photos: Sequence[Path], count
     return Throughput(name, count, count / timed.seconds, hours, first_mask, timed.peak_memory_mb, stages)
 
 
-def stage_times(threads: Threads, images: Sequence[str], run: Run, folder: Path) -> dict[str, float]:
+def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) -> dict[str, float]:
     """Mean milliseconds per photo, one photo at a time and warm."""
     totals: dict[str, float] = defaultdict(float)
-    destination = Destination(run, folder, folder)
-    process(Task(images[0], "timed"), threads.segmenter, destination)
+    run, shard = folder.read_run(), Shard()
+    folder.scratch(shard).mkdir(exist_ok=True)
+    process(Task(images[0], "timed"), run, threads.segmenter)
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -102,5 +103,6 @@ def stage_times(threads: Threads, images: Sequence[str], run: Run, folder: Path)
         last = now
 
     for image in images:
-        process(Task(image, "timed"), threads.segmenter, destination, lap)
+        folder.store(process(Task(image, "timed"), run, threads.segmenter, lap), shard)
+        lap("write")
     return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}

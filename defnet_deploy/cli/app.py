@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from defnet_deploy.cli import bench, evaluate, export, info, report, segment, train, verify
-from defnet_deploy.cli.terminal import say, warn
+from defnet_deploy.cli.terminal import WarningHandler, say, warn
 from defnet_deploy.errors import CheckError, DefnetError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -41,6 +41,11 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL|pydicom|tifffile")
     logging.getLogger("tifffile").disabled = True
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    # By default an idle OpenMP thread spins for milliseconds, on the very core that a busy machine owes its partner.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    logging.getLogger("defnet_deploy").addHandler(WarningHandler())
+    logging.getLogger("defnet_deploy").propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="defnet")

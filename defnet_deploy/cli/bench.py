@@ -21,10 +21,12 @@ def bench(
     json_file: JsonFile = None,
 ) -> None:
     """Measure latency on each usable backend, and throughput from files to masks."""
+    from defnet_deploy.backends.options import Options
     from defnet_deploy.benchmarking.latency import measure_latencies
     from defnet_deploy.benchmarking.machine import describe_machine
     from defnet_deploy.benchmarking.throughput import measure_throughput
 
+    Options(backend=backend)  # refuses an unknown name
     model = announced_model(model_folder)
     paths = sample_photos(inputs, photos)
     with progress_bar("Measuring") as advance:

@@ -52,7 +52,7 @@ def evaluate(
     for name, evaluation in evaluations.items():
         _show(f"{name}, split: {split}", evaluation)
     if json_file:
-        about = {"model": model.hash, "threshold": model.description.threshold, "tiling": segmenter.tiling}
+        about = {"model": model.hash, "threshold": model.description.threshold, "tiling": segmenter.options.tiling}
         save_json(json_file, {**about, "flips": flips, "split": split, "sets": evaluations})
 
 

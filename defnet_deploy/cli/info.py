@@ -10,8 +10,8 @@ from defnet_deploy.errors import DefnetError
 def info(model_folder: ModelFolder = None) -> None:
     """Show the model in use, and whether each backend can run."""
     from defnet_deploy.backends.protocol import describe
-    from defnet_deploy.backends.selection import VARIANTS
-    from defnet_deploy.hardware import available_cores, gpu_name, processor_name
+    from defnet_deploy.backends.runtimes import AUTO, RUNTIMES
+    from defnet_deploy.hardware import Gpu, ask_driver, available_cores, processor_name
     from defnet_deploy.segmenter import Segmenter
 
     model = announced_model(model_folder)
@@ -19,10 +19,12 @@ def info(model_folder: ModelFolder = None) -> None:
     trained_on = ", ".join(f"{name} ({count})" for name, count in about.provenance.training_photos.items())
     say(f"  Folder: {model.folder}\n  Trained on: {trained_on}\n  Channels: {about.architecture.channels}")
     say(f"  Working diameter: {about.preprocessing.diameter}\n  Threshold: {about.threshold}")
-    say(f"Processor: {processor_name()}, usable cores: {available_cores()}\nGPU: {gpu_name() or 'none found'}\n")
+    say(f"Processor: {processor_name()}, usable cores: {available_cores()}")
+    gpu = ask_driver()
+    say(f"GPU: {gpu}" + (", driver for CUDA {}.{}\n".format(*gpu.driver_cuda) if isinstance(gpu, Gpu) else "\n"))
 
     rows = []
-    for name in (*VARIANTS, "auto"):
+    for name in (*RUNTIMES, AUTO):
         try:
             with closing(Segmenter(model, name)) as segmenter:
                 rows.append((name, "yes", describe(segmenter.backend)))

@@ -1,22 +1,31 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from defnet_deploy.backends.runtimes import AUTO, RUNTIMES
 from defnet_deploy.cli.terminal import say
+from defnet_deploy.model.precisions import PRECISIONS
 
 if TYPE_CHECKING:
-    from defnet_deploy.model import Model
-    from defnet_deploy.profile import Profile
+    from defnet_deploy.model.folder import Model
+    from defnet_deploy.model.profile import Profile
 
 MODEL_HELP = "A model folder. Default: ./defnet-model if it exists, else the bundled model."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
 BackendName = Annotated[
-    Literal["auto", "cpu", "cuda", "torch", "tensorrt"],
-    Option("--backend", help="auto takes the fastest usable one; a named one never falls back."),
+    str,
+    Option(
+        "--backend",
+        metavar="|".join((AUTO, *RUNTIMES)),
+        help="auto takes the fastest usable one; a named one never falls back.",
+    ),
+]
+PrecisionName = Annotated[
+    str | None, Option("--precision", metavar="|".join(PRECISIONS), help="Default: the backend's fastest.")
 ]
 Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 32. Default: 1024.")]
 Stride = Annotated[int | None, Option(help="Step between tiles. The paper's method is --tile 64 --stride 16.")]
@@ -32,7 +41,7 @@ SamplePhotos = Annotated[
 
 
 def announced_model(folder: Path | None) -> "Model":
-    from defnet_deploy.model import load_model
+    from defnet_deploy.model.folder import load_model
 
     model = load_model(folder)
     say(f"Model: {model}")
@@ -40,7 +49,7 @@ def announced_model(folder: Path | None) -> "Model":
 
 
 def read_profile(path: Path | None) -> "Profile":
-    from defnet_deploy.profile import Profile
+    from defnet_deploy.model.profile import Profile
     from defnet_deploy.settings import read_toml
 
     return read_toml(path, Profile) if path else Profile()
@@ -48,7 +57,7 @@ def read_profile(path: Path | None) -> "Profile":
 
 def sample_photos(inputs: list[Path] | None, most: int) -> list[Path]:
     """Up to `most` photos, spread evenly over the inputs."""
-    from defnet_deploy.model import SAMPLE_PHOTO
+    from defnet_deploy.model.folder import SAMPLE_PHOTO
     from defnet_deploy.screening.discovery import list_photos
 
     listing = list_photos(inputs or [SAMPLE_PHOTO])

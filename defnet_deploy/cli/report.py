@@ -11,8 +11,8 @@ from defnet_deploy.cli.terminal import say
 def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folder.")] = Path("defnet-out")) -> None:
     """Rebuild results.csv from all finished work, and write report.html."""
     from defnet_deploy.reporting.page import write_report
-    from defnet_deploy.screening.folder import ResultsFolder
-    from defnet_deploy.screening.naming import TABLE_FILE
+    from defnet_deploy.results.folder import ResultsFolder
+    from defnet_deploy.results.naming import TABLE_FILE
 
     folder = ResultsFolder(output)
     run = folder.read_run()

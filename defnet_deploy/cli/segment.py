@@ -5,21 +5,31 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from defnet_deploy.cli.options import BackendName, Engine, Flips, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.options import (
+    BackendName,
+    Engine,
+    Flips,
+    ModelFolder,
+    PrecisionName,
+    Stride,
+    Tile,
+    announced_model,
+)
 from defnet_deploy.cli.terminal import progress_bar, say, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
 from defnet_deploy.text import printable
 
 if TYPE_CHECKING:
+    from defnet_deploy.backends.options import Options
+    from defnet_deploy.model.folder import Model
+    from defnet_deploy.results.naming import Output
+    from defnet_deploy.results.records import Record
     from defnet_deploy.screening.job import Executor, Summary
-    from defnet_deploy.screening.naming import Output
-    from defnet_deploy.screening.records import Record
-    from defnet_deploy.screening.threads import Inference
 
 _FAILURES_SHOWN = 20
 _INTERRUPTED = 130
@@ -39,7 +49,7 @@ def segment(
     flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
-    precision: Annotated[Literal["fp32", "fp16"] | None, Option(help="Default: the backend's fastest.")] = None,
+    precision: PrecisionName = None,
     batch_size: Annotated[int | None, Option(min=1, help="Tiles per call to the backend.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Photos at once, or Ray actors. Default: by cores.")] = None,
     engine: Engine = None,
@@ -48,42 +58,49 @@ def segment(
 ) -> None:
     """Segment photos to vessel masks. The same command resumes an unfinished run."""
     started = time.monotonic()
-    from defnet_deploy.imaging.tiling import Tiling
+    from defnet_deploy.backends.options import Options
+    from defnet_deploy.results.folder import ResultsFolder
+    from defnet_deploy.results.naming import TABLE_FILE
+    from defnet_deploy.results.records import FORMAT, Run
+    from defnet_deploy.results.shards import Shard
     from defnet_deploy.screening.discovery import list_photos
-    from defnet_deploy.screening.folder import ResultsFolder
     from defnet_deploy.screening.job import screen
-    from defnet_deploy.screening.naming import TABLE_FILE
-    from defnet_deploy.screening.records import FORMAT, Run, escape_path, unescape_path
-    from defnet_deploy.screening.shards import Shard
-    from defnet_deploy.screening.threads import Inference
 
     if pixel_size is not None and not 0 < pixel_size < math.inf:
         raise DefnetError(f"--pixel-size must be above 0, not {pixel_size}")
-    tiling, part, outputs = Tiling.of(tile, stride), Shard.parse(shard), _outputs(save)
+    options = Options(
+        backend=backend,
+        precision=precision,
+        tile=tile,
+        stride=stride,
+        flips=flips,
+        batch_size=batch_size,
+        engine=engine,
+    )
+    part, outputs = Shard.parse(shard), _outputs(save)
     model = announced_model(model_folder)
     listing = list_photos(inputs)
     run = Run(
         format=FORMAT,
-        input=escape_path(str(listing.root)),
+        input=str(listing.root),
         model=model.hash,
         model_name=printable(str(model)),
         threshold=model.description.threshold,
-        tile=tiling.tile,
-        stride=tiling.stride,
-        flips=flips,
+        tile=options.tiling.tile,
+        stride=options.tiling.stride,
+        flips=options.flips,
         save=outputs,
         measure=measure or pixel_size is not None,
         pixel_size_um=pixel_size,
     )
 
-    inference = Inference(model, tiling, backend, precision, batch_size, engine, flips)
-    with closing(_executor(inference, workers, ray)) as executor:
+    with closing(_executor(model, options, workers, ray)) as executor:
         say(f"Backend: {executor}")
         with progress_bar("Segmenting") as advance:
 
             def show(summary: "Summary", record: "Record | None") -> None:
                 if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
-                    warn(f"Failed: {unescape_path(record.image)}: {record.failure.cause}: {record.failure.detail}")
+                    warn(f"Failed: {record.image}: {record.failure.cause}: {record.failure.detail}")
                 advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
 
             folder = ResultsFolder(output)
@@ -98,7 +115,7 @@ def segment(
 
 
 def _outputs(save: str) -> "frozenset[Output]":
-    from defnet_deploy.screening.naming import OUTPUTS
+    from defnet_deploy.results.naming import OUTPUTS
 
     wanted = {"mask", *save.lower().replace(",", " ").split()}
     if unknown := wanted - OUTPUTS.keys():
@@ -106,15 +123,15 @@ def _outputs(save: str) -> "frozenset[Output]":
     return frozenset(output for output in OUTPUTS if output in wanted)
 
 
-def _executor(inference: "Inference", workers: int | None, ray: str | None) -> "Executor":
+def _executor(model: "Model", options: "Options", workers: int | None, ray: str | None) -> "Executor":
     if ray is None:
         from defnet_deploy.screening.threads import Threads
 
-        return Threads(inference, workers)
+        return Threads(model, options, workers)
     require_extra("ray", "--ray")
     from defnet_deploy.screening.cluster import Cluster
 
-    return Cluster(ray, inference, workers, lambda backend: say(f"Actors run {backend}"))
+    return Cluster(ray, model, options, workers, lambda backend: say(f"Actors run {backend}"))
 
 
 def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> None:

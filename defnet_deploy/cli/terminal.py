@@ -1,5 +1,6 @@
 """Everything that is printed goes through here, so that a file's name is never read as markup or control codes."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,11 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+class WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

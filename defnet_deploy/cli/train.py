@@ -1,6 +1,7 @@
 """`defnet train`."""
 
 import math
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,14 @@ def train(
     minutes: Annotated[
         float | None, Option(help="Fit the whole schedule to this time, not the recipe's steps.")
     ] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="Cores to train on. Default: all, or fewer while others need them.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model or unfinished run in DIR.")] = False,
 ) -> None:
     """Train a model on labelled photos."""
+    started = time.monotonic()
     from defnet_deploy.settings import read_toml
     from defnet_deploy.training.recipe import Recipe
 
@@ -30,17 +35,16 @@ def train(
     recipe = read_toml(recipe_file, Recipe) if recipe_file else Recipe()
     require_extra("train", "training")
     from defnet_deploy.training import job
-    from defnet_deploy.training.learner import Position
+    from defnet_deploy.training.position import Position
 
+    options = job.TrainingOptions(minutes=minutes, threads=threads, resume=resume, overwrite=overwrite, started=started)
     with progress_bar("Training") as advance:
 
-        def show(done: float, position: Position) -> None:
+        def show(position: Position) -> None:
             best = f", best validation F1 {position.best.validation_f1:.4f}" if position.log else ""
-            advance(done, f"step {position.step:,}{best}")
+            advance(position.progress, f"step {position.step:,}{best}")
 
-        model = job.train(
-            data or [Path("data")], output, recipe, minutes=minutes, resume=resume, overwrite=overwrite, on_step=show
-        )
+        model = job.train(data or [Path("data")], output, recipe, options, show)
 
     provenance = model.description.provenance
     for name, count in provenance.training_photos.items():

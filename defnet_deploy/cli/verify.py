@@ -1,6 +1,5 @@
 """`defnet verify`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -11,7 +10,7 @@ from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.extras import require_extra
 
 if TYPE_CHECKING:
-    from defnet_deploy.evaluation.parity import Verdict
+    from defnet_deploy.export.verification import Verdict
 
 
 def verify(
@@ -26,11 +25,11 @@ def verify(
 ) -> None:
     """Compare every usable backend and precision with PyTorch FP32."""
     require_extra("train", "verifying")
-    from defnet_deploy.evaluation import parity
+    from defnet_deploy.backends.options import Options
+    from defnet_deploy.export import parity, verification
     from defnet_deploy.imaging.canvas import prepare
-    from defnet_deploy.imaging.tiling import Tiling
 
-    tolerances, tiling = options.read_profile(profile_file).tolerances, Tiling.of(tile, stride)
+    tolerances, tiling = options.read_profile(profile_file).tolerances, Options(tile=tile, stride=stride)
     model = options.announced_model(model_folder)
     canvases = []
     for path in options.sample_photos(inputs, photos):
@@ -42,12 +41,14 @@ def verify(
         raise DefnetError("none of the photos could be read")
 
     reference = parity.Reference(model, canvases, tiling)
-    verdicts = parity.verify(reference, tolerances, replace(reference.request, engine=engine))
+    found = verification.verify(reference, tolerances, engine)
+    verdicts, tolerances, passed = found.verdicts, found.tolerances, found.passed
     title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"
     header = "Backend", "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Result", "Device or cause"
     table(header, map(_row, verdicts), title)
-    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:g}; FP16 Dice at least {tolerances.fp16_dice:g}")
-    passed = all(verdict.passed is not False for verdict in verdicts)
+    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; FP16 Dice at least {tolerances.fp16_dice:g}")
+    if found.leaves_gpu_unproven:
+        warn("FAIL: this machine has a GPU, and no backend passed on it")
     if json_file:
         about = {"model": model.hash, "photos": len(canvases), "reference": reference.device, "tolerances": tolerances}
         save_json(json_file, {"passed": passed, **about, "backends": verdicts})

@@ -1,1 +1,1 @@
-"""Scores against labels, and parity against PyTorch."""
+"""Scores against labels."""

@@ -15,7 +15,7 @@ from defnet_deploy.evaluation.scores import Tally
 from defnet_deploy.files import write_atomically
 from defnet_deploy.imaging.reading import is_photo
 from defnet_deploy.imaging.writing import colour_picture
-from defnet_deploy.model import SPLIT_FILE, Model
+from defnet_deploy.model.folder import SPLIT_FILE, Model
 from defnet_deploy.segmenter import Segmenter
 from defnet_deploy.text import spreadsheet_text
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from defnet_deploy.analysis.skeleton import centre_lines
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.evaluation.metrics import Confusion, auc, histogram, ratio
-from defnet_deploy.grading.skeleton import centre_lines
 
 METRICS = {
     "auc": "AUC",

@@ -1,15 +1,20 @@
 """Builds strongly typed TensorRT engines: the graph's own types decide the precision. Needs no PyTorch or PyCUDA."""
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from defnet_deploy.backends.onnx_runtime import checked_graph
+from defnet_deploy.backends.onnx_sessions import checked_graph
 from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.backends.tensorrt.store import Origin, engine_key, receipts, save_engine
 from defnet_deploy.files import sha256, write_atomically
-from defnet_deploy.model import GRAPH_INPUT, Model
-from defnet_deploy.profile import Shapes
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.model.folder import GRAPH_INPUT, Model
+from defnet_deploy.model.precisions import FP16
+from defnet_deploy.model.profile import Shapes
 from defnet_deploy.settings import MIN_TILE
 
 OnProgress = Callable[[str, float], None]
@@ -18,8 +23,8 @@ OnProgress = Callable[[str, float], None]
 
 def export_engine(library: Library, model: Model, shapes: Shapes, folder: Path, on_progress: OnProgress) -> Path:
     """An intact engine with the same key is kept."""
-    graph, _ = checked_graph(model, "fp16")
-    origin = Origin(sha256(graph), library.version, library.target)
+    graph, _ = checked_graph(model, FP16)
+    origin = Origin(sha256(graph), library.version, library.target())
     path = folder / f"defnet-{model.hash[:8]}-{engine_key(origin, shapes)}.engine"
     if not any(Path(receipt.path) == path.resolve() and receipt.read() for receipt in receipts(origin)):
         timings = folder / f"timings-{sha256(f'{origin.library} {origin.gpu}'.encode())[:8]}.cache"
@@ -46,15 +51,18 @@ def build_engine(
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.workspace_mib << 20)
     profile = require(builder.create_optimization_profile(), "create a profile")
     corners = (1, MIN_TILE), (shapes.batch, shapes.side), (shapes.max_batch, shapes.max_side)
-    profile.set_shape(GRAPH_INPUT, *((batch, 1, side, side) for batch, side in corners))
+    channels = network.get_input(0).shape[1]
+    profile.set_shape(GRAPH_INPUT, *((batch, channels, side, side) for batch, side in corners))
     require(config.add_optimization_profile(profile) >= 0, "accept the profile")
+    if library.is_rtx and has_gpu():
+        config.num_compute_capabilities = 1
+        require(config.set_compute_capability(library.rtx_capability(), 0), "build for this GPU")
     # TensorRT-RTX times no kernels while it builds.
     cache = None if library.is_rtx else _attach_timing_cache(library, config, timings)
-    config.progress_monitor = monitor = _monitor(trt, on_progress)
 
-    engine = builder.build_serialized_network(network, config)
-    if monitor.interrupted:
-        raise KeyboardInterrupt
+    with _deferred_interrupt() as interrupted:
+        config.progress_monitor = _monitor(trt, on_progress, interrupted)
+        engine = builder.build_serialized_network(network, config)
     content = bytes(require(engine, "build the engine"))
     if cache is not None:
         write_atomically(timings, bytes(require(cache.serialize(), "save its timings")))
@@ -71,24 +79,37 @@ def _attach_timing_cache(library: Library, config: Any, path: Path) -> Any:
     raise library.failure("create a timing cache")
 
 
-def _monitor(trt: Any, on_progress: OnProgress) -> Any:
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """TensorRT swallows what its callbacks raise, so Ctrl-C only sets a flag until the block ends."""
+    interrupted = threading.Event()
+    is_main = threading.current_thread() is threading.main_thread()
+    signals = [each for each in signal.Signals if is_main and signal.getsignal(each) is signal.default_int_handler]
+    for each in signals:
+        signal.signal(each, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        for each in signals:
+            signal.signal(each, signal.default_int_handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _monitor(trt: Any, on_progress: OnProgress, interrupted: threading.Event) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.steps: dict[str, int] = {}
-            self.interrupted = False
 
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
             if parent_phase is None:
                 self.steps[phase_name] = max(1, num_steps)
 
         def step_complete(self, phase_name: str, step: int) -> bool:
-            try:
-                if phase_name in self.steps:
-                    on_progress(phase_name, (step + 1) / self.steps[phase_name])
-            except KeyboardInterrupt:
-                self.interrupted = True
-            return not self.interrupted
+            if phase_name in self.steps:
+                on_progress(phase_name, (step + 1) / self.steps[phase_name])
+            return not interrupted.is_set()
 
         def phase_finish(self, phase_name: str) -> None:
             self.steps.pop(phase_name, None)

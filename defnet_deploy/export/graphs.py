@@ -1,6 +1,7 @@
 """ONNX graphs. One reaches the model folder only after it has matched PyTorch on a real photo."""
 
 import logging
+import math
 import tempfile
 import warnings
 from dataclasses import replace
@@ -11,14 +12,14 @@ import onnx
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from defnet_deploy.backends.onnx_runtime import CpuBackend
+from defnet_deploy.backends.onnx_cpu import CpuBackend
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import save_probe
 from defnet_deploy.errors import CheckError
-from defnet_deploy.evaluation.parity import Parity, Reference
+from defnet_deploy.export.parity import Parity, Reference
 from defnet_deploy.files import write_atomically
 from defnet_deploy.imaging.canvas import Canvas, prepare
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import (
+from defnet_deploy.model.folder import (
     GRAPH_AXES,
     GRAPH_FLOPS_KEY,
     GRAPH_INPUT,
@@ -26,11 +27,11 @@ from defnet_deploy.model import (
     GRAPH_OUTPUT,
     SAMPLE_PHOTO,
     Model,
-    Precision,
 )
+from defnet_deploy.model.precisions import FP32, Precision
+from defnet_deploy.model.profile import PROBE_SIDE, Tolerances
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
-from defnet_deploy.profile import PROBE_SIDE, Tolerances
 
 _OPSET = 18
 _DEFAULT_TOLERANCES = Tolerances()
@@ -42,26 +43,29 @@ def export_graph(model: Model, precision: Precision, tolerances: Tolerances = _D
     if preprocessing.diameter == "native":
         preprocessing = msgspec.structs.replace(preprocessing, diameter=512)
     canvas = prepare(SAMPLE_PHOTO, preprocessing)
-    reference = Reference(model, [canvas], Tiling.of())
+    reference = Reference(model, [canvas], Options())
 
     with tempfile.TemporaryDirectory() as folder:
         trial = replace(model, folder=Path(folder))
         trial.graph_path(precision).write_bytes(graph)
-        parity = reference.compare(CpuBackend(trial, replace(reference.request, precision=precision)))
-    if not parity.holds(precision, tolerances):
-        raise CheckError(
-            f"the {precision.upper()} graph does not match PyTorch (largest error {parity.max_error:.2g},"
-            f" mask Dice {parity.dice:.4f}), so it was not written"
-        )
+        parity = reference.compare(CpuBackend(trial, Options(precision=precision.name)))
     _save_probe(model, canvas)
+    if not reference.accepts(parity, precision, tolerances):
+        found = f"largest error {parity.max_error:.2g}, mask Dice {parity.dice:.4f}"
+        found = "it overflows" if math.isnan(parity.max_error) else found
+        raise CheckError(
+            f"the {precision} graph does not match PyTorch ({found}),"
+            f" so it was not written. The weights run with `--backend torch --precision {FP32.name}`;"
+            " `defnet export --profile` sets other tolerances"
+        )
     write_atomically(model.graph_path(precision), graph)
     return parity
 
 
 def trace(model: Model, precision: Precision) -> bytes:
     network = load_network(model)
-    deployed = Deployed(network, fold=True, dtype=torch.float16 if precision == "fp16" else torch.float32)
-    example = torch.zeros(2, 1, 128, 192, dtype=torch.uint8)
+    deployed = Deployed(network, fold=True, dtype=getattr(torch, precision.dtype))
+    example = torch.zeros(2, len(model.description.inputs), 128, 192, dtype=torch.uint8)
     with FlopCounterMode(display=False) as counter:
         Deployed(network, fold=True)(example)
 
@@ -82,7 +86,10 @@ def trace(model: Model, precision: Precision) -> bytes:
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
-    description, flops = msgspec.json.encode(model.description).decode(), counter.get_total_flops() / example.numel()
+    description, flops = (
+        msgspec.json.encode(model.description).decode(),
+        counter.get_total_flops() / example[:, 0].numel(),
+    )
     onnx.helper.set_model_props(proto, {GRAPH_METADATA_KEY: description, GRAPH_FLOPS_KEY: f"{flops:.0f}"})
     return bytes(proto.SerializeToString())
 
@@ -90,6 +97,6 @@ def trace(model: Model, precision: Precision) -> bytes:
 def _save_probe(model: Model, canvas: Canvas) -> None:
     """From the public sample, beside its optic disc: model folders get shared, so they hold no patient's pixels."""
     top, left = int(canvas.shape[0] * 0.3), int(canvas.shape[1] * 0.1)
-    tile = canvas.pixels[top : top + PROBE_SIDE, left : left + PROBE_SIDE]
-    probability = Deployed(load_network(model), fold=False)(torch.tensor(tile)[None, None])
-    save_probe(model, tile, probability[0, 0].numpy())
+    tile = canvas.channels(model.description.inputs)[:, top : top + PROBE_SIDE, left : left + PROBE_SIDE]
+    probability = Deployed(load_network(model), fold=False)(torch.tensor(tile)[None])
+    save_probe(model, tile, probability[0].numpy())

@@ -1,5 +1,6 @@
 """The retina cut out, scaled to the working diameter and enhanced; and the way back to the photo."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,14 +10,15 @@ import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
-from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.imaging.enhancement import enhance, single_channel
 from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.retina import MIN_DIAMETER, Box, Retina, find_retina
+from defnet_deploy.model.description import ENHANCED
 from defnet_deploy.settings import Preprocessing
 
-Source: TypeAlias = str | PathLike[str] | Pixels
+Source: TypeAlias = str | PathLike[str] | bytes | Pixels
 
 # The network never sees the rim itself, which would look like a vessel.
 _RIM_SHARE = 0.005
@@ -50,6 +52,11 @@ class Canvas:
         """The retina's box as it was decoded."""
         return self.photo.rgb[Box(*(edge // self.photo.reduction for edge in self.retina.box)).slices]
 
+    def channels(self, names: Sequence[str]) -> Pixels:
+        """A network's input: (channels, H, W)."""
+        require_channels(names)
+        return np.stack([_CHANNELS[name](self) for name in names])
+
     def from_photo(self, values: Pixels) -> Pixels:
         """Bring a label of the photo's size onto the canvas; edges become fractions."""
         return resize(values[self.retina.box.slices], self.shape, cv2.INTER_LINEAR)
@@ -60,11 +67,25 @@ class Canvas:
         cv2.resize(values, box.shape[::-1], dst=frame[box.slices])
         return frame
 
+    def to_mask(self, probability: Floats, threshold: float) -> Mask:
+        """At the photo's size. Enlarging 8-bit levels takes half the time of floats, and is exact to 2/255."""
+        levels = self.to_photo(cv2.convertScaleAbs(probability, alpha=255))
+        cv2.threshold(levels, int(255 * threshold), 1, cv2.THRESH_BINARY, dst=levels)
+        return levels.view(bool)
+
     def fov(self) -> Mask:
         """The retina at the photo's size."""
         frame, box = np.zeros(self.photo.shape, bool), self.retina.box
         frame[box.slices] = self.retina.inside(box.shape)
         return frame
+
+
+_CHANNELS: dict[str, Callable[[Canvas], Pixels]] = {ENHANCED: lambda canvas: canvas.pixels}
+
+
+def require_channels(names: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in _CHANNELS]:
+        raise DefnetError(f"the model takes an input that this release cannot make, {unknown[0]}; upgrade defnet")
 
 
 def resize(pixels: Pixels, shape: Shape, enlarging: int = cv2.INTER_CUBIC) -> Pixels:
@@ -82,7 +103,7 @@ def prepare(source: Source, settings: Preprocessing) -> Canvas:
         check_size(*photo.shape)
         found = find_retina(photo.rgb)
     else:
-        photo, found = _read_sharp_enough(Path(source), diameter)
+        photo, found = _read_sharp_enough(source if isinstance(source, bytes) else Path(source), diameter)
     retina = found.enlarged(photo.reduction)
     if retina.diameter < MIN_DIAMETER:
         raise PhotoError(Cause.NO_RETINA, f"the only circle found is {retina.diameter:.0f} pixels across")
@@ -95,11 +116,11 @@ def prepare(source: Source, settings: Preprocessing) -> Canvas:
     return Canvas(enhance(plane, seen, settings), plane, found.inside((height, width), margin=1.5), retina, photo)
 
 
-def _read_sharp_enough(path: Path, diameter: int | None) -> tuple[Photo, Retina]:
+def _read_sharp_enough(file: Path | bytes, diameter: int | None) -> tuple[Photo, Retina]:
     """Decode small, hoping that the retina fills the frame, and again if it does not."""
-    photo = read_photo(path, min_side=diameter)
+    photo = read_photo(file, min_side=diameter)
     retina = find_retina(photo.rgb)
     if diameter and photo.reduction > 1 and retina.diameter < _MIN_DECODED_SHARE * diameter:
-        photo = read_photo(path, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
+        photo = read_photo(file, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
         retina = find_retina(photo.rgb)
     return photo, retina

@@ -1,5 +1,6 @@
 """A decoded photo, and the rules that bring any pixel layout to 8-bit RGB."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,11 @@ class Photo:
     """As displayed, but `reduction` times smaller than the file."""
     reduction: int = 1
     pixel_size_um: float | None = None
+    decode_in_full: Callable[[], Pixels] | None = None
+    """For a reduced photo."""
+
+    def full_size(self) -> Pixels:
+        return self.decode_in_full() if self.decode_in_full else self.rgb
 
     @property
     def shape(self) -> Shape:

@@ -1,6 +1,7 @@
 """Reads a photo by its content, whatever its name says."""
 
 import gzip
+import io
 import re
 from pathlib import Path
 from typing import IO, cast
@@ -19,15 +20,16 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|\0\0\0\x0cjP|\xff\x4f\xff\x51|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|P[56]\s+[\d#]", re.DOTALL
 )
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_DICOM_FIRST_GROUPS = (b"\x02\0", b"\x08\0")  # in a file without the preamble
 _HEADER_BYTES = 132
 
-_DICOM_SUFFIXES = (".dcm", ".dicom")
 # Listed so that they get a failed row. Most raw files would otherwise pass as TIFF, and yield their thumbnail.
 _UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf")
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
     *(".ppm", ".pgm", ".pnm", ".ppm.gz", ".pgm.gz", ".jp2", ".j2k", ".j2c", ".jpx", ".jpf"),
-    *_DICOM_SUFFIXES,
+    *(".dcm", ".dicom"),
     *_UNSUPPORTED_SUFFIXES,
 )
 
@@ -50,18 +52,11 @@ def is_photo(path: Path) -> bool:
     return _is_dicom(head) or head.startswith(_TIFF_SIGNATURES) or bool(_SIGNATURE.match(head))
 
 
-def read_photo(path: Path, min_side: int | None = None) -> Photo:
+def read_photo(source: Path | bytes, min_side: int | None = None) -> Photo:
     """Decode a file. With `min_side`, a JPEG may come back reduced, down to that many pixels on its longer side."""
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED_SUFFIXES:
-        raise PhotoError(Cause.UNSUPPORTED, f"{suffix} files cannot be read; export the photo as TIFF, PNG or JPEG")
-    try:
-        file = cast(IO[bytes], gzip.open(path) if suffix == ".gz" else path.open("rb"))  # noqa: SIM115
-    except OSError as error:
-        raise PhotoError(Cause.UNREADABLE, error.strerror or str(error)) from None
-    with file:
+    with _open(source) as file:
         try:
-            return _decode(file, suffix, min_side)
+            return _decode(file, min_side)
         except PhotoError:
             raise
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -72,16 +67,33 @@ def read_photo(path: Path, min_side: int | None = None) -> Photo:
             raise PhotoError(Cause.DAMAGED, " ".join(str(error).split()) or type(error).__name__) from None
 
 
+def _open(source: Path | bytes) -> IO[bytes]:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if (suffix := source.suffix.lower()) in _UNSUPPORTED_SUFFIXES:
+        raise PhotoError(Cause.UNSUPPORTED, f"{suffix} files cannot be read; export the photo as TIFF, PNG or JPEG")
+    try:
+        return source.open("rb")
+    except OSError as error:
+        raise PhotoError(Cause.UNREADABLE, error.strerror or str(error)) from None
+
+
 def _is_dicom(head: bytes) -> bool:
     return head[128:132] == b"DICM"
 
 
-def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
+def _head(file: IO[bytes]) -> bytes:
     head = file.read(_HEADER_BYTES)
     file.seek(0)
+    return head
+
+
+def _decode(file: IO[bytes], min_side: int | None) -> Photo:
+    if (head := _head(file)).startswith(_GZIP_SIGNATURE):
+        head = _head(file := cast(IO[bytes], gzip.GzipFile(fileobj=file)))
     if not head:
         raise PhotoError(Cause.NOT_AN_IMAGE, "the file is empty")
-    if _is_dicom(head) or (suffix in _DICOM_SUFFIXES and head.startswith((b"\x02\0", b"\x08\0"))):
+    if _is_dicom(head) or head.startswith(_DICOM_FIRST_GROUPS):
         from defnet_deploy.imaging.dicom import read_dicom
 
         return read_dicom(file)
@@ -96,19 +108,19 @@ def _decode(file: IO[bytes], suffix: str, min_side: int | None) -> Photo:
         raise PhotoError(Cause.NOT_AN_IMAGE, "the content is in no known picture format") from None
     check_size(image.height, image.width)
 
-    rgb, reduction = None, 1
+    rgb = None
     if image.format in ("JPEG", "MPO"):
-        factor = reduction_for(image.height, image.width, min_side)
-        rgb = decode_jpeg(_content(file), image.height // factor, image.width // factor)
+        factor, content = reduction_for(image.height, image.width, min_side), _content(file)
+        rgb = decode_jpeg(content, image.height // factor, image.width // factor)
         if image.mode == "CMYK":
             rgb = None  # The strict decoder has ruled out damage; Pillow converts the inks.
-        if rgb is not None:
-            reduction = factor
+        if rgb is not None and factor > 1:
+            return Photo(upright(rgb, _orientation(image)), factor, decode_in_full=lambda: read_photo(content).rgb)
     elif image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and head[24] == 16):
         rgb = _full_depth(file)
     if rgb is None:
         rgb = _with_pillow(image)
-    return Photo(upright(rgb, _orientation(image)), reduction)
+    return Photo(upright(rgb, _orientation(image)))
 
 
 def _orientation(image: Image.Image) -> int:

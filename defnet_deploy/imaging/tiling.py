@@ -43,7 +43,7 @@ class Grid:
         return self.rows.side, self.columns.side
 
     def pad(self, pixels: Pixels) -> Pixels:
-        whole = np.zeros((self.rows.length, self.columns.length), pixels.dtype)
+        whole = np.zeros((len(pixels), self.rows.length, self.columns.length), pixels.dtype)
         whole[unpadded(pixels)] = pixels
         return whole
 
@@ -74,8 +74,8 @@ def padded(length: int) -> int:
 
 
 def unpadded(pixels: Pixels) -> tuple[slice, ...]:
-    """Where `pixels` lie after padding."""
-    return tuple(slice(MARGIN, MARGIN + side) for side in pixels.shape)
+    """Where `pixels` (channels, H, W) lie after padding."""
+    return slice(None), *(slice(MARGIN, MARGIN + side) for side in pixels.shape[1:])
 
 
 @lru_cache(maxsize=64)
@@ -92,20 +92,22 @@ def _axis(length: int, tile: int, stride: int) -> Axis:
 
 
 def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> Floats:
-    """Run `predict`, which maps (N, H, W) tiles to as many results, over the whole of `pixels`."""
+    """Run `predict`, which maps tiles (N, inputs, h, w) to (N, outputs, h, w), over `pixels` (inputs, H, W)."""
     whole = grid.pad(pixels)
     height, width = grid.tile_shape
     if len(grid) == 1:
         return predict(whole[None]).squeeze(axis=0)[unpadded(pixels)]
 
-    result = np.zeros(whole.shape, np.float32)
+    result = np.zeros(0, np.float32)
     rows, columns = (zip(axis.starts, axis.weights, strict=True) for axis in (grid.rows, grid.columns))
     places = (
-        (np.s_[top : top + height, left : left + width], down, across)
+        (np.s_[:, top : top + height, left : left + width], down, across)
         for (top, down), (left, across) in product(rows, columns)
     )
     while chunk := list(islice(places, max(1, _PIXELS_PER_CALL // (height * width)))):
         predictions = predict(np.stack([whole[window] for window, _, _ in chunk]))
+        if not result.size:
+            result = np.zeros((predictions.shape[1], *whole.shape[1:]), np.float32)
         for (window, down, across), prediction in zip(chunk, predictions, strict=True):
             result[window] += prediction * down[:, None] * across
     return result[unpadded(pixels)]

@@ -19,10 +19,10 @@ def _block(kind: Encoder, inputs: int, level: int, architecture: Architecture) -
 class EncoderPath(nn.Module):
     """One block per level, with max-pooling between them."""
 
-    def __init__(self, kind: Encoder, architecture: Architecture) -> None:
+    def __init__(self, kind: Encoder, architecture: Architecture, inputs: int) -> None:
         super().__init__()
-        inputs = (architecture.cell**2, *architecture.channels[:-1])
-        self.blocks = nn.ModuleList(_block(kind, width, level, architecture) for level, width in enumerate(inputs))
+        widths = (inputs * architecture.cell**2, *architecture.channels[:-1])
+        self.blocks = nn.ModuleList(_block(kind, width, level, architecture) for level, width in enumerate(widths))
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features: list[Tensor] = []
@@ -32,13 +32,13 @@ class EncoderPath(nn.Module):
 
 
 class DEFNet(nn.Module):
-    """Maps enhanced pixels (N, 1, H, W, from 0 to 255) to one vessel logit each."""
+    """Maps pixels (N, inputs, H, W, from 0 to 255) to logits (N, outputs, H, W)."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, inputs: int = 1, outputs: int = 1) -> None:
         super().__init__()
         channels, encoders = architecture.channels, architecture.encoders
-        self.cell = architecture.cell
-        self.encoders = nn.ModuleList(EncoderPath(kind, architecture) for kind in encoders)
+        self.cell, self.outputs = architecture.cell, outputs
+        self.encoders = nn.ModuleList(EncoderPath(kind, architecture, inputs) for kind in encoders)
         window = architecture.fusion_window // architecture.alignment
         self.fusion = Fusion(channels, window) if architecture.fusion else None
         # A single-encoder ablation is built of its own block throughout.
@@ -47,7 +47,7 @@ class DEFNet(nn.Module):
             _block(kind, channels[level] + channels[level + 1], level, architecture)
             for level in reversed(range(len(channels) - 1))
         )
-        self.head = nn.Conv2d(channels[0], self.cell**2, 1)
+        self.head = nn.Conv2d(channels[0], outputs * self.cell**2, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
         x = pixels * (1 / 64) - 2

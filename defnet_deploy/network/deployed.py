@@ -19,7 +19,7 @@ class Deployed(nn.Module):
             # Before any cast: a running variance can exceed FP16's range although the folded kernel does not.
             for unit in [module for module in self.network.modules() if isinstance(module, ConvUnit)]:
                 unit.fold()
-        self.dtype = dtype
+        self.dtype, self.outputs = dtype, network.outputs
         self.to(dtype).eval().requires_grad_(False)
 
     def forward(self, tiles: Tensor) -> Tensor:

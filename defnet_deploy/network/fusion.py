@@ -60,7 +60,7 @@ class Fusion(nn.Module):
             return x.mean(dim=(2, 3), keepdim=True)
         # A patch-sized sliding window keeps the training statistics on tiles of any size (TLC, Chu et al., 2022).
         # It runs in FP32, since a runtime may accumulate FP16 sums in FP16.
-        mean, side = x.float(), 2 * self.reach + 1
+        mean, side = x.to(torch.promote_types(x.dtype, torch.float32)), 2 * self.reach + 1
         for kernel, padding in (((1, side), (0, self.reach)), ((side, 1), (self.reach, 0))):
             mean = F.avg_pool2d(mean, kernel, stride=1, padding=padding, count_include_pad=False)
         return mean.to(x.dtype)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from defnet_deploy.errors import FormatError
-from defnet_deploy.model import WEIGHTS_FILE, Model
+from defnet_deploy.model.folder import WEIGHTS_FILE, Model
 from defnet_deploy.network.defnet import DEFNet
 
 
@@ -17,7 +17,8 @@ def snapshot(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def load_network(model: Model) -> DEFNet:
-    network = DEFNet(model.description.architecture)
+    about = model.description
+    network = DEFNet(about.architecture, len(about.inputs), len(about.outputs))
     path = model.folder / WEIGHTS_FILE
     try:
         network.load_state_dict(safetensors.torch.load(path.read_bytes()))

@@ -9,14 +9,14 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.files import write_atomically
-from defnet_deploy.grading.quality import Quality
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.reporting.previews import preview
-from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.naming import REPORT_FILE, output_path
-from defnet_deploy.screening.records import Record, Result, Run, unescape_path
-from defnet_deploy.screening.table import measured
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.naming import REPORT_FILE, output_path
+from defnet_deploy.results.records import Record, Result, Run
+from defnet_deploy.results.table import measured
 from defnet_deploy.text import printable
 
 _PREVIEWS = 12
@@ -49,12 +49,12 @@ def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path
     failures = defaultdict(list)
     for record in records:
         if record.failure:
-            failures[record.failure.cause].append((_name(record.image), printable(record.failure.detail)))
+            failures[record.failure.cause].append((printable(record.image), printable(record.failure.detail)))
 
     def card(record: Record, result: Result) -> Card:
-        photo = Path(unescape_path(run.input), unescape_path(record.image))
-        picture = preview(photo, record.stamp, folder.path / output_path("mask", result.stem), result)
-        return Card(_name(record.image), result.quality, picture)
+        photo = Path(run.input, record.image)
+        picture = preview(photo, record.file_state, folder.path / output_path("mask", result.stem), result)
+        return Card(printable(record.image), result.quality, picture)
 
     ranked = sorted(done, key=lambda pair: pair[1].quality.score)
     reasons = Counter(result.quality.reason for _, result in done if result.quality.reason)
@@ -69,7 +69,7 @@ def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path
     )
     page = templates.get_template("report.html.jinja").render(
         run=run,
-        source=_name(run.input),
+        source=printable(run.input),
         total=len(records),
         done=len(done),
         reasons=reasons,
@@ -81,10 +81,6 @@ def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path
     )
     write_atomically(folder.path / REPORT_FILE, page.encode())
     return folder.path / REPORT_FILE
-
-
-def _name(escaped: str) -> str:
-    return printable(unescape_path(escaped))
 
 
 def _distributions(results: list[Result], run: Run) -> list[Distribution]:

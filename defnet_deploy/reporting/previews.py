@@ -10,18 +10,18 @@ from defnet_deploy.errors import PhotoError
 from defnet_deploy.imaging.canvas import resize
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.writing import colour_picture, overlay
-from defnet_deploy.screening.records import Result, Stamp
+from defnet_deploy.results.records import FileState, Result
 
 _SIDE = 560
 
 
-def preview(photo: Path, stamp: Stamp | None, mask: Path, result: Result) -> str | None:
+def preview(photo: Path, state: FileState | None, mask: Path, result: Result) -> str | None:
     """A data URL of the retina alone; of just its vessels if the photo has gone or changed."""
     box = result.retina.box
     height, width = (max(1, round(side * _SIDE / max(box.shape))) for side in box.shape)
     try:
         vessels = resize(read_photo(mask).rgb[box.slices][..., 0], (height, width), cv2.INTER_LINEAR) > 100
-        is_unchanged = Stamp.of(photo) == stamp
+        is_unchanged = FileState.of(photo) == state
         rgb = read_photo(photo).rgb[box.slices] if is_unchanged else np.zeros((height, width, 3), np.uint8)
     except PhotoError:
         return None

@@ -1,54 +1,60 @@
 """Runs photos on Ray Data: one model per actor, over a shared file system. Only the driver writes the journal."""
 
 import logging
+import pickle
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.runtimes import CPU
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.model.folder import Model
+from defnet_deploy.results.folder import Destination
+from defnet_deploy.results.records import Record
 from defnet_deploy.screening.ray_connection import connect
-from defnet_deploy.screening.records import Record, escape_path, unescape_path
-from defnet_deploy.screening.threads import Inference, Threads
-from defnet_deploy.screening.worker import Destination, Task
+from defnet_deploy.screening.threads import Threads
+from defnet_deploy.screening.worker import Task
 
 _PHOTOS_PER_CORE_AND_BLOCK = 8
 _MAX_CORES_PER_GPU = 16
 
 
 class PhotoActor:
-    def __init__(self, inference: Inference, destination: Destination, cores: int) -> None:
-        self._inference, self._destination, self._cores = inference, destination, cores
-        self._threads: Threads | None = None
+    def __init__(self, model: Model, options: Options, destination: Destination, cores: int) -> None:
+        self._open = cache(lambda: Threads(model, options, cores=cores))
+        self._destination = destination
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
+    def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
         """Errors travel as rows: raised, they would reach the user wrapped in Ray's tracebacks."""
-        tasks = [Task(unescape_path(image), stem) for image, stem in zip(batch["image"], batch["stem"], strict=True)]
+        folder, shard = self._destination.folder, self._destination.shard
         try:
-            if not self._destination.scratch.is_dir():
-                raise DefnetError(f"a Ray worker cannot see {self._destination.folder}; it must be on a shared disk")
-            self._threads = self._threads or Threads(self._inference, cores=self._cores)
-            records = [msgspec.json.encode(record).decode() for record in self._threads.run(tasks, self._destination)]
+            if not folder.scratch(shard).is_dir():
+                raise DefnetError(f"a Ray worker cannot see {folder.path}; it must be on a shared disk")
+            threads = self._open()
+            records = list(threads.run([pickle.loads(task) for task in batch["task"]], self._destination))
+            return {"reply": [pickle.dumps((str(threads), records))]}
         except (DefnetError, OSError) as error:
-            return {"record": [""], "backend": [""], "error": [escape_path(str(error))]}
-        return {"record": records, "backend": [str(self._threads)] * len(records), "error": [""] * len(records)}
+            return {"reply": [pickle.dumps(DefnetError(str(error)))]}
 
 
 class Cluster:
+    """Rows are pickled, as Ray does with all that it sends: Arrow's strings cannot hold every file name."""
+
     def __init__(
-        self, address: str, inference: Inference, actors: int | None, on_backend: Callable[[str], None]
+        self, address: str, model: Model, options: Options, actors: int | None, on_backend: Callable[[str], None]
     ) -> None:
         """`on_backend` hears once of each kind of backend that the actors have opened."""
         self._on_backend = cache(on_backend)
         self._ray = connect(address)
         self._address = address
-        model = replace(inference.model, folder=inference.model.folder.resolve())
-        self._inference = replace(inference, model=model, engine=inference.engine and inference.engine.resolve())
+        self._model = replace(model, folder=model.folder.resolve())
+        self._options = replace(options, engine=options.engine and Path(options.engine).resolve())
         resources = self._ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        self._gpus = int(gpus > 0 and inference.backend != "cpu")
+        self._gpus = int(gpus > 0 and options.backend != CPU.name)
         self._cores = max(1, min(self._cores_per_gpu(), _MAX_CORES_PER_GPU)) if self._gpus else 1
         self._actors = actors or max(1, gpus if self._gpus else cores)
 
@@ -57,7 +63,7 @@ class Cluster:
         return min(int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU"))
 
     def __str__(self) -> str:
-        return f"{self._inference.backend} on Ray at {self._address}, actors: {self._actors}"
+        return f"{self._options.backend} on Ray at {self._address}, actors: {self._actors}"
 
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         if not tasks:
@@ -68,22 +74,24 @@ class Cluster:
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         data.DataContext.get_current().enable_progress_bars = False
         # Small blocks, since a block is what a dead worker loses and what the journal gains at once.
-        blocks = max(min(len(tasks), self._actors), len(tasks) // (_PHOTOS_PER_CORE_AND_BLOCK * self._cores))
-        items = [{"image": escape_path(task.image), "stem": task.stem} for task in tasks]
-        results = data.from_items(items, override_num_blocks=blocks).map_batches(
+        block = max(1, min(len(tasks) // self._actors, _PHOTOS_PER_CORE_AND_BLOCK * self._cores))
+        items = [{"task": pickle.dumps(task)} for task in tasks]
+        results = data.from_items(items, override_num_blocks=len(tasks) // block).map_batches(
             PhotoActor,
-            fn_constructor_args=(self._inference, destination, self._cores),
+            fn_constructor_args=(self._model, self._options, destination, self._cores),
             compute=data.ActorPoolStrategy(min_size=1, initial_size=self._actors, max_size=self._actors),
-            batch_size=None,
+            batch_size=block,  # Ray demands a number wherever a GPU is asked for.
             num_cpus=self._cores,
             num_gpus=self._gpus,
         )
         try:
             for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
-                if error := batch["error"][0]:
-                    raise DefnetError(unescape_path(error))
-                self._on_backend(batch["backend"][0])
-                yield from (msgspec.json.decode(record, type=Record) for record in batch["record"])
+                for reply in map(pickle.loads, batch["reply"]):
+                    if isinstance(reply, DefnetError):
+                        raise reply
+                    backend, records = reply
+                    self._on_backend(backend)
+                    yield from records
         except RayError as error:
             raise DefnetError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.reading import has_photo_suffix, is_photo
-from defnet_deploy.screening.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
+from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.results.folder import Destination, ResultsFolder
+from defnet_deploy.results.journal import appending
+from defnet_deploy.results.naming import stem_namer
+from defnet_deploy.results.records import FileState, Record, Run
+from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.discovery import Listing
-from defnet_deploy.screening.folder import ResultsFolder
-from defnet_deploy.screening.journal import appending
-from defnet_deploy.screening.naming import stem_namer
-from defnet_deploy.screening.records import Record, Run, Stamp, escape_path
-from defnet_deploy.screening.shards import Shard
-from defnet_deploy.screening.worker import Destination, Task
+from defnet_deploy.screening.worker import Task
 
 
 class Executor(Protocol):
@@ -53,12 +53,12 @@ def screen(
 ) -> Summary:
     images = list(filter(shard.holds, listing.images))
     summary = Summary(len(images))
-    folder.check_apart_from(listing)
+    folder.check_apart_from(listing.root, listing.images)
     with folder.claim(run, shard, overwrite=overwrite) as run:
         redone = _plan(images, listing, folder, run, summary, overwrite=overwrite)
         stem = stem_namer(listing.images)
-        tasks = [Task(image, stem(image)) for image in images if escape_path(image) in redone]
-        destination = Destination(run, folder.path.resolve(), folder.scratch(shard).resolve())
+        tasks = [Task(image, stem(image)) for image in images if image in redone]
+        destination = Destination(run, ResultsFolder(folder.path.resolve()), shard)
         on_progress(summary, None)
         try:
             with appending(folder.journal(shard)) as append, closing(executor.run(tasks, destination)) as records:
@@ -77,7 +77,7 @@ def screen(
                 folder.rebuild_table()
             cause = f"cannot write to {folder.path}: {error.strerror}" if isinstance(error, OSError) else error
             raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
-        own = set(map(escape_path, images))
+        own = set(images)
         summary.other_rows = sum(record.image not in own for record in folder.rebuild_table())
     return summary
 
@@ -89,13 +89,13 @@ def _plan(
     records = folder.read_records()
     redone = {}
     for image in images:
-        record = records.get(key := escape_path(image))
+        record = records.get(image)
         result = record.result if record else None
         if (
             record
             and result
             and not overwrite
-            and record.stamp == Stamp.of(f"{listing.root}/{image}")
+            and record.file_state == FileState.of(f"{listing.root}/{image}")
             and run.save <= result.sizes.keys()
             and (result.measurements or not run.measure)
             and folder.is_whole(result)
@@ -103,7 +103,7 @@ def _plan(
             summary.resumed += 1
             summary.poor += bool(result.quality.reason)
         else:
-            redone[key] = record
+            redone[image] = record
     return redone
 
 
@@ -111,7 +111,7 @@ def _still_stands(earlier: Record | None, record: Record, folder: ResultsFolder)
     """A photo that is out of reach, or fails although it has not changed, does not lose its good result."""
     if record.result or not (earlier and earlier.result):
         return False
-    return record.stamp in (None, earlier.stamp) and folder.is_whole(earlier.result)
+    return record.file_state in (None, earlier.file_state) and folder.is_whole(earlier.result)
 
 
 def _count(record: Record, summary: Summary) -> None:

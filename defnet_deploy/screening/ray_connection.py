@@ -2,8 +2,9 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.hardware import available_cores
@@ -25,8 +26,7 @@ def connect(address: str) -> Any:
         if address != "local":
             ray.init(address, **quiet)
             return ray
-        # Even with the dashboard and statistics off, Ray's API server asks cloud metadata services where it runs.
-        with patch("ray._private.node.Node.start_api_server", _no_api_server):
+        with _without_api_server():
             cores = available_cores()
             ray.init("local", num_cpus=cores, object_store_memory=_OBJECT_STORE_BYTES, include_dashboard=False, **quiet)
     except (ConnectionError, ValueError, RuntimeError) as error:
@@ -34,5 +34,20 @@ def connect(address: str) -> Any:
     return ray
 
 
-def _no_api_server(node: Any, **options: object) -> None:
-    node._webui_url = ""
+@contextmanager
+def _without_api_server() -> Iterator[None]:
+    """Even with the dashboard and statistics off, it asks cloud metadata services where it runs.
+
+    Ray has no switch for it, so this replaces a private method; that is why pyproject.toml caps Ray's version.
+    """
+    from ray._private.node import Node
+
+    def skip(node: Any, **options: object) -> None:
+        node._webui_url = ""
+
+    start = Node.start_api_server
+    Node.start_api_server = skip  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        Node.start_api_server = start  # type: ignore[method-assign]

@@ -6,19 +6,18 @@ in the network and a third is written. On a GPU the threads meet in the backend'
 
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import TypeVar
 
 import cv2
 
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.tiling import Tiling
-from defnet_deploy.model import Model, Precision
-from defnet_deploy.screening.records import Record
-from defnet_deploy.screening.worker import Destination, Task, process
+from defnet_deploy.model.folder import Model
+from defnet_deploy.results.folder import Destination
+from defnet_deploy.results.records import Record
+from defnet_deploy.screening.worker import Task, process
 from defnet_deploy.segmenter import Segmenter
 
 T = TypeVar("T")
@@ -27,34 +26,11 @@ R = TypeVar("R")
 _MAX_WAITING_ON_GPU = 16
 
 
-@dataclass(frozen=True)
-class Inference:
-    """All that is needed to open the same Segmenter in any process."""
-
-    model: Model
-    tiling: Tiling
-    backend: str = "auto"
-    precision: Precision | None = None
-    batch_size: int | None = None
-    engine: Path | None = None
-    flips: bool = False
-
-
 class Threads:
-    def __init__(self, inference: Inference, workers: int | None = None, cores: int | None = None) -> None:
+    def __init__(self, model: Model, options: Options, workers: int | None = None, cores: int | None = None) -> None:
         cores = cores or available_cores()
         cv2.setNumThreads(0)  # The photos already run in parallel.
-        self.segmenter = Segmenter(
-            inference.model,
-            inference.backend,
-            precision=inference.precision,
-            tile=inference.tiling.tile,
-            stride=inference.tiling.stride,
-            flips=inference.flips,
-            batch_size=inference.batch_size,
-            threads=max(1, cores // (workers or cores)),
-            engine=inference.engine,
-        )
+        self.segmenter = Segmenter(model, options=options, threads=max(1, cores // (workers or cores)))
         backend = self.segmenter.backend
         # Threads that wait for a GPU use no core.
         self.workers = workers or cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
@@ -64,7 +40,10 @@ class Threads:
         return f"{describe(self.segmenter.backend)}, workers: {self.workers}" + "".join(passed_over)
 
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
-        return _bounded_map(lambda task: process(task, self.segmenter, destination), tasks, self.workers)
+        def finish(task: Task) -> Record:
+            return destination.folder.store(process(task, destination.run, self.segmenter), destination.shard)
+
+        return _bounded_map(finish, tasks, self.workers)
 
     def close(self) -> None:
         self.segmenter.close()

@@ -16,31 +16,9 @@ from defnet_deploy.files import write_atomically
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import snapshot
 from defnet_deploy.training.loss import vessel_loss
+from defnet_deploy.training.position import Position
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.soap import Soap
-
-
-class LogEntry(msgspec.Struct):
-    step: int
-    seconds: float
-    loss: float
-    validation_f1: float
-    threshold: float
-
-
-class Position(msgspec.Struct):
-    """How far a run has come."""
-
-    fingerprint: str
-    """Of the recipe and the photos."""
-    minutes: float | None
-    step: int = 0
-    seconds: float = 0.0
-    log: list[LogEntry] = []
-
-    @property
-    def best(self) -> LogEntry:
-        return max(self.log, key=lambda entry: entry.validation_f1)
 
 
 def learning_rate(schedule: Schedule, progress: float) -> float:
@@ -107,7 +85,8 @@ class Learner:
         metadata = {"position": msgspec.json.encode(position).decode()}
         write_atomically(path, safetensors.torch.save(snapshot(tensors), metadata))
 
-    def restore(self, path: Path, fingerprint: str) -> Position:
+    def restore(self, path: Path, like: Position) -> Position:
+        """Refuses a run with another recipe or other photos than `like`."""
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safetensors.safe_open(path, "pt") as file:
@@ -117,7 +96,9 @@ class Learner:
                     groups[group][name] = file.get_tensor(key).clone()
         except safetensors.SafetensorError:
             raise DefnetError(f"{path} is damaged; start again with --overwrite") from None
-        if position.fingerprint != fingerprint:
+        except msgspec.ValidationError:
+            raise DefnetError(f"{path} is from another release of defnet; start again with --overwrite") from None
+        if (position.recipe, position.photos) != (like.recipe, like.photos):
             raise DefnetError("the unfinished run used another recipe or other photos; give those, or use --overwrite")
 
         self.network.load_state_dict(groups.pop("network"))

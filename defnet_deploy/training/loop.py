@@ -1,5 +1,6 @@
 """Steps through the schedule, validating and checkpointing on the way."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -8,52 +9,56 @@ from pathlib import Path
 import torch
 from torch.utils.data import DataLoader
 
+from defnet_deploy.errors import NotANumberError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.training.corpus import Corpus
-from defnet_deploy.training.learner import Learner, LogEntry, Position
+from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches
+from defnet_deploy.training.position import LogEntry, Position
+from defnet_deploy.training.threads import govern_threads
 from defnet_deploy.training.validation import validate
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "metrics.csv"
 _CHECKPOINT_SECONDS = 30
-_EXPORT_SECONDS = 20
 _MAX_SAMPLING_PROCESSES = 12
+_STEPS_PER_LOSS_CHECK = 16  # Reading a loss makes the host wait for a GPU.
+_DIVERGED_LOSS = 10  # times the untrained network's
 
-OnStep = Callable[[float, Position], None]
-"""Takes the share of the schedule that is done."""
+OnStep = Callable[[Position], None]
 
 
-def fit(learner: Learner, corpus: Corpus, position: Position, folder: Path, on_step: OnStep) -> None:
-    recipe = learner.recipe
-    started = time.monotonic() - position.seconds
-    saved_at = position.seconds
+class Diverged(Exception):
+    """Its text is the evidence."""
+
+
+def fit(
+    learner: Learner, corpus: Corpus, position: Position, folder: Path, on_step: OnStep, *, fixed_threads: bool
+) -> None:
+    """Raises `Diverged`."""
+    if position.progress >= 1 or position.has_diverged:
+        return
+    batches = Batches(corpus.training, learner.recipe)
+    is_governed = not fixed_threads and learner.device.type == "cpu" and torch.get_num_threads() > 1
+    governor = govern_threads(batches) if is_governed else None
+    validations = learner.recipe.data.validations
+    saved_at, last = position.seconds, time.monotonic()
+    step_started = last
     losses: list[torch.Tensor] = []
+    for batch in _loader(batches, position.step, on_gpu=learner.device.type == "cuda"):
+        losses.append(learner.learn(batch, position.step, position.progress))
+        periods_done = int(position.progress * validations + 1e-9)
+        position.advance((now := time.monotonic()) - last)
+        last = now
+        if governor:
+            governor.observe(now - step_started)
 
-    def progress() -> float:
-        if position.minutes is None:
-            return position.step / recipe.schedule.steps
-        budget = position.minutes * 60
-        return position.seconds / (budget - min(_EXPORT_SECONDS, budget / 2))
-
-    # A GPU outruns one sampling process many times over; on a CPU the cores are better spent on the network.
-    on_gpu = learner.device.type == "cuda"
-    batches = DataLoader(
-        Batches(corpus.training, recipe),
-        batch_size=None,
-        sampler=range(position.step, sys.maxsize),
-        num_workers=min(available_cores() - 1, _MAX_SAMPLING_PROCESSES) if on_gpu else 0,
-        pin_memory=on_gpu,
-    )
-    for batch in batches:
-        if len(position.log) >= recipe.data.validations or (position.log and not losses and progress() >= 1):
-            break
-        losses.append(learner.learn(batch, position.step, progress()))
-        position.step += 1
-        position.seconds = time.monotonic() - started
-
-        is_due = progress() * recipe.data.validations >= len(position.log) + 1
+        is_due = int(position.progress * validations + 1e-9) > periods_done
+        if is_due or position.first_loss is None or len(losses) % _STEPS_PER_LOSS_CHECK == 0:
+            _check_loss(position, float(torch.stack(losses[-_STEPS_PER_LOSS_CHECK:]).median()))
         if is_due:
             _validate(learner, corpus, position, float(torch.stack(losses).mean()))
             write_atomically(folder / LOG_FILE, _log_table(position.log).encode())
@@ -61,11 +66,35 @@ def fit(learner: Learner, corpus: Corpus, position: Position, folder: Path, on_s
         if is_due or position.seconds - saved_at > _CHECKPOINT_SECONDS:
             learner.save(folder / CHECKPOINT_FILE, position)
             saved_at = position.seconds
-        on_step(min(progress(), 1), position)
+        on_step(position)
+        if position.progress >= 1:
+            return
+        step_started = time.monotonic()
+
+
+def _loader(batches: Batches, first_step: int, *, on_gpu: bool) -> DataLoader[torch.Tensor]:
+    # A GPU outruns one sampling process many times over; on a CPU the cores are better spent on the network.
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=range(first_step, sys.maxsize),
+        num_workers=min(available_cores() - 1, _MAX_SAMPLING_PROCESSES) if on_gpu else 0,
+        pin_memory=on_gpu,
+    )
+
+
+def _check_loss(position: Position, loss: float) -> None:
+    position.first_loss = position.first_loss or loss
+    if not loss <= _DIVERGED_LOSS * position.first_loss:  # written so that NaN fails
+        raise Diverged(f"the loss went from {position.first_loss:.3g} to {loss:.3g}")
 
 
 def _validate(learner: Learner, corpus: Corpus, position: Position, loss: float) -> None:
-    f1, threshold = validate(learner.candidate, corpus.validation, learner.device)
+    try:
+        f1, threshold = validate(learner.candidate, learner.recipe.preprocessing, corpus.validation)
+    except NotANumberError:
+        raise Diverged("the network's output is NaN") from None
+    logger.info("Step %d: loss %.4f, validation F1 %.4f", position.step, loss, f1)
     position.log.append(LogEntry(position.step, round(position.seconds, 1), round(loss, 5), round(f1, 5), threshold))
     if position.best is position.log[-1]:
         learner.keep_candidate()

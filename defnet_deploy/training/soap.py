@@ -58,15 +58,18 @@ def _direction(gradient: Tensor, state: State) -> Tensor:
     square = state["square"].lerp_(_rotated(gradient, rows, columns).square(), 1 - _DECAY)
     scaled = _rotated(mean, rows, columns) / (square.sqrt() + 1e-9)
     unbiased = (1 - _DECAY**step) ** 0.5 / (1 - _MOMENTUM**step)
-    return _rotated(scaled.mul_(unbiased), rows, columns, back=True)
+    # The carried variances ignore correlations, so just after a refresh they can still be too small.
+    return _rotated(scaled.mul_(unbiased).clamp_(-1, 1), rows, columns, back=True)
 
 
 def _refresh(basis: Tensor, covariance: Tensor, square: Tensor) -> None:
-    """One step of subspace iteration, strongest direction first. The rows of `square` follow their directions."""
+    """One step of subspace iteration, strongest direction first."""
     image = covariance @ basis
     order = (basis * image).sum(dim=0).argsort(descending=True, stable=True)
-    basis.copy_(torch.linalg.qr(image[:, order]).Q)
-    square.copy_(square[order])
+    fresh = torch.linalg.qr(image[:, order]).Q
+    # Variances turn with the basis. Merely reordered, a strong direction's mean could meet a variance of nearly zero.
+    square.copy_((fresh.T @ basis).square() @ square)
+    basis.copy_(fresh)
 
 
 def _rotated(matrix: Tensor, rows: Tensor | None, columns: Tensor | None, *, back: bool = False) -> Tensor:

@@ -1,114 +1,106 @@
 """The `tensorrt` backend. While one lane computes, the other copies."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.backends.onnx_runtime import checked_graph
-from defnet_deploy.backends.protocol import Request
+from defnet_deploy.backends.diagnosis import require_gpu
+from defnet_deploy.backends.onnx_sessions import checked_graph
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.runtimes import TENSORRT
+from defnet_deploy.backends.tensorrt.context import PrimaryContext
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.backends.tensorrt.store import Origin, find_engine
-from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
-from defnet_deploy.extras import install_hint
+from defnet_deploy.errors import BackendError, DeviceMemoryError
 from defnet_deploy.files import sha256
-from defnet_deploy.hardware import gpu_name
-from defnet_deploy.model import GRAPH_INPUT, Model, Precision
-from defnet_deploy.profile import PROBE_SIDE
+from defnet_deploy.model.folder import GRAPH_INPUT, Model
+from defnet_deploy.model.profile import PROBE_SIDE, Shapes
 
 _LANES = 2
-_SMALLER_PROFILE = "build the engine with a lower `max_batch` or `max_side` in its --profile"
+_NO_ROOM = (
+    "out of GPU memory; free the GPU, or build the engine with a lower `max_batch` or `max_side` in its --profile"
+)
 
 
 class TensorRTBackend:
-    name = "tensorrt"
-    precision: Precision = "fp16"
+    name = TENSORRT.name
+    on_gpu = True
 
-    def __init__(self, model: Model, request: Request) -> None:
-        if request.precision == "fp32":
-            raise BackendError("engines are FP16 only")
-        if not (gpu := gpu_name()):
-            raise BackendError("no NVIDIA GPU with a working driver was found")
-        self.device = gpu
+    def __init__(self, model: Model, options: Options) -> None:
+        self.device = str(require_gpu())
+        self.precision = options.precision_or(TENSORRT.precisions[0])
         self._library = load_library()
-        try:
-            self._cuda = import_module("pycuda.driver")
-        except ImportError as error:
-            raise BackendError(f"PyCUDA cannot be loaded ({error}); {install_hint('tensorrt')}") from None
-
-        origin = Origin(sha256(checked_graph(model, "fp16")[0]), self._library.version, self._library.target)
-        content = request.engine.read_bytes() if request.engine else find_engine(origin, request.tile_side)
+        self._library.require_driver()
+        graph = sha256(checked_graph(model, self.precision)[0])
+        origins = [Origin(graph, self._library.version, target) for target in self._library.runnable_targets()]
+        preprocessing, export = model.description.preprocessing, model.export_command(self.precision)
+        side = options.longest_tile_side(preprocessing)
+        content = _read(Path(options.engine)) if options.engine else find_engine(origins, side)
         if content is None:
             raise BackendError(
-                f"you have built no engine for this model, {origin.library} and {request.tile_side}-pixel tiles on this"
-                f" GPU, or it has changed since; run {model.export_command('fp16')}"
+                f"you have built no engine for this model, {self._library.version} and {side}-pixel tiles on this GPU,"
+                f" or it has changed since; run {export}{_profile_hint(side)}"
             )
 
         self.lanes = 0
+        self.batch_limit = options.batch_limit(preprocessing, on_gpu=True)
         self._idle: SimpleQueue[Lane] = SimpleQueue()
         self._engine: Any = None
+        self._context: PrimaryContext | None = PrimaryContext()
         try:
-            self._cuda.init()
-            # The primary context is the one that TensorRT and PyTorch use.
-            self._context = self._cuda.Device(0).retain_primary_context()
-        except self._cuda.Error as error:
-            raise BackendFault(f"CUDA could not start: {error}") from None
-        try:
-            with self._current():
-                self._load(content, origin)
-                self._open_lanes(request)
+            with self._context.current():
+                self._runtime = self._library.start("Runtime")
+                self._engine = self._library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
+                if self._engine.name not in map(str, origins):
+                    raise BackendError(f"the engine was built for another graph, TensorRT or GPU; run {export}")
+                self._open_lanes(self._context.cuda, side)
         except BaseException:
             self.close()
             raise
 
-    def _load(self, content: bytes, origin: Origin) -> None:
-        self._runtime = self._library.start("Runtime")
-        self._engine = self._library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
-        if self._engine.name != str(origin):
-            raise BackendError("the engine was built for another graph, TensorRT or GPU; run `defnet export --fp16`")
-
-    def _open_lanes(self, request: Request) -> None:
+    def _open_lanes(self, cuda: Any, side: int) -> None:
         max_batch, _, max_side, _ = self._engine.get_tensor_profile_shape(GRAPH_INPUT, 0)[-1]
-        if request.tile_side > max_side:
+        if side > max_side:
             raise BackendError(f"the engine takes tiles up to {max_side} pixels; lower --tile")
-        self.batch_limit = min(request.batch_limit(on_gpu=True), max_batch)
+        self.batch_limit = min(self.batch_limit, max_batch)
         while self.lanes < _LANES:
-            pixels = self.batch_limit * max(request.tile_side, PROBE_SIDE) ** 2
             try:
-                self._idle.put(Lane(self._cuda, self._library, self._engine, pixels))
+                self._idle.put(Lane(cuda, self._library, self._engine, self.batch_limit * max(side, PROBE_SIDE) ** 2))
                 self.lanes += 1
-            except (self._cuda.MemoryError, DeviceMemoryError) as error:
+            except (cuda.MemoryError, DeviceMemoryError):
                 if self.lanes:
                     return
                 if self.batch_limit == 1:
-                    raise DeviceMemoryError(f"out of GPU memory ({error}); {_SMALLER_PROFILE}") from None
+                    raise DeviceMemoryError(_NO_ROOM) from None
                 self.batch_limit //= 2
 
     def run(self, tiles: Pixels) -> Floats:
+        if not self._context:
+            raise BackendError("this backend is closed")
         lane = self._idle.get()
         try:
-            with self._current():
+            with self._context.current():
                 return lane.run(tiles)
         finally:
             self._idle.put(lane)
 
     def close(self) -> None:
-        with self._current():
-            while self.lanes:
-                self._idle.get().close()
-                self.lanes -= 1
-            self._engine = self._runtime = None
+        if context := self._context:
+            with context.current():
+                for _ in range(self.lanes):
+                    self._idle.get().close()
+                self._context = self._engine = self._runtime = None
+            context.release()
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        """PyCUDA aborts the process if a thread ends with a context still pushed."""
-        self._context.push()
-        try:
-            yield
-        except self._cuda.Error as error:
-            raise BackendFault(f"CUDA failed: {error}") from None
-        finally:
-            self._context.pop()
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BackendError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _profile_hint(side: int) -> str:
+    return f" with a --profile whose `max_side` is {side}" if side > Shapes().max_side else ""

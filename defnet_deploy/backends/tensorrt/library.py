@@ -1,18 +1,26 @@
 """Finds the installed TensorRT. Its calls fail by returning None or False, and tell only the logger why."""
 
 from collections import deque
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.metadata import PackageNotFoundError, distribution
 from typing import Any, TypeVar
 
-from defnet_deploy.errors import BackendError, BackendFault
+from defnet_deploy.backends.diagnosis import CUDA_MAJOR, diagnose, require_driver, require_gpu
+from defnet_deploy.errors import BackendError
 from defnet_deploy.extras import install_hint
-from defnet_deploy.hardware import gpu_name
+from defnet_deploy.hardware import has_gpu
 
 _OLDEST = (10, 12)
-ANY_RTX = "any RTX GPU"
+# What TensorRT-RTX builds for when it is told nothing. This leaves out 7.5, the RTX 20 series.
+_RTX_DEFAULTS = (80, 86, 89, 120, 121)
 
 T = TypeVar("T")
+
+
+def _capabilities(*numbers: int) -> str:
+    return "compute capability " + ", ".join(f"{number / 10:.1f}" for number in numbers)
 
 
 class Library:
@@ -32,19 +40,37 @@ class Library:
         self.errors = errors
         self.logger = Logger()
 
-    @property
     def target(self) -> str:
-        """The GPU that an engine built here is for. TensorRT-RTX specialises an engine only when it loads it."""
-        if self.is_rtx:
-            return ANY_RTX
-        if gpu := gpu_name():
-            return gpu
-        raise BackendError(f"{self.version} builds only on a machine with an NVIDIA GPU")
+        """What an engine built here is for: the GPU that is present. Only TensorRT-RTX can build without one."""
+        if not has_gpu():
+            if self.is_rtx:
+                return _capabilities(*_RTX_DEFAULTS)
+            raise BackendError(f"{self.version} builds only on a machine with an NVIDIA GPU")
+        if not self.is_rtx:
+            self.require_driver()
+            return str(require_gpu())
+        return _capabilities(int(self.rtx_capability()))
 
-    def failure(self, action: str) -> BackendFault:
+    def runnable_targets(self) -> list[str]:
+        takes_defaults = self.is_rtx and require_gpu().capability in _RTX_DEFAULTS
+        return [self.target(), *([_capabilities(*_RTX_DEFAULTS)] if takes_defaults else [])]
+
+    def rtx_capability(self) -> Any:
+        gpu = require_gpu()
+        if (capability := getattr(self.api.ComputeCapability, f"SM{gpu.capability}", None)) is None:
+            raise BackendError(f"{self.version} does not support {gpu}; {install_hint('tensorrt')}")
+        return capability
+
+    def require_driver(self) -> None:
+        """A TensorRT that came with the system does not say which CUDA it needs, and must speak for itself."""
+        with suppress(PackageNotFoundError):
+            distribution(f"{self.api.__name__}-cu{CUDA_MAJOR}")
+            require_driver(CUDA_MAJOR)
+
+    def failure(self, action: str) -> BackendError:
         reasons = "; ".join(self.errors) or "it gave no reason"
         self.errors.clear()
-        return BackendFault(f"{self.version} could not {action}: {reasons}")
+        return diagnose(f"{self.version} could not {action}", reasons)
 
     def require(self, result: T | None, action: str) -> T:
         # Not by truth value: an empty network has length 0.
@@ -64,9 +90,11 @@ class Library:
 def load_library() -> Library:
     """One per process, because TensorRT keeps the first logger that it is given."""
     causes = ""
-    for name in ("tensorrt", "tensorrt_rtx") if gpu_name() else ("tensorrt_rtx", "tensorrt"):
+    for name in ("tensorrt", "tensorrt_rtx") if has_gpu() else ("tensorrt_rtx", "tensorrt"):
         try:
             return Library(import_module(name))
         except ImportError as error:
             causes += "" if error.name == name else f" ({name}: {error})"
+    if has_gpu():
+        require_driver(CUDA_MAJOR)  # Installing would not help.
     raise BackendError(f"TensorRT is not installed{causes}; {install_hint('tensorrt')}, or use the tensorrt-rtx extra")

@@ -8,7 +8,7 @@ import msgspec
 import platformdirs
 
 from defnet_deploy.files import sha256, write_atomically
-from defnet_deploy.profile import Shapes
+from defnet_deploy.model.profile import Shapes
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -58,8 +58,8 @@ def receipts(origin: Origin) -> Iterator[Receipt]:
                 yield receipt
 
 
-def find_engine(origin: Origin, tile_side: int) -> bytes | None:
+def find_engine(origins: list[Origin], tile_side: int) -> bytes | None:
     """Of the intact engines that take such tiles, the one tuned for the nearest size."""
-    fitting = (receipt for receipt in receipts(origin) if receipt.shapes.max_side >= tile_side)
+    fitting = (receipt for origin in origins for receipt in receipts(origin) if receipt.shapes.max_side >= tile_side)
     ranked = sorted(fitting, key=lambda receipt: (abs(receipt.shapes.side - tile_side), -receipt.shapes.max_batch))
     return next(filter(None, (receipt.read() for receipt in ranked)), None)

@@ -4,20 +4,27 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
-import msgspec
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
-from defnet_deploy.screening.discovery import Listing
-from defnet_deploy.screening.journal import read_journals
-from defnet_deploy.screening.naming import JOURNAL_FOLDER, REPORT_FILE, RESULT_NAMES, RUN_FILE, TABLE_FILE, output_path
-from defnet_deploy.screening.records import FORMAT, Record, Result, Run, unescape_path
-from defnet_deploy.screening.shards import Shard
-from defnet_deploy.screening.table import write_table
-from defnet_deploy.settings import read_versioned
+from defnet_deploy.results.journal import read_journals, read_run, write_run
+from defnet_deploy.results.naming import JOURNAL_FOLDER, REPORT_FILE, RESULT_NAMES, RUN_FILE, TABLE_FILE, output_path
+from defnet_deploy.results.records import Outcome, Record, Result, Run
+from defnet_deploy.results.shards import Shard
+from defnet_deploy.results.table import write_table
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where one run's outcomes go."""
+
+    run: Run
+    folder: "ResultsFolder"
+    shard: Shard
 
 
 class ResultsFolder:
@@ -35,10 +42,17 @@ class ResultsFolder:
     def read_run(self) -> Run:
         if not (path := self.path / RUN_FILE).exists():
             raise DefnetError(f"{self.path} holds no results of `defnet segment`")
-        return read_versioned(path.read_bytes(), Run, FORMAT, str(path))
+        return read_run(path)
 
     def read_records(self) -> dict[str, Record]:
         return read_journals(self._journals)
+
+    def store(self, outcome: Outcome, shard: Shard) -> Record:
+        """Write a photo's outputs. Safe from any thread or machine."""
+        if result := outcome.record.result:
+            for output, content in outcome.contents.items():
+                write_atomically(self.path / output_path(output, result.stem), content, self.scratch(shard))
+        return outcome.record
 
     def is_whole(self, result: Result) -> bool:
         """Sizes are compared because a power cut can leave a renamed file empty."""
@@ -57,18 +71,18 @@ class ResultsFolder:
 
     def rebuild_table(self) -> list[Record]:
         """Merge all shards' work into results.csv, and return its rows. A bad file that has gone leaves no row."""
-        with self._turn():
+        with self._folder_lock():
             run = self.read_run()
             if not any(self._journals.glob("*.jsonl")):
                 raise DefnetError(f"{self._journals} is missing or empty, and results.csv is rebuilt from it")
-            root = Path(unescape_path(run.input))
+            root = Path(run.input)
             is_mounted = root.is_dir()
             records = [
                 record
                 for record in self.read_records().values()
-                if record.result or not is_mounted or os.path.lexists(root / unescape_path(record.image))
+                if record.result or not is_mounted or os.path.lexists(root / record.image)
             ]
-            records.sort(key=lambda record: unescape_path(record.image))
+            records.sort(key=lambda record: record.image)
             write_table(self.path / TABLE_FILE, run, records)
             return records
 
@@ -81,14 +95,12 @@ class ResultsFolder:
         with ExitStack() as held:
             try:
                 self._journals.mkdir(parents=True, exist_ok=True)
-                with self._turn():
+                with self._folder_lock():
                     running = self._running_shards()
                     if any(shard.overlaps(other) for other in running):
                         raise DefnetError(f"another run is writing to {self.path}; wait for it, or use another -o")
                     run = self._reconcile(run, overwrite=overwrite, is_busy=bool(running))
-                    write_atomically(
-                        self.path / RUN_FILE, msgspec.json.format(msgspec.json.encode(run, order="sorted"))
-                    )
+                    write_run(self.path / RUN_FILE, run)
                     held.enter_context(filelock.FileLock(self._journals / f"{shard.name}.lock"))
                     shutil.rmtree(self.scratch(shard), ignore_errors=True)
                     self.scratch(shard).mkdir(exist_ok=True)
@@ -97,7 +109,7 @@ class ResultsFolder:
                 raise DefnetError(f"cannot write to {self.path}: {error.strerror}") from None
             yield run
 
-    def _turn(self) -> filelock.BaseFileLock:
+    def _folder_lock(self) -> filelock.BaseFileLock:
         return filelock.FileLock(self._journals / "folder.lock")
 
     def _running_shards(self) -> list[Shard]:
@@ -111,14 +123,14 @@ class ResultsFolder:
                 running.append(Shard.parse(path.stem))
         return running
 
-    def check_apart_from(self, listing: Listing) -> None:
+    def check_apart_from(self, root: Path, images: list[str]) -> None:
         """Refuse a folder where outputs could land among the inputs."""
         path = self.path.resolve()
-        if path.is_relative_to(listing.root):
-            prefix = "".join(f"{part}/" for part in path.relative_to(listing.root).parts)
-            holds_photos = any(image.startswith(prefix) for image in listing.images)
+        if path.is_relative_to(root):
+            prefix = "".join(f"{part}/" for part in path.relative_to(root).parts)
+            holds_photos = any(image.startswith(prefix) for image in images)
         else:
-            holds_photos = any(listing.root.is_relative_to(path / name) for name in RESULT_NAMES)
+            holds_photos = any(root.is_relative_to(path / name) for name in RESULT_NAMES)
         if holds_photos:
             raise DefnetError(f"{self.path} holds some of the photos; give the results their own folder with -o")
 

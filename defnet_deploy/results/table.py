@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.files import replacing
-from defnet_deploy.grading.measurements import Measurements
-from defnet_deploy.screening.naming import OUTPUTS, output_path
-from defnet_deploy.screening.records import Record, Result, Run, unescape_path
+from defnet_deploy.results.naming import OUTPUTS, output_path
+from defnet_deploy.results.records import Record, Result, Run
 from defnet_deploy.text import spreadsheet_text
 
 _COLUMNS = (
@@ -29,7 +29,7 @@ def write_table(path: Path, run: Run, records: Iterable[Record]) -> None:
 
 
 def _row(record: Record, run: Run) -> dict[str, object]:
-    row: dict[str, object] = {"image": spreadsheet_text(unescape_path(record.image))}
+    row: dict[str, object] = {"image": spreadsheet_text(record.image)}
     if failure := record.failure:
         row |= {"status": "failed", "error": spreadsheet_text(f"{failure.cause}: {failure.detail}")}
     if result := record.result:

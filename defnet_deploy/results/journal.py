@@ -1,12 +1,36 @@
 """Progress on disk: one line of JSON per finished photo, appended as it happens, in one file per shard."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
+from msgspec.structs import replace
 
-from defnet_deploy.screening.records import Record
+from defnet_deploy.files import write_atomically
+from defnet_deploy.results.records import FORMAT, Record, Run
+from defnet_deploy.settings import read_versioned
+
+
+def _escaped(path: str) -> str:
+    """JSON cannot hold a name that is not UTF-8; percent-encoding can."""
+    return quote(os.fsencode(path), safe="/ :\\")
+
+
+def _unescaped(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text)) if "%" in text else text
+
+
+def read_run(path: Path) -> Run:
+    run = read_versioned(path.read_bytes(), Run, FORMAT, str(path))
+    return replace(run, input=_unescaped(run.input))
+
+
+def write_run(path: Path, run: Run) -> None:
+    content = msgspec.json.encode(replace(run, input=_escaped(run.input)), order="sorted")
+    write_atomically(path, msgspec.json.format(content))
 
 
 def read_journals(folder: Path) -> dict[str, Record]:
@@ -19,6 +43,8 @@ def read_journals(folder: Path) -> dict[str, Record]:
             for line in lines:
                 with suppress(msgspec.DecodeError, UnicodeDecodeError):
                     record = decoder.decode(line)
+                    if "%" in record.image:
+                        record = replace(record, image=_unescaped(record.image))
                     own[record.image] = record
         records |= {
             image: record
@@ -35,7 +61,7 @@ def appending(path: Path) -> Iterator[Callable[[Record], None]]:
             file.write(b"\n")  # ends a line that a crash may have left open
 
         def append(record: Record) -> None:
-            file.write(msgspec.json.encode(record) + b"\n")
+            file.write(msgspec.json.encode(replace(record, image=_escaped(record.image))) + b"\n")
             file.flush()
 
         yield append

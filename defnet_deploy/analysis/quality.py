@@ -35,7 +35,7 @@ class Signals(NamedTuple):
     """The share of the retina where the network's channel is nearly black."""
     burnt: float
     """The share where it is saturated."""
-    girth: float
+    vessel_width: float
     """The vessels' mean width, as a share of the retina's diameter. Blur widens them, and hides the thin ones."""
     tree: float
     """The length of the vessels that join into long pieces, in retina diameters."""
@@ -63,7 +63,7 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     return Signals(
         dark=float(np.mean(plane[inside] < _DARK)),
         burnt=float(np.mean(plane[inside] > _BURNT)),
-        girth=cv2.countNonZero(vessels) / max(sum(lengths), 1) / diameter,
+        vessel_width=cv2.countNonZero(vessels) / max(sum(lengths), 1) / diameter,
         tree=sum(length for length in lengths if length > diameter / 8) / diameter,
         roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
         harshness=float(np.percentile(contrast[inside], 98)),
@@ -79,7 +79,7 @@ def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
         "too dark": signals.dark / 0.35,
         "overexposed": signals.burnt / 0.5,
         "noisy or not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.068, signals.harshness / 0.29),
-        "blurred": signals.girth / 0.0115,
+        "blurred": signals.vessel_width / 0.0115,
         "too few vessels": 5 / tree,
     }
     reason = next((reason for reason, value in excess.items() if value > 1), "")

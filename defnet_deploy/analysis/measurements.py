@@ -4,8 +4,8 @@ import cv2
 import msgspec
 import numpy as np
 
+from defnet_deploy.analysis.skeleton import Skeleton, trace
 from defnet_deploy.arrays import Mask, Pixels
-from defnet_deploy.grading.skeleton import Skeleton, trace
 
 DIAMETER = 1024
 BOX_SIDES = (4, 8, 16, 32, 64)

@@ -2,32 +2,21 @@
 
 import os
 from typing import NamedTuple
-from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
-from defnet_deploy.grading.measurements import Measurements
-from defnet_deploy.grading.quality import Quality
+from defnet_deploy.analysis.measurements import Measurements
+from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.imaging.retina import Retina
-from defnet_deploy.screening.naming import Output
+from defnet_deploy.results.naming import Output
 
 FORMAT = 2
 """Format 1 reads as it is, but its retinas were cut out more tightly, so its rows may not be joined by new ones."""
 
 
-def escape_path(path: str) -> str:
-    """JSON cannot hold a name that is not UTF-8; percent-encoding can."""
-    return quote(os.fsencode(path), safe="/ :\\")
-
-
-def unescape_path(text: str) -> str:
-    return os.fsdecode(unquote_to_bytes(text)) if "%" in text else text
-
-
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     format: int
     input: str
-    """Escaped."""
     model: str
     """Its hash."""
     model_name: str
@@ -44,7 +33,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         if self.format != earlier.format:
             return "an earlier release of defnet, whose masks differ slightly"
         if self.input != earlier.input:
-            return f"another input folder, {unescape_path(earlier.input)}"
+            return f"another input folder, {earlier.input}"
         if self.model != earlier.model:
             return f"another model, {earlier.model_name}"
         if (self.tile, self.stride) != (earlier.tile, earlier.stride):
@@ -63,14 +52,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-class Stamp(NamedTuple):
+class FileState(NamedTuple):
     """Tells whether a photo has changed."""
 
     size: int
     modified_ns: int
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str]) -> "Stamp | None":
+    def of(cls, path: str | os.PathLike[str]) -> "FileState | None":
         try:
             status = os.stat(path)
         except OSError:
@@ -100,8 +89,13 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Holds either a result or a failure."""
 
     image: str
-    """Escaped."""
-    stamp: Stamp | None
+    file_state: FileState | None = msgspec.field(name="stamp")
     finished: float
     result: Result | None = None
     failure: Failure | None = None
+
+
+class Outcome(NamedTuple):
+    record: Record
+    contents: dict[Output, bytes]
+    """The files that its result names."""

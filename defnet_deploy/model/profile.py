@@ -26,8 +26,8 @@ class Shapes(Settings, frozen=True):
 
 
 class Tolerances(Settings, frozen=True):
-    fp32_error: Share = 1e-4
-    """The largest difference in any pixel's probability."""
+    fp32_error: Share | None = None
+    """The largest difference in any pixel's probability. By default 1e-4, or what PyTorch's own rounding explains."""
     fp16_dice: Share = 0.998
     """The lowest Dice between a photo's masks."""
 

@@ -1,0 +1,72 @@
+"""How a model is run. One object carries it from the command line to the backend, and on into each result."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import TypedDict
+
+from defnet_deploy.backends.runtimes import AUTO, RUNTIMES, TENSORRT
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.tiling import Tiling, padded
+from defnet_deploy.model.precisions import PRECISIONS, Precision
+from defnet_deploy.settings import Preprocessing
+
+_CPU_PIXELS_PER_BATCH = 2**16  # small enough for the activations to stay in cache
+_GPU_PIXELS_PER_BATCH = 2**22
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    backend: str = AUTO
+    """auto, cpu, cuda, torch or tensorrt. A named one raises `DefnetError` rather than fall back."""
+    precision: str | None = None
+    """fp32 or fp16; by default the backend's fastest."""
+    tile: int | None = None
+    """In pixels at the working diameter. A tile of 64 with a stride of 16 is the paper's method."""
+    stride: int | None = None
+    flips: bool = False
+    """Average over the photo's four mirror images: a little more accurate, for four times the network's work."""
+    batch_size: int | None = None
+    """Tiles per call to the backend."""
+    threads: int | None = None
+    """Cores per photo on the cpu backend; by default all."""
+    engine: str | PathLike[str] | None = None
+    """A TensorRT engine that you trust, instead of one you built."""
+
+    def __post_init__(self) -> None:
+        if self.backend not in (AUTO, *RUNTIMES):
+            raise DefnetError(f"there is no backend {self.backend!r}; choose from {AUTO}, {', '.join(RUNTIMES)}")
+        if self.precision not in (None, *PRECISIONS):
+            raise DefnetError(f"the precision must be {' or '.join(PRECISIONS)}, not {self.precision!r}")
+        if any(count is not None and count < 1 for count in (self.batch_size, self.threads)):
+            raise DefnetError("`batch_size` and `threads` must be at least 1")
+        if self.engine and self.backend not in (AUTO, TENSORRT.name):
+            raise DefnetError(f"an engine runs on the {TENSORRT.name} backend, not on {self.backend}")
+        Tiling.of(self.tile, self.stride)
+
+    @property
+    def tiling(self) -> Tiling:
+        return Tiling.of(self.tile, self.stride)
+
+    def precision_or(self, fastest: Precision) -> Precision:
+        return PRECISIONS[self.precision] if self.precision else fastest
+
+    def longest_tile_side(self, preprocessing: Preprocessing) -> int:
+        tile, diameter = self.tiling.tile, preprocessing.diameter
+        return tile if diameter == "native" else min(tile, padded(diameter))
+
+    def batch_limit(self, preprocessing: Preprocessing, *, on_gpu: bool) -> int:
+        pixels = _GPU_PIXELS_PER_BATCH if on_gpu else _CPU_PIXELS_PER_BATCH
+        tiles = max(1, pixels // self.longest_tile_side(preprocessing) ** 2)
+        return self.batch_size or min(256, 1 << (tiles.bit_length() - 1))
+
+
+class OptionChanges(TypedDict, total=False):
+    """The options as keywords, for type checkers."""
+
+    precision: str | None
+    tile: int | None
+    stride: int | None
+    flips: bool
+    batch_size: int | None
+    threads: int | None
+    engine: str | PathLike[str] | None

@@ -1,0 +1,78 @@
+"""Holds every runtime and precision to the reference."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.probe import check_probe
+from defnet_deploy.backends.runtimes import RUNTIMES, TENSORRT, TORCH
+from defnet_deploy.backends.selection import create_backend
+from defnet_deploy.errors import BackendFault, DefnetError, FormatError
+from defnet_deploy.export.parity import FP32_ERROR, Parity, Reference
+from defnet_deploy.hardware import has_gpu
+from defnet_deploy.model.precisions import FP32, PRECISIONS, Precision
+from defnet_deploy.model.profile import Tolerances
+
+
+@dataclass(frozen=True)
+class Verdict:
+    backend: str
+    precision: str
+    passed: bool | None
+    """None where the backend cannot run."""
+    device: str = ""
+    on_gpu: bool = False
+    parity: Parity | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdicts: list[Verdict]
+    tolerances: Tolerances
+    """As they were in force."""
+
+    @property
+    def leaves_gpu_unproven(self) -> bool:
+        return has_gpu() and not any(verdict.passed and verdict.on_gpu for verdict in self.verdicts)
+
+    @property
+    def passed(self) -> bool:
+        return not self.leaves_gpu_unproven and all(verdict.passed is not False for verdict in self.verdicts)
+
+
+def verify(reference: Reference, tolerances: Tolerances, engine: PathLike[str] | None = None) -> Verification:
+    verdicts = []
+    for runtime in reversed(RUNTIMES.values()):
+        for precision in PRECISIONS.values():
+            if precision in runtime.precisions and (runtime, precision) != (TORCH, FP32):
+                changes = {"backend": runtime.name, "precision": precision.name}
+                options = replace(reference.options, **changes, engine=engine if runtime == TENSORRT else None)  # type: ignore[arg-type]
+                verdicts.append(_judge(reference, options, precision, tolerances))
+    exact = (each.parity for each in verdicts if each.parity and PRECISIONS[each.precision].held_to == "probabilities")
+    limit = max((reference.error_limit(parity, tolerances) for parity in exact), default=FP32_ERROR)
+    return Verification(verdicts, Tolerances(fp32_error=limit, fp16_dice=tolerances.fp16_dice))
+
+
+def _judge(reference: Reference, options: Options, precision: Precision, tolerances: Tolerances) -> Verdict:
+    model, not_run = reference.model, Verdict(options.backend, precision.name, None)
+    try:
+        backend = create_backend(model, options)
+    except DefnetError as error:
+        is_unexported = precision.export_flag and not model.graph_path(precision).exists()
+        is_broken = isinstance(error, BackendFault | FormatError) and not is_unexported
+        return replace(not_run, passed=False if is_broken or options.engine else None, note=str(error))
+
+    verdict = replace(not_run, passed=False, device=backend.device, on_gpu=backend.on_gpu)
+    try:
+        check_probe(model, backend)
+    except DefnetError as error:
+        if not isinstance(error, BackendFault | FormatError):  # Some missing libraries show only at the first run.
+            backend.close()
+            return replace(not_run, note=str(error))
+        verdict = replace(verdict, note=str(error))
+    try:
+        parity = reference.compare(backend)
+    except DefnetError as error:
+        return replace(verdict, note=str(error))
+    return replace(verdict, passed=reference.accepts(parity, precision, tolerances) and not verdict.note, parity=parity)

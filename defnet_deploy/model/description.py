@@ -1,0 +1,47 @@
+"""The content of model.json, and of each graph's metadata."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from defnet_deploy.files import write_atomically
+from defnet_deploy.settings import Architecture, Preprocessing, Settings, read_versioned
+
+FORMAT = 1
+DESCRIPTION_FILE = "model.json"
+USABLE_F1 = 0.5
+"""Below this validation F1, training has failed."""
+
+ENHANCED, VESSELS = "enhanced", "vessels"
+Channels = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+
+class Provenance(Settings, frozen=True):
+    validation_f1: float
+    training_photos: dict[str, int]
+    validation_photos: dict[str, int]
+    steps: int
+    minutes: float
+    device: str
+    versions: dict[str, str]
+    recipe: dict[str, Any]
+
+
+class Description(Settings, frozen=True, omit_defaults=True):
+    format: int
+    architecture: Architecture
+    preprocessing: Preprocessing
+    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+    weights_sha256: str
+    provenance: Provenance
+    inputs: Channels = (ENHANCED,)
+    """The names of the network's input channels, in order."""
+    outputs: Channels = (VESSELS,)
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / DESCRIPTION_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def parse_description(content: bytes, name: str) -> Description:
+    return read_versioned(content, Description, FORMAT, name)

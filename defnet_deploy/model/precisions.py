@@ -1,0 +1,26 @@
+"""The number formats that a model runs in, and what each is held to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str
+    dtype: str
+    """As NumPy and PyTorch call it."""
+    graph_file: str
+    export_flag: str
+    """What makes `defnet export` write the graph, if it does not always."""
+    probe_error: float
+    """As a share of the probe's peak, so that a blank answer fails however faint the model is."""
+    held_to: Literal["probabilities", "masks"]
+    """What must match PyTorch's; a profile says how closely."""
+
+    def __str__(self) -> str:
+        return self.name.upper()
+
+
+FP32 = Precision("fp32", "float32", "model.onnx", export_flag="", probe_error=1e-3, held_to="probabilities")
+FP16 = Precision("fp16", "float16", "model.fp16.onnx", export_flag="--fp16", probe_error=0.05, held_to="masks")
+PRECISIONS = {precision.name: precision for precision in (FP32, FP16)}

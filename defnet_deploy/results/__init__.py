@@ -1,0 +1,1 @@
+"""A results folder: its records, journal, table and pictures."""
