@@ -7,10 +7,11 @@ import numpy as np
 from common import argument_parser, record
 
 from defnet_deploy import Segmenter
-from defnet_deploy.analysis.measurements import Measurements, measure
+from defnet_deploy.analysis.measurements import Measurements, measure_retina
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
-from defnet_deploy.evaluation.job import evaluate, with_masks
+from defnet_deploy.evaluation.fov_masks import with_masks
+from defnet_deploy.evaluation.job import evaluate
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 
@@ -37,7 +38,7 @@ def agreement(dataset, segmenter):
             masks["second_observer"] = read_label(sample.second_label, result.mask.shape)
         retina = labelled.canvas.retina
         for source, mask in masks.items():
-            found = measure((mask & result.fov)[retina.box.slices], result.fov[retina.box.slices], retina.diameter)
+            found = measure_retina(mask, retina)
             rows[source].append(msgspec.structs.astuple(found))
     truth = np.transpose(rows.pop("label"))
     return {
@@ -59,7 +60,7 @@ def main():
     figures = {}
     with Segmenter(BUNDLED_FOLDER) as segmenter, Segmenter(BUNDLED_FOLDER, flips=True) as flipping:
         for dataset in datasets:
-            masked = with_masks(dataset, options.data / "fov-masks")
+            masked = with_masks([dataset], options.data / "fov-masks")[0]
             scores, flipped = (evaluate(masked, each, None, lambda: None) for each in (segmenter, flipping))
             f1 = {name: photo["f1"] for name, photo in scores.model.photos.items()}
             figures[dataset.name] = {

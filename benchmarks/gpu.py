@@ -29,6 +29,7 @@ from defnet_deploy.settings import read_toml
 from defnet_deploy.training.recipe import Recipe
 
 BUDGET_SECONDS = 460
+STEPS = ("paper_width", "engine", "verify", "bench", "tests")
 
 
 def paper_width(scratch, patches):
@@ -63,7 +64,7 @@ def main():
     parser.add_argument("photos", nargs="*", type=Path, help="default: the bundled sample photo")
     parser.add_argument("--json", type=Path, default=Path("gpu.json"))
     parser.add_argument("--rehearse", action="store_true", help="go through the steps briefly, even without a GPU")
-    parser.add_argument("--only", nargs="+", metavar="STEP", help="of paper_width, engine, verify, bench and tests")
+    parser.add_argument("--only", nargs="+", choices=STEPS, help="repeat these steps, and keep the others' figures")
     parser.add_argument("--paper-width", type=int, metavar="PATCHES", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.paper_width:  # That step's own process: a crash in it must not take the report along.
@@ -73,7 +74,9 @@ def main():
         sys.exit("No NVIDIA GPU with a working driver was found.")
 
     deadline = time.monotonic() + BUDGET_SECONDS
-    report = {"machine": describe_machine(), "rehearsal": options.rehearse}
+    report = json.loads(options.json.read_text()) if options.only and options.json.exists() else {}
+    report |= {"machine": describe_machine(), "rehearsal": options.rehearse}
+    options.json.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         scratch, given = Path(name), (*options.photos, "--model", BUNDLED_FOLDER)
         amount = ("--photos", 4, "--seconds", 0) if options.rehearse else ("--photos", 1000, "--seconds", 0.5)

@@ -21,10 +21,9 @@ from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segm
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.records import FileState, Record
+from defnet_deploy.results.records import FileState, Record, Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import Task
 
 CPU = ("--model", BUNDLED_FOLDER, "--backend", "cpu")
 
@@ -44,7 +43,7 @@ def time_peer(template, inputs, output):
 
 def median_run(inputs, output, *options):
     runs = [time_segment(inputs, "-o", output, "--overwrite", *CPU, *options) for _ in range(3)]
-    first_mask = min(row.finished for row in ResultsFolder(output).read_records().values()) - runs[-1].started
+    first_mask = min(row.finished for row in ResultsFolder(output).journal.read().values()) - runs[-1].started
     return statistics.median(run.seconds for run in runs), runs[-1].peak_memory_mb, first_mask
 
 
@@ -52,13 +51,15 @@ def resume_100k(folder, template, scratch):
     """Empty stand-ins, recorded as finished: a resumed photo is never opened."""
     inputs, results = scratch / "100k", ResultsFolder(scratch / "100k-out")
     time_segment(gather([template], 1, inputs), "-o", results.path, *CPU)
-    result = next(iter(folder.read_records().values())).result
+    result = next(iter(folder.journal.read().values())).result
     with (results.path / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for name in (f"{index}.jpg" for index in range(100_000 - 1)):
             (inputs / name).touch()
             (results.path / "masks" / f"{name}.png").touch()
-            done = msgspec.structs.replace(result, stem=name, sizes={"mask": 0})
-            journal.write(msgspec.json.encode(Record(name, FileState.of(inputs / name), 0, done)) + b"\n")
+            mask = results.custody.describe(f"masks/{name}.png", b"")
+            done = msgspec.structs.replace(result, stem=name, files={"mask": mask})
+            journal.write(msgspec.json.encode(Record(name, FileState.of(inputs / name), 0, done, digest=name)) + b"\n")
+    time_segment(inputs, "-o", results.path, *CPU)
     timed = time_segment(inputs, "-o", results.path, *CPU)
     report = seconds_for(shlex.join([sys.executable, "-m", "defnet_deploy", "report", str(results.path)]))
     return {"seconds": timed.seconds, "peak_memory_mb": timed.peak_memory_mb, "report_seconds": report}

@@ -8,7 +8,7 @@ from common import argument_parser, record
 from defnet_deploy.benchmarking.throughput import gather, time_segment
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import read_label
-from defnet_deploy.evaluation.job import with_masks
+from defnet_deploy.evaluation.fov_masks import with_masks
 from defnet_deploy.evaluation.metrics import Confusion, dice
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.model.folder import BUNDLED_FOLDER
@@ -38,7 +38,7 @@ def compare(samples):
 def main():
     data = argument_parser(__doc__).parse_args().data
     datasets = find_datasets([data / name for name in ("CHASE_DB1", "HRF", "STARE")], "test")
-    record("tiling", {dataset.name: compare(with_masks(dataset, data / "fov-masks").samples) for dataset in datasets})
+    record("tiling", {dataset.name: compare(dataset.samples) for dataset in with_masks(datasets, data / "fov-masks")})
 
 
 if __name__ == "__main__":

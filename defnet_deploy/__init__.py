@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from defnet_deploy.backends.options import Options
     from defnet_deploy.segmenter import Segmentation, Segmenter
 
+__version__ = "0.3.0"
 __all__ = ["DefnetError", "Options", "PhotoError", "Segmentation", "Segmenter"]
 
 # ONNX Runtime reads this when it is imported; its API switch can come too late.

@@ -11,6 +11,10 @@ class FormatError(DefnetError):
     """A stored file is missing, damaged, mismatched or too new."""
 
 
+class NewerFormatError(FormatError):
+    """A later release wrote it."""
+
+
 class BackendError(DefnetError):
     """A backend cannot run here, or its output cannot be trusted."""
 
@@ -43,6 +47,7 @@ class Cause(StrEnum):
     UNSUPPORTED = "unsupported"
     TOO_LARGE = "too large"
     NO_RETINA = "no retina"
+    NOT_PROCESSED = "not processed"
     UNEXPECTED = "unexpected error"
 
 

@@ -7,16 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-PARTIAL_SUFFIX = ".partial"
+_PARTIAL_SUFFIX = ".partial"
+PARTIAL_PATTERN = f".{'[0-9a-f]' * 32}{_PARTIAL_SUFFIX}"
+"""Matches what a killed `replacing` leaves behind."""
+_DIGEST_LENGTH = 32
 
 
 @contextmanager
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yields a temporary name (in `scratch`, or beside `path`) that becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+    if not scratch:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}"
     try:
         yield temporary
+        path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -29,3 +34,16 @@ def write_atomically(path: Path, content: bytes, scratch: Path | None = None) ->
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def content_digest(content: bytes) -> str:
+    return sha256(content)[:_DIGEST_LENGTH]
+
+
+def file_digest(path: Path) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]
+    except OSError:
+        return ""

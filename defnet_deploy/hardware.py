@@ -11,9 +11,11 @@ from functools import cache
 from pathlib import Path
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
-_OUT_OF_MEMORY, _DRIVER_MISMATCH = 2, 803  # CUresult
+_OUT_OF_MEMORY, _STUB_LIBRARY, _NO_DEVICE, _DRIVER_MISMATCH = 2, 34, 100, 803  # CUresult
 _NO_GPU = "no NVIDIA GPU with a working driver was found"
 _DRIVER_FAULTS = {
+    _STUB_LIBRARY: _NO_GPU,
+    _NO_DEVICE: _NO_GPU,
     _OUT_OF_MEMORY: "the NVIDIA driver ran out of memory while starting; free the GPU, or raise the memory limit",
     _DRIVER_MISMATCH: "the NVIDIA driver's library and kernel module differ in version; restart the machine",
 }
@@ -40,6 +42,19 @@ def available_cores() -> int:
             if quota > 0:
                 return min(cores, math.ceil(quota / period))
     return cores
+
+
+def memory_limit() -> int:
+    """In bytes: the tightest of the machine's, the container's and this process's limits. Known on Linux only."""
+    limits = [sys.maxsize]
+    if sys.platform == "linux":
+        import resource
+
+        limits += [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+        for name in ("memory.max", "memory/memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def processor_name() -> str:
@@ -73,7 +88,9 @@ def ask_driver() -> Gpu | str:
         or driver.cuDeviceGetAttribute(ctypes.byref(minor), _COMPUTE_CAPABILITY_MINOR, device)
     )
     if error:
-        return _DRIVER_FAULTS.get(error, _NO_GPU)
+        return _DRIVER_FAULTS.get(
+            error, f"the NVIDIA driver could not start (CUDA error {error}); see what nvidia-smi says"
+        )
     return Gpu(name.value.decode(), 10 * major.value + minor.value, (version.value // 1000, version.value % 1000 // 10))
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Self, Unpack
 
-from defnet_deploy.analysis.measurements import Measurements, measure
+from defnet_deploy.analysis.measurements import Measurements, measure_retina
 from defnet_deploy.analysis.quality import Quality, assess
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.backends.options import OptionChanges, Options
@@ -49,8 +49,13 @@ class Segmentation:
 
     @cached_property
     def measurements(self) -> Measurements:
-        box = self.canvas.retina.box.slices
-        return measure(self.mask[box], self.fov[box], self.canvas.retina.diameter)
+        return measure_retina(self.mask, self.canvas.retina)
+
+    def with_mask(self, mask: Mask) -> Self:
+        """A copy that has, and is measured from, a corrected mask."""
+        corrected = replace(self)
+        vars(corrected)["mask"] = mask
+        return corrected
 
 
 class Segmenter:

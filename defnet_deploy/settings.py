@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from defnet_deploy.errors import DefnetError, FormatError
+from defnet_deploy.errors import DefnetError, FormatError, NewerFormatError
 
 SIDE_STEP = 32
 """Tile sides are multiples of this: it suits every network's pooling, and keeps the shapes few."""
@@ -70,7 +70,7 @@ def read_versioned(content: bytes, kind: type[S], newest: int, name: str) -> S:
     try:
         text = content.decode("utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Version).format) > newest:
-            raise FormatError(f"{name} has format {version}, newer than this release's {newest}; upgrade defnet")
+            raise NewerFormatError(f"{name} has format {version}, newer than this release's {newest}; upgrade defnet")
         return msgspec.json.decode(text, type=kind)
     except UnicodeDecodeError:
         raise FormatError(f"{name} is not UTF-8 text; save it as UTF-8") from None

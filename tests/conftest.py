@@ -17,6 +17,11 @@ from defnet_deploy.model.precisions import FP16
 from defnet_deploy.settings import Architecture
 
 
+def pytest_configure():
+    if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 def pytest_collection_modifyitems(items):
     """Libraries are found when a process starts, so a `stand_in` test is handed to a pytest of its own."""
     for index, item in enumerate(items):

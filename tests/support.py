@@ -81,6 +81,15 @@ def read_mask(path):
     return np.asarray(Image.open(path).convert("L")) > 127
 
 
+def correct_mask(image, out="defnet-out"):
+    """Rub out the top half, as in a paint program. Returns the file's new content."""
+    path = Path(out, rows(out)[image]["mask"])
+    picture = Image.open(path).convert("RGB")
+    picture.paste((0, 0, 0), (0, 0, picture.width, picture.height // 2))
+    picture.save(path)
+    return path.read_bytes()
+
+
 def many_photos(folder, rgb, count):
     folder = Path(folder)
     folder.mkdir()

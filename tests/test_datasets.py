@@ -57,6 +57,11 @@ def test_own_sets_pair_by_name_and_keep_a_test_folder_out():
     assert not found.unpaired
 
 
+def test_folder_names_in_any_letter_case():
+    create("own/Images/a.jpg", "own/LABELS/a.png")
+    assert names("own", "train") == {"own": ["a"]}
+
+
 def test_an_ambiguous_name_is_refused():
     create("images/a.jpg", "images/a.png", "labels/a.png")
     with pytest.raises(DefnetError, match="same name"):

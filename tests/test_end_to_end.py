@@ -15,7 +15,8 @@ def segmented(backend, **how):
     return read_mask(f"{backend}/{rows(backend)[PHOTO.name]['mask']}")
 
 
-def test_a_minutes_training_gives_a_model_that_runs_on_the_cpu_and_through_pycuda(data):
+def test_a_minutes_training_gives_a_model_that_runs_on_the_cpu_and_through_pycuda(data, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     pytest.importorskip("tensorrt_rtx")
     from stand_ins.engine import PRELUDE
 

@@ -1,11 +1,12 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from sklearn import metrics
-from support import LABEL, PHOTO, defnet, read_mask
+from support import LABEL, PHOTO, defnet, read_mask, refusal
 
 from defnet_deploy.evaluation.metrics import BINS, dice, f1_by_threshold
 from defnet_deploy.evaluation.scores import Tally
@@ -46,6 +47,15 @@ def evaluate(data, name, *options):
 
 def test_bundled_model_against_a_persons_label(segmenter):
     assert dice(segmenter.segment(PHOTO).mask, read_mask(LABEL)) > 0.78
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("Image_12R.png", "is no field-of-view mask"), ("12R_mask.png", "no mask for Image_12R.jpg")]
+)
+def test_wrong_field_of_view_masks_are_refused(name, message):
+    Path("fov").mkdir()
+    shutil.copy(LABEL, Path("fov", name))
+    assert message in refusal("evaluate", PHOTO.parent, "--masks", "fov")
 
 
 def test_bundled_model_on_chase(data):

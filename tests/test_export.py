@@ -101,8 +101,8 @@ def test_rounding_that_pytorch_shares_is_no_mismatch(model_copy):
     network = load_network(load_model(model_copy))
     block = network.decoder[-1]
     with torch.no_grad():  # The same function, with a large offset that is added and then taken away.
-        block.shortcut.bias += 1000
-        network.head.bias -= 1000 * network.head.weight.sum(dim=(1, 2, 3))
+        block.shortcut.bias += 4000
+        network.head.bias -= 4000 * network.head.weight.sum(dim=(1, 2, 3))
     model = with_network(model_copy, network)
     assert 1e-4 < export_graph(model, FP32).max_error < 1e-3
     with pytest.raises(CheckError, match="does not match"):

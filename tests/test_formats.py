@@ -9,11 +9,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 from pydicom import uid
-from support import PATIENT, dicom, encode
+from pydicom.encaps import encapsulate, get_frame
+from support import LABEL, PATIENT, ROOT, defnet, dicom, encode, without
 
 from defnet_deploy import PhotoError
 from defnet_deploy.evaluation.metrics import dice
@@ -43,7 +45,54 @@ def with_white_caption(pixels):
     return pixels
 
 
+def with_hot_pixels(pixels):
+    pixels[300:303, 300:303] = 60_000
+    return pixels
+
+
+def with_quirks(content):
+    """Stray bytes between segments, an unknown JFIF version, and zeros for the scan's parameters."""
+    tables, scan = content.index(b"\xff\xdb"), content.index(b"\xff\xda") + 11
+    return content[:11] + b"\7" + content[12:tables] + bytes(2) + content[tables:scan] + bytes(3) + content[scan + 3 :]
+
+
+def unmarked(content):
+    """With nothing in the stream that names its colours."""
+    bare = content[:2] + content[content.index(b"\xff\xdb") :]
+    for named, numbered in ((b"R\x11\0G\x11\0B", b"\1\x11\0\2\x11\0\3"), (b"\3R\0G\0B", b"\3\1\0\2\0\3")):
+        bare = bare.replace(named, numbered, 1)
+    return bare
+
+
+def frames(kind, *pictures, **options):
+    first, *others = map(Image.fromarray, pictures)
+    return encode(first, kind, save_all=True, append_images=others, **options)
+
+
+def deep_pages(*pages):
+    return cv2.imencodemulti(".tif", [deep(page, 12)[..., ::-1] for page in pages])[1].tobytes()
+
+
+def jpeg_dicom(rgb, content, colours="YBR_FULL_422", **tags):
+    return dicom(rgb, uid.JPEGBaseline8Bit, content, PhotometricInterpretation=colours, **tags)
+
+
+def twelve_bit(content):
+    return content.replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c", 1)
+
+
 SAME = {
+    "quirks.jpg": lambda rgb: with_quirks(jpeg(rgb)),
+    "much-padded.jpg": lambda rgb: jpeg(rgb)[:-2] + bytes(600) + b"\xff\xd9",
+    "with-preview.jpg": lambda rgb: frames("MPO", rgb, rgb[::4, ::4], quality=97),
+    "thumbnail-first.tif": lambda rgb: frames("TIFF", rgb[::3, ::3], rgb),
+    "12-bit-thumbnail-first.tif": lambda rgb: deep_pages(rgb[::3, ::3], rgb),
+    "hot-pixels.tif": lambda rgb: opencv(with_hot_pixels(deep(rgb, 12)), ".tif"),
+    "rgb-tag-over-ycbcr.dcm": lambda rgb: jpeg_dicom(rgb, unmarked(jpeg(rgb, subsampling=0)), "RGB"),
+    "rgb-tag-over-rgb.dcm": lambda rgb: jpeg_dicom(rgb, unmarked(jpeg(rgb, keep_rgb=True)), "RGB"),
+    "wrong-tags.dcm": lambda rgb: jpeg_dicom(rgb, jpeg(rgb), "YBR_PARTIAL_420", PlanarConfiguration=1, Rows=99),
+    "inverted-12-in-16.dcm": lambda rgb: dicom(4095 - deep(rgb[..., 1], 12), PhotometricInterpretation="MONOCHROME1"),
+    "inverted-16.dcm": lambda rgb: dicom(65535 - deep(rgb[..., 1], 12), PhotometricInterpretation="MONOCHROME1"),
     "progressive.jpeg": lambda rgb: jpeg(rgb, progressive=True),
     "trailing-bytes.jpg": lambda rgb: jpeg(rgb) + b"camera notes",
     "padded.jpg": lambda rgb: jpeg(rgb)[:-2] + bytes(20) + b"\xff\xd9",
@@ -120,6 +169,26 @@ BROKEN = {
             rgb, uid.JPEGBaseline8Bit, half(jpeg(rgb)) + b"\xff\xd9", PhotometricInterpretation="YBR_FULL_422"
         ),
     ),
+    "quirks-then-cut.jpg": ("damaged", lambda rgb: half(with_quirks(jpeg(rgb))) + b"\xff\xd9"),
+    "zeros-then-end.jpg": ("damaged", lambda rgb: half(jpeg(rgb)) + bytes(10**6) + b"\xff\xd9"),
+    "trailing-zeros.ppm.gz": ("damaged", lambda rgb: gzip.compress(encode(rgb, "PPM") + bytes(10**7), 1)),
+    **{
+        f"two-frames.{kind}": ("unsupported", lambda rgb, kind=kind: frames(kind, rgb[::2, ::2], rgb[::-2, ::2]))
+        for kind in ("png", "webp", "gif", "mpo")
+    },
+    "two-sizes.tif": ("unsupported", lambda rgb: frames("TIFF", rgb, rgb[10:])),
+    "12-bit.jpg": ("unsupported", lambda rgb: twelve_bit(jpeg(rgb))),
+    "12-bit-jpeg.dcm": ("unsupported", lambda rgb: dicom(rgb, uid.JPEGExtended12Bit, twelve_bit(jpeg(rgb)))),
+    "video.dcm": ("unsupported", lambda rgb: dicom(rgb, uid.MPEG4HP41, b"a film")),
+    "one-sample.dcm": ("unsupported", lambda rgb: dicom(rgb, SamplesPerPixel=1)),
+    "two-eyes.jpg": ("unsupported", lambda rgb: jpeg(np.hstack([rgb, rgb[:, ::-1]]))),
+    "four-eyes.jpg": (
+        "unsupported",
+        lambda rgb: jpeg(np.tile(255 - (255 - rgb[::2, ::2]) * (rgb[::2, ::2, :1] > 9), (2, 2, 1))),
+    ),
+    "label.png": ("no retina", lambda rgb: LABEL.read_bytes()),
+    "label.jpg": ("no retina", lambda rgb: encode(Image.open(LABEL).convert("L").resize((600, 577)), "JPEG")),
+    "strip.png": ("no retina", lambda rgb: encode(np.resize(rgb[400], (32, 50_000, 3)), "PNG")),
     "empty.jpg": ("not an image", lambda rgb: b""),
     "page.png": ("not an image", lambda rgb: b"<html>403</html>"),
     "raw.NEF": ("unsupported", lambda rgb: encode(rgb, "TIFF")),
@@ -136,6 +205,23 @@ def test_fails_with_its_cause(name, rgb, segmenter):
     with pytest.raises(PhotoError) as failure:
         segmenter.segment(name)
     assert failure.value.cause == cause
+    assert len(failure.value.detail.split()) > 3
+
+
+@pytest.mark.parametrize("name", ["lossless-jpeg", "lossless-jpeg-16-bit", "jpeg-ls", "htj2k"])
+def test_the_dicom_extra_decodes_losslessly(name):
+    expected = read_photo(ROOT / "tests" / "dicom" / "original.png").rgb
+    assert np.array_equal(read_photo(ROOT / "tests" / "dicom" / f"{name}.dcm").rgb, expected)
+    data = pydicom.dcmread(ROOT / "tests" / "dicom" / f"{name}.dcm")
+    data.PixelData = encapsulate([half(get_frame(data.PixelData, 0)) + b"\xff\xd9"])
+    data.save_as("cut.dcm")
+    with pytest.raises(PhotoError, match="damaged"):
+        read_photo(Path("cut.dcm"))
+
+
+def test_without_the_dicom_extra_it_is_named():
+    output = defnet("segment", ROOT / "tests" / "dicom", prelude=without("imagecodecs"), status=1)
+    assert output.count('needs another decoder; run `pip install ".[dicom]"`') == 2
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

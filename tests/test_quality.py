@@ -4,6 +4,7 @@ import pytest
 import skimage.data
 
 from defnet_deploy import PhotoError
+from defnet_deploy.analysis.quality import assess
 
 
 def test_a_clear_photo_is_good(clean):
@@ -29,6 +30,29 @@ def test_a_degraded_photo_is_poor_with_its_reason(reason, degrade, rgb, clean, s
     quality = segmenter.segment(photo).quality
     assert (quality.grade, quality.reason) == ("poor", reason)
     assert quality.score < 0.5
+
+
+def test_rows_left_at_zero_are_noticed(rgb, segmenter):
+    assert segmenter.segment(np.pad(rgb[250:], ((250, 0), (0, 0), (0, 0)))).quality.reason == "cut off"
+
+
+def test_an_impossible_mask_is_never_good(clean):
+    """Fine stripes have a plausible width and plenty of length."""
+    stripes = np.float32(np.indices(clean.canvas.shape)[0] % 8 < 5) * clean.canvas.inside
+    assert assess(clean.canvas, stripes, 0.5).reason == "too many vessels"
+
+
+@pytest.mark.parametrize("in_a_circle", [False, True])
+def test_the_white_of_an_eye_is_no_retina(in_a_circle, clean, segmenter):
+    eye = np.full((*clean.fov.shape, 3), (225, 180, 150), np.uint8)
+    cv2.ellipse(eye, (420, 400), (400, 220), 0, 0, 360, (230, 222, 210), cv2.FILLED)
+    cv2.circle(eye, (420, 400), 150, (140, 110, 80), cv2.FILLED)
+    eye = cv2.GaussianBlur(np.where(clean.mask[..., None], eye - 25, eye), (0, 0), 1.5)
+    try:
+        grade = segmenter.segment(eye * clean.fov[..., None] if in_a_circle else eye).quality.grade
+    except PhotoError:
+        grade = "failed"
+    assert grade != "good"
 
 
 @pytest.mark.parametrize("in_a_circle", [False, True])

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from PIL import Image
 from selenium import webdriver
-from support import defnet, refusal, rows
+from support import defnet, masks, refusal, rows
 
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.records import Failure, Record
@@ -48,8 +48,17 @@ def test_shows_counts_pictures_and_names_as_text(photos, rgb, browser):
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
+def test_the_page_says_when_the_cohort_is_incomplete(photos, browser):
+    defnet("segment", photos / "a.jpg", photos / "b.jpg", photos / "visit 2", "--shard", "1/2")
+    defnet("report", status=1)
+    browser.get(Path("defnet-out/report.html").resolve().as_uri())
+    assert (
+        f"{3 - len(masks())} of 3 photos are not processed" in browser.find_element("css selector", "[role=alert]").text
+    )
+
+
 def test_stays_small_for_100_000_rows(photos, finished):
-    record = ResultsFolder(finished).read_records()["a.jpg"]
+    record = ResultsFolder(finished).journal.read()["a.jpg"]
     failure = Failure("damaged", "cut short")
     with (finished / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for index in range(100_000 - 3):

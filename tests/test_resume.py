@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -38,9 +39,29 @@ def test_the_same_command_finishes_a_stopped_run(stop, cohort):
     if stop != signal.SIGKILL:
         assert run.returncode == 130
         assert "the same command resumes" in output
-        assert 0 < len(rows()) < COUNT
+    assert len(rows()) == COUNT
+    assert "not processed" in defnet("report", status=1)
+    assert 0 < len(masks()) < COUNT
     assert " 0 resumed" not in defnet("segment", cohort[0])
     assert_same_as(cohort[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "prelude"),
+    [
+        (("--tile", 64, "--stride", 1), None),
+        ((), "import time, defnet_deploy.imaging.canvas as canvas; canvas.enhance = lambda *_: time.sleep(60)"),
+    ],
+    ids=["many tiles", "a call that does not return"],
+)
+def test_ctrl_c_ends_a_run_within_two_seconds(options, prelude, photos):
+    with start("segment", photos, *options, prelude=prelude) as run:
+        wait_for(Path("defnet-out/journal/1-of-1.jsonl").exists)
+        time.sleep(0.5)
+        run.send_signal(signal.SIGINT)
+        output, _ = run.communicate(timeout=2)
+    assert run.returncode == 130
+    assert "Traceback" not in output
 
 
 def test_a_full_disk_stops_the_run_and_loses_nothing(cohort):
@@ -88,20 +109,28 @@ def test_other_results_are_replaced_only_when_asked(photos, finished, model_copy
     assert "another model" in refusal("segment", photos, "--model", model_copy)
     assert "other settings" in refusal("segment", photos, "--tile", 512)
     assert "a run without --flips" in refusal("segment", photos, "--flips")
-    assert "another input folder" in refusal("segment", photos / "visit 2")
+    other = shutil.copytree(photos / "visit 2", "other")
+    assert "another input folder" in (line := refusal("segment", other))
+    assert line.index("new folder") < line.index("--overwrite, which deletes its 3 results")
+    for part in ((photos / "visit 2",), (photos, "--shard", "1/2")):
+        assert "a part of it cannot" in refusal("segment", *part, "--flips", "--overwrite")
     assert masks() == before
 
-    (finished / "notes.txt").write_text("mine")
-    defnet("segment", photos / "visit 2", "--overwrite")
+    mine = [finished / name for name in ("notes.txt", "journal/diary.jsonl", "masks/mine.png")]
+    for path in mine:
+        path.write_text("mine")
+    defnet("segment", other, "--overwrite")
     assert masks() == {"a.jpg": before["visit 2/a.jpg"]}
-    assert len(list(finished.rglob("*.png"))) == 1
-    assert (finished / "notes.txt").read_text() == "mine"
+    assert len(list(finished.rglob("*.jpg.png"))) == 1
+    assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 def test_someone_elses_table_is_left_alone(photos):
     Path("results.csv").write_text("mine")
     assert "already has a results.csv" in refusal("segment", photos, "-o", ".")
     assert Path("results.csv").read_text() == "mine"
+    assert "Set aside" in defnet("segment", photos, "-o", ".", "--overwrite")
+    assert next(Path("set-aside").glob("*/results.csv")).read_text() == "mine"
 
 
 def test_a_second_run_on_one_folder_is_refused(cohort):

@@ -1,11 +1,14 @@
 """Finding the retina, whatever surrounds it."""
 
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
 from support import read_mask
 
 from defnet_deploy import PhotoError
+from defnet_deploy.analysis.quality import assess
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.canvas import prepare
 from defnet_deploy.settings import Preprocessing
@@ -62,6 +65,31 @@ def test_any_exposure_background_margin_and_clipping(seed, rgb, clean):
     canvas = found(photo)
     assert iou(canvas.fov(), fov) >= 0.97
     assert canvas.retina.diameter == pytest.approx(clean.canvas.retina.diameter, rel=0.02)
+
+
+@pytest.mark.parametrize(("across", "down"), [(0.66, 1), (1, 0.75), (1.1, 1)])
+@pytest.mark.parametrize("window", [np.s_[:], np.s_[90:-90]], ids=["whole", "clipped"])
+def test_an_oval_is_segmented_and_measured_as_if_round(across, down, window, rgb, segmenter):
+    def squeezed(pixels):
+        return cv2.resize(pixels.astype(np.float32), None, fx=across, fy=down, interpolation=cv2.INTER_AREA)
+
+    round_one, oval = segmenter.segment(rgb[window]), segmenter.segment(squeezed(rgb[window]).astype(np.uint8))
+    assert oval.canvas.retina.outline == "oval"
+    assert iou(oval.fov, squeezed(round_one.fov) > 0.5) > 0.98
+    assert dice(oval.mask, squeezed(round_one.probability) > 0.5) > 0.88
+    assert oval.measurements.vessel_density == pytest.approx(round_one.measurements.vessel_density, rel=0.08)
+
+
+def test_no_shape_of_picture_is_an_unexpected_error(rgb):
+    random, found_in = np.random.default_rng(0), 0
+    for _ in range(150):
+        picture = cv2.resize(
+            rgb[random.integers(500) :, random.integers(500) :], np.int32(2 ** random.uniform(3, 10, 2))
+        )
+        with suppress(PhotoError):
+            canvas = prepare(picture, Preprocessing(diameter=256))
+            found_in += assess(canvas, np.zeros(canvas.shape, np.float32), 0.5).grade == "poor"
+    assert found_in > 10
 
 
 def test_black_square_on_a_white_page(rgb, clean):

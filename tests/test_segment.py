@@ -2,7 +2,9 @@
 
 import os
 import shutil
-from pathlib import Path
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from PIL import Image
 from support import PATIENT, defnet, dicom, encode, masks, read_mask, refusal, rows
 
 from defnet_deploy.evaluation.metrics import dice
+from defnet_deploy.imaging.limits import PixelBudget, admit
 
 
 def test_outputs_match_the_api(photos, segmenter):
@@ -74,6 +77,39 @@ def test_odd_names_stay_text_and_never_share_a_mask(photos):
     assert "0 done, 12 resumed" in defnet("segment", photos, status=1)
 
 
+def test_no_output_has_a_name_that_windows_reserves(photos):
+    for name in ("CON.png", "nul.v2.jpg", "aux/b.jpg", "visit./b.jpg", "CONTROL.jpg"):
+        (photos / name).parent.mkdir(exist_ok=True)
+        shutil.copy(photos / "a.jpg", photos / name)
+    defnet("segment", photos)
+    parts = [part for row in rows().values() for part in row["mask"].split("/")]
+    assert not any(PureWindowsPath(part).is_reserved() or part.endswith(".") for part in parts)
+    assert rows()["CONTROL.jpg"]["mask"] == "masks/CONTROL.jpg.png"
+
+
+def test_a_result_does_not_change_when_its_array_is_reused(rgb, clean, segmenter):
+    result = segmenter.segment(reused := rgb.copy())
+    reused[:] = (0, 0, 255)
+    assert result.quality == clean.quality
+
+
+def test_large_photos_take_turns_in_memory():
+    budget, inside, most = PixelBudget(cores=2), [], []
+
+    def decode(pixels):
+        with budget.one_photo():
+            admit(pixels, 1)
+            inside.append(pixels)
+            time.sleep(0.05)
+            most.append(sum(inside))
+            inside.remove(pixels)
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(decode, [79_000_000, 8_000_000, 8_000_000] * 4))
+    assert max(most) <= 80_000_000
+    assert any(8_000_000 < total < 79_000_000 for total in most)
+
+
 def test_several_inputs_are_named_from_their_common_parent(photos):
     shutil.copytree(photos / "visit 2", "other")
     defnet("segment", photos / "visit 2", "other", "other/a.jpg", photos / "b.jpg")
@@ -122,6 +158,7 @@ def test_nothing_of_the_patient_reaches_an_output(rgb):
         (["photos", "--save", "masks"], "--save takes"),
         (["photos", "--shard", "0/2"], "I/N"),
         (["photos", "--pixel-size", "nan"], "above 0"),
+        (["photos", "--pixel-size", "0.0065"], "give micrometres per pixel"),
         (["photos", "--model", "empty"], "not a model folder"),
     ],
 )

@@ -29,10 +29,23 @@ def test_stored_results_rebuild_their_table(folder):
         assert row.items() <= rebuilt[image].items()
 
 
-def test_results_of_format_1_are_never_mixed_with_new_ones(photos):
-    shutil.copytree(STORED / "results-1", "out")
+@pytest.mark.parametrize("name", ["results-1", "results-2"])
+def test_older_results_are_never_mixed_with_new_ones(name, photos):
+    shutil.copytree(STORED / name, "out")
+    defnet("report", "out")
+    assert not Path("out/set-aside").exists()
     command = ("segment", photos, "-o", "out", "--model", STORED / "model-1")
-    assert "an earlier release" in refusal(*command)
-    assert rows("out") == rows(STORED / "results-1")
+    assert "an earlier release of defnet; choose a new folder" in refusal(*command)
+    assert rows("out") == rows(STORED / name)
     defnet(*command, "--overwrite")
     assert "retina.jpg" not in rows("out")
+    assert not list(Path("out").rglob("retina*"))
+
+
+def test_an_older_table_does_not_shrink_with_its_journal():
+    shutil.copytree(STORED / "results-2", "out")
+    journal = Path("out/journal/1-of-1.jsonl")
+    journal.write_bytes(journal.read_bytes()[:-50])
+    defnet("report", "out", status=1)
+    assert rows("out")["retina.jpg"]["error"].startswith("not processed")
+    assert rows(next(Path("out/set-aside").iterdir())) == rows(STORED / "results-2")

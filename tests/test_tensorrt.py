@@ -22,13 +22,15 @@ from defnet_deploy.model.folder import SAMPLE_PHOTO, load_model
 from defnet_deploy.model.profile import Shapes
 
 pytest.importorskip("tensorrt_rtx")
-from stand_ins.engine import PRELUDE, Runtime
+from stand_ins.engine import PRELUDE, Engine, Runtime
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 
 
-def build(model=None):
-    return export_engine(load_library(), model or load_model(), Shapes(), Path("engines"), lambda *progress: None)
+def build(model=None, **shapes):
+    return export_engine(
+        load_library(), model or load_model(), Shapes(**shapes), Path("engines"), lambda *progress: None
+    )
 
 
 @pytest.fixture
@@ -88,6 +90,20 @@ def test_little_memory_gives_a_smaller_batch_and_none_a_remedy(driver, engine):
     for driver.capacity, Runtime.failing in ((1000, None), (2**40, "create_execution_context")):
         with pytest.raises(DefnetError, match=r"out of GPU memory.*--profile"):
             Segmenter(backend="tensorrt")
+
+
+@pytest.mark.stand_in
+def test_a_smaller_engine_is_taken_where_the_best_has_no_room(engine, monkeypatch):
+    build(batch=1, max_batch=1)
+    create, engines = Engine.create_execution_context, {}
+
+    def only_in_the_second(self):
+        return create(self) if engines.setdefault(self, len(engines)) else None
+
+    monkeypatch.setattr(Engine, "create_execution_context", only_in_the_second)
+    Segmenter(backend="tensorrt").close()
+    assert len(engines) == 2
+    engines.clear()
 
 
 @pytest.mark.stand_in
@@ -177,8 +193,10 @@ def test_an_engine_is_built_for_the_gpu_that_is_present():
         ({"driver": 12080}, "driver supports CUDA 12.8, but CUDA 13.0 is needed; install driver 580 or later"),
         ({"start_error": OUT_OF_MEMORY}, "out of GPU memory; free the GPU, or use the cpu backend"),
         ({"init_error": OUT_OF_MEMORY}, "ran out of memory while starting; free the GPU, or raise the memory limit"),
+        ({"init_error": 804}, "could not start (CUDA error 804); see what nvidia-smi says"),
+        ({"capability": 70}, "too old for CUDA 13, which needs compute capability 7.5 or later"),
     ],
-    ids=["old driver", "full GPU", "no memory for the driver"],
+    ids=["old driver", "full GPU", "no memory for the driver", "broken driver", "old GPU"],
 )
 def test_a_gpu_that_cannot_start_is_diagnosed(backend, fault, diagnosis):
     if backend == "tensorrt":

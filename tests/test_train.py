@@ -21,6 +21,7 @@ from defnet_deploy.training.position import Position
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.threads import ThreadGovernor
 from defnet_deploy.training.validation import validate
+from defnet_deploy.training.workspace import Workspace
 
 TINY = """
 [architecture]
@@ -75,6 +76,7 @@ def test_train_export_segment_use_the_new_model(own_set):
     assert f"Model: defnet-model ({model.hash[:8]}, validation F1" in defnet("segment", "data/images")
     assert json.loads(Path("defnet-out/defnet-run.json").read_text())["model"] == model.hash
     assert {row["status"] for row in rows().values()} == {"ok"}
+    assert "trained or validated on 3 of these" in defnet("evaluate", own_set.rename("renamed"))
     assert "holds a finished model" in refusal("train", "--recipe", "tiny.toml", "--resume")
 
 
@@ -158,6 +160,28 @@ def test_a_graph_that_fails_its_check_does_not_cost_the_weights(own_set):
     prelude = "from defnet_deploy.export.parity import Reference; Reference.accepts = lambda *_: False"
     assert "--backend torch" in defnet("train", "--recipe", "tiny.toml", prelude=prelude, status=1)
     assert "Model: defnet-model" in defnet("segment", "data/images/0.png", "--backend", "torch")
+
+
+def test_a_useless_model_is_used_only_when_named_and_replaces_no_good_one(own_set, model_copy):
+    Path("tiny.toml").write_text(TINY.replace("steps = 240", "steps = 1"))
+    mine = Path("defnet-model/unfinished/chapter.txt")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    assert "training has failed" in defnet("train", "--recipe", "tiny.toml", status=1)
+    assert list(mine.parent.iterdir()) == [mine]
+    assert "Model: bundled" in defnet("segment", "data/images/0.png")
+    defnet("segment", "data/images/0.png", "--model", "defnet-model", "-o", "named")
+    assert rows("named")["0.png"]["quality"] == "poor"
+    assert "is kept" in defnet("train", "--recipe", "tiny.toml", "-o", model_copy, "--overwrite", status=1)
+    assert load_model(model_copy).hash == load_model().hash
+
+
+@pytest.mark.parametrize("name", ["metrics.csv", "model.json", "unfinished/metrics.csv"])
+def test_training_replaces_no_file_of_the_users(name):
+    (mine := Path("study", name)).parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(DefnetError, match="move it"):
+        Workspace(Path("study")).require_free(overwrite=True)
 
 
 def test_every_unpaired_file_is_named(own_set):

@@ -6,6 +6,7 @@ import numpy as np
 
 from defnet_deploy.analysis.skeleton import Skeleton, trace
 from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.imaging.retina import Retina
 
 DIAMETER = 1024
 BOX_SIDES = (4, 8, 16, 32, 64)
@@ -19,6 +20,16 @@ class Measurements(msgspec.Struct, frozen=True):
     fractal_dimension: float | None
     tortuosity: float | None
     width_px: float | None
+
+
+def measure_retina(mask: Mask, retina: Retina) -> Measurements:
+    """`mask` has the photo's size. An oval is stretched back first, so widths are in pixels along its longer axis."""
+    mask = mask[retina.box.slices]
+    if retina.outline == "oval":
+        height, width = map(round, retina.round_shape)
+        mask = cv2.resize(mask * np.uint8(255), (width, height)) > 127
+    fov = retina.inside((mask.shape[0], mask.shape[1]))
+    return measure(mask & fov, fov, retina.diameter)
 
 
 def measure(mask: Mask, fov: Mask, diameter: float) -> Measurements:

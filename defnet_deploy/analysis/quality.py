@@ -45,6 +45,12 @@ class Signals(NamedTuple):
     """The strongest local contrast. Vessels are faint beside print or the edges of objects."""
     discoloured: float
     """The share without a retina's colours."""
+    pale: float
+    """In a colour photo, the share that is light and nearly grey, like the white of an eye."""
+    density: float
+    """The share that is marked as vessel."""
+    cut_off: float
+    """How much more of the diameter a border inside the frame hides on one side than on the other."""
 
 
 def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signals:
@@ -59,7 +65,9 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     surroundings = cv2.blur(plane, (3, 3))
     contrast = np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR)
     between = inside & (cv2.dilate(vessels, np.ones((9, 9), np.uint8))[::step, ::step] == 0)
-    colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)
+    colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)[canvas.retina.inside((48, 48))]
+    weakest, strongest = colours.min(axis=1), colours.max(axis=1)
+    is_coloured = np.mean(weakest < 0.75 * strongest) > 0.15
     return Signals(
         dark=float(np.mean(plane[inside] < _DARK)),
         burnt=float(np.mean(plane[inside] > _BURNT)),
@@ -67,8 +75,21 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
         tree=sum(length for length in lengths if length > diameter / 8) / diameter,
         roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
         harshness=float(np.percentile(contrast[inside], 98)),
-        discoloured=1 - float(has_tissue_colour(colours)[canvas.retina.inside((48, 48))].mean()),
+        discoloured=1 - float(has_tissue_colour(colours).mean()),
+        pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
+        density=cv2.countNonZero(vessels) / int(np.count_nonzero(canvas.inside)),
+        cut_off=_cut_off(canvas),
     )
+
+
+def _cut_off(canvas: Canvas) -> float:
+    """A camera's gate clips both sides alike. Rows that a broken transfer left at zero clip one."""
+    (x, y, radius), (top, left, bottom, right) = canvas.retina.circle, canvas.retina.box
+    height, width = canvas.photo.shape
+    down, across = (top + bottom) / 2 - y, (left + right) / 2 - x
+    sides = (down, top), (-down, height - bottom), (across, left), (-across, width - right)
+    hidden: float = max(min(offset, border / 2) for offset, border in sides)
+    return hidden / radius
 
 
 def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
@@ -76,9 +97,13 @@ def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
     tree = max(signals.tree, 1e-6)
     # Each signal over its limit; a photo is poor past 1. Causes come before their effect, too few vessels.
     excess = {
+        "cut off": signals.cut_off / 0.15,
         "too dark": signals.dark / 0.35,
         "overexposed": signals.burnt / 0.5,
-        "noisy or not a fundus": max(signals.discoloured / 0.4, signals.roughness / 0.068, signals.harshness / 0.29),
+        "noisy or not a fundus": max(
+            signals.discoloured / 0.4, signals.pale / 0.2, signals.roughness / 0.068, signals.harshness / 0.29
+        ),
+        "too many vessels": signals.density / 0.3,
         "blurred": signals.vessel_width / 0.0115,
         "too few vessels": 5 / tree,
     }

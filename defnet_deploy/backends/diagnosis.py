@@ -8,6 +8,7 @@ from defnet_deploy.hardware import Gpu, ask_driver
 
 CUDA_MAJOR = 13
 """Of all the packages in our extras."""
+_OLDEST_CAPABILITY = 75
 _FIRST_DRIVERS = {12: 525, 13: 580}
 
 _NO_MEMORY = re.compile(
@@ -25,6 +26,8 @@ def require_gpu() -> Gpu:
 
 
 def require_driver(cuda_major: int) -> None:
+    if cuda_major >= CUDA_MAJOR and (gpu := require_gpu()).capability < _OLDEST_CAPABILITY:
+        raise BackendError(f"{gpu} is too old for CUDA {cuda_major}, which needs compute capability 7.5 or later")
     if require_gpu().driver_cuda[0] < cuda_major:
         raise _old_driver(cuda_major)
 

@@ -56,7 +56,7 @@ class Options:
 
     def batch_limit(self, preprocessing: Preprocessing, *, on_gpu: bool) -> int:
         pixels = _GPU_PIXELS_PER_BATCH if on_gpu else _CPU_PIXELS_PER_BATCH
-        tiles = max(1, pixels // self.longest_tile_side(preprocessing) ** 2)
+        tiles = max(1, pixels // int(self.longest_tile_side(preprocessing)) ** 2)
         return self.batch_size or min(256, 1 << (tiles.bit_length() - 1))
 
 

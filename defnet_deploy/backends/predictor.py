@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.batching import Batcher, padded_count
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
-from defnet_deploy.errors import BackendError, DefnetError, DeviceMemoryError, NotANumberError
+from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
 from defnet_deploy.forks import never_free, watch_forks
 from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.tiling import stitch
@@ -19,6 +19,7 @@ from defnet_deploy.model.description import ENHANCED
 
 logger = logging.getLogger(__name__)
 
+_NO_ROOM = "out of GPU memory with a single tile; lower --tile, or free the GPU"
 _FLIPS = (np.s_[:, :, :], np.s_[:, :, ::-1], np.s_[:, ::-1, :], np.s_[:, ::-1, ::-1])
 
 
@@ -111,9 +112,11 @@ class Predictor:
         while True:
             size = self._batch_size
             try:
+                with suppress(DeviceMemoryError):  # A backend empties its caches on failing, which may be enough.
+                    return attempt(size)
                 return attempt(size)
             except DeviceMemoryError:
                 if size == 1:
-                    raise BackendError("out of GPU memory with a single tile; lower --tile, or free the GPU") from None
+                    raise DeviceMemoryError(_NO_ROOM) from None
                 self._batch_size = size // 2
                 logger.info("Out of GPU memory; going on with batches of %d", size // 2)

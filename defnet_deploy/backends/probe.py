@@ -35,9 +35,5 @@ def check_probe(model: Model, backend: Backend) -> None:
     tile, expected = load_probe(model)
     error = np.abs(backend.run(tile[None])[0] - expected).max()
     if not error <= backend.precision.probe_error * expected.max():  # written so that NaN fails
-        remedy = (
-            "`defnet verify` shows which backends work"
-            if backend.on_gpu
-            else f"run {model.export_command(backend.precision)}"
-        )
+        remedy = "use another backend" if backend.on_gpu else f"run {model.export_command(backend.precision)}"
         raise BackendFault(f"its answer to the probe tile is off by {error:.2g}; {remedy}")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -77,8 +77,10 @@ class _Replay:
 class TorchBackend:
     name = TORCH.name
 
-    def __init__(self, network: Deployed, preprocessing: Preprocessing, options: Options) -> None:
-        self.on_gpu = on_gpu = torch.cuda.is_available()
+    def __init__(
+        self, network: Deployed, preprocessing: Preprocessing, options: Options, *, use_gpu: bool = True
+    ) -> None:
+        self.on_gpu = on_gpu = use_gpu and torch.cuda.is_available()
         self.precision = options.precision_or(FP32)
         self.batch_limit = options.batch_limit(preprocessing, on_gpu=on_gpu)
         self.lanes = int(on_gpu)
@@ -117,7 +119,8 @@ class TorchBackend:
     def close(self) -> None:
         with _device_lock:  # Freeing memory would spoil another instance's capture.
             self._replay_for.cache_clear()
-            torch.cuda.empty_cache()
+            with suppress(RuntimeError):  # After some faults, every CUDA call fails.
+                torch.cuda.empty_cache()
 
     def after_fork(self) -> None:
         global _device_lock

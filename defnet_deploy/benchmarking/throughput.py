@@ -16,10 +16,11 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import Model
-from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.folder import Destination, ResultsFolder
+from defnet_deploy.results.records import Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import Task, process
+from defnet_deploy.screening.worker import process
 
 _PHOTOS_FOR_STAGES = 12
 
@@ -75,7 +76,7 @@ def measure_throughput(model: Model, backend: str, photos: Sequence[Path], count
     with tempfile.TemporaryDirectory() as scratch:
         inputs, results = gather(photos, count, Path(scratch, "photos")), ResultsFolder(Path(scratch, "out"))
         timed = time_segment(inputs, "-o", results.path, "--model", model.folder, "--backend", backend)
-        if not (done := [record for record in results.read_records().values() if record.result]):
+        if not (done := [record for record in results.journal.read().values() if record.result]):
             raise DefnetError("none of the photos could be segmented")
         count, first_mask = len(done), min(record.finished for record in done) - timed.started
         names = sorted(record.image for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
@@ -92,8 +93,9 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     """Mean milliseconds per photo, one photo at a time and warm."""
     totals: dict[str, float] = defaultdict(float)
     run, shard = folder.read_run(), Shard()
+    destination = Destination(run, folder, shard)
     folder.scratch(shard).mkdir(exist_ok=True)
-    process(Task(images[0], "timed"), run, threads.segmenter)
+    process(Task(images[0], "timed"), destination, threads.segmenter)
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -103,6 +105,7 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
         last = now
 
     for image in images:
-        folder.store(process(Task(image, "timed"), run, threads.segmenter, lap), shard)
+        task = Task(image, f"timed/{image}")
+        folder.store(task, process(task, destination, threads.segmenter, lap), shard)
         lap("write")
     return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}

@@ -1,42 +1,34 @@
-"""The `defnet` command, and its exit status."""
+"""The `defnet` process: its settings, and its exit status."""
 
 import logging
 import os
-import signal
 import sys
 import warnings
-from typing import Annotated
 
-import typer
-
-from defnet_deploy.cli import bench, evaluate, export, info, report, segment, train, verify
-from defnet_deploy.cli.terminal import WarningHandler, say, warn
+from defnet_deploy.cli.interrupts import exit_if_interrupted, watch_interrupts
+from defnet_deploy.cli.terminal import WarningHandler, warn
 from defnet_deploy.errors import CheckError, DefnetError
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    *(segment.segment, report.report, train.train, export.export),
-    *(verify.verify, evaluate.evaluate, bench.bench, info.info),
-):
-    app.command()(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        say(f"defnet {version('defnet-deploy')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False) -> None:
-    """Retinal vessel segmentation with DEF-Net. Not a medical device."""
 
 
 def main() -> None:
-    # A scheduler's SIGTERM ends a run as tidily as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    watch_interrupts()
+    try:
+        _configure_libraries()
+        from defnet_deploy.cli.commands import app
+
+        app(prog_name="defnet")
+    except BaseException as error:
+        exit_if_interrupted()  # Libraries turn Ctrl-C into errors of any kind.
+        if isinstance(error, DefnetError):
+            warn(f"Error: {error}")
+            sys.exit(1 if isinstance(error, CheckError) else 2)
+        if isinstance(error, OSError):
+            warn(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+            sys.exit(2)
+        raise
+
+
+def _configure_libraries() -> None:
     # Decoders' remarks may quote a patient's tags; what matters of them reaches the photo's row.
     warnings.filterwarnings("ignore", module="PIL|pydicom|tifffile")
     logging.getLogger("tifffile").disabled = True
@@ -47,11 +39,3 @@ def main() -> None:
     logging.getLogger("defnet_deploy").addHandler(WarningHandler())
     logging.getLogger("defnet_deploy").propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        app(prog_name="defnet")
-    except DefnetError as error:
-        warn(f"Error: {error}")
-        sys.exit(1 if isinstance(error, CheckError) else 2)
-    except OSError as error:
-        warn(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
-        sys.exit(2)

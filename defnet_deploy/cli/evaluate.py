@@ -32,6 +32,7 @@ def evaluate(
     from defnet_deploy.backends.protocol import describe
     from defnet_deploy.datasets.catalogue import find_datasets
     from defnet_deploy.evaluation import job
+    from defnet_deploy.evaluation.fov_masks import with_masks
     from defnet_deploy.segmenter import Segmenter
 
     model = announced_model(model_folder)
@@ -39,7 +40,7 @@ def evaluate(
     for sentence in (sentence for dataset in datasets for sentence in dataset.unpaired):
         warn(f"Left out: {sentence}")
     if masks:
-        datasets = [job.with_masks(dataset, masks) for dataset in datasets]
+        datasets = with_masks(datasets, masks)
 
     total, done = sum(len(dataset.samples) for dataset in datasets), count(1)
     segmenter = Segmenter(model, backend, tile=tile, stride=stride, flips=flips)

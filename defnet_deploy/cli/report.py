@@ -3,19 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
-from defnet_deploy.cli.terminal import say
+from defnet_deploy.cli.terminal import say, say_set_aside
 
 
 def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folder.")] = Path("defnet-out")) -> None:
     """Rebuild results.csv from all finished work, and write report.html."""
-    from defnet_deploy.reporting.page import write_report
+    from defnet_deploy.reporting.job import write_report
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE
+    from defnet_deploy.results.records import FORMAT
 
     folder = ResultsFolder(output)
-    run = folder.read_run()
-    records = folder.rebuild_table()
-    say(f"Model: {run.model_name}\nResults: {output / TABLE_FILE}, rows: {len(records):,}")
-    say(f"Report: {write_report(folder, run, records)}")
+    written = write_report(folder)
+    say(f"Model: {written.run.model_name}\nResults: {output / TABLE_FILE}, rows: {written.rows:,}")
+    say(f"Report: {written.page}")
+    say_set_aside(folder.custody.set_aside_now())
+    if written.run.format < FORMAT:
+        say("An earlier release wrote this folder, and did not record which photos were left to do")
+    if written.unprocessed:
+        say(f"Incomplete: {written.unprocessed:,} of {written.rows:,} photos are not processed; run `defnet segment`")
+        raise Exit(1)

@@ -1,6 +1,5 @@
 """`defnet segment`."""
 
-import math
 import time
 from collections import Counter
 from contextlib import closing
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from defnet_deploy.cli.interrupts import INTERRUPTED
 from defnet_deploy.cli.options import (
     BackendName,
     Engine,
@@ -19,7 +19,7 @@ from defnet_deploy.cli.options import (
     Tile,
     announced_model,
 )
-from defnet_deploy.cli.terminal import progress_bar, say, warn
+from defnet_deploy.cli.terminal import progress_bar, say, say_set_aside, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
 from defnet_deploy.text import printable
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from defnet_deploy.screening.job import Executor, Summary
 
 _FAILURES_SHOWN = 20
-_INTERRUPTED = 130
 
 
 def segment(
@@ -42,9 +41,11 @@ def segment(
     backend: BackendName = "auto",
     save: Annotated[str, Option(help="Any of mask,probability,overlay,fov. Masks are always written.")] = "mask",
     measure: Annotated[bool, Option("--measure", help="Add density, fractal dimension, tortuosity and width.")] = False,
-    pixel_size: Annotated[float | None, Option(metavar="UM", help="Micrometres per pixel, for width_um.")] = None,
+    pixel_size: Annotated[
+        float | None, Option(metavar="UM", help="Micrometres per pixel of these inputs, for width_um.")
+    ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Redo all photos, and replace other results in OUT.")
+        bool, Option("--overwrite", help="Redo these inputs, and erase the results of photos that have left them.")
     ] = False,
     flips: Flips = False,
     tile: Tile = None,
@@ -58,16 +59,16 @@ def segment(
 ) -> None:
     """Segment photos to vessel masks. The same command resumes an unfinished run."""
     started = time.monotonic()
+    from defnet_deploy import __version__
     from defnet_deploy.backends.options import Options
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE
     from defnet_deploy.results.records import FORMAT, Run
     from defnet_deploy.results.shards import Shard
-    from defnet_deploy.screening.discovery import list_photos
     from defnet_deploy.screening.job import screen
+    from defnet_deploy.screening.joining import Request, list_for
+    from defnet_deploy.screening.pixel_size import check_pixel_size
 
-    if pixel_size is not None and not 0 < pixel_size < math.inf:
-        raise DefnetError(f"--pixel-size must be above 0, not {pixel_size}")
     options = Options(
         backend=backend,
         precision=precision,
@@ -79,9 +80,13 @@ def segment(
     )
     part, outputs = Shard.parse(shard), _outputs(save)
     model = announced_model(model_folder)
-    listing = list_photos(inputs)
+    folder = ResultsFolder(output)
+    listing = list_for(folder, inputs)
+    if pixel_size is not None:
+        check_pixel_size(pixel_size, listing)
     run = Run(
         format=FORMAT,
+        version=__version__,
         input=str(listing.root),
         model=model.hash,
         model_name=printable(str(model)),
@@ -91,7 +96,6 @@ def segment(
         flips=options.flips,
         save=outputs,
         measure=measure or pixel_size is not None,
-        pixel_size_um=pixel_size,
     )
 
     with closing(_executor(model, options, workers, ray)) as executor:
@@ -99,19 +103,21 @@ def segment(
         with progress_bar("Segmenting") as advance:
 
             def show(summary: "Summary", record: "Record | None") -> None:
-                if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
-                    warn(f"Failed: {record.image}: {record.failure.cause}: {record.failure.detail}")
+                if record and (problem := record.problem) and summary.failed.total() <= _FAILURES_SHOWN:
+                    warn(f"Failed: {record.image}: {problem.cause}: {problem.detail}")
+                if summary.interrupted:
+                    command = "the same command without --overwrite" if overwrite else "the same command"
+                    say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
                 advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
 
-            folder = ResultsFolder(output)
-            summary = screen(listing, folder, run, executor, shard=part, overwrite=overwrite, on_progress=show)
+            summary = screen(Request(listing, run, part, overwrite, pixel_size), folder, executor, show)
 
-    _summarise(summary, listing.skipped, time.monotonic() - started)
-    if summary.interrupted:
-        command = "the same command without --overwrite" if overwrite else "the same command"
-        say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
-    say(f"Results: {output / TABLE_FILE}")
-    raise Exit(_INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
+        _summarise(summary, listing.skipped, time.monotonic() - started)
+        say_set_aside(folder.custody.set_aside_now())
+        for document in folder.custody.set_aside_documents() if summary.plan.withdrawn else ():
+            say(f"Yours to clean, since it may hold withdrawn photos: {document}")
+        say(f"Results: {output / TABLE_FILE}")
+    raise Exit(INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
 
 
 def _outputs(save: str) -> "frozenset[Output]":
@@ -141,9 +147,20 @@ def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> Non
     failed = f"{summary.failed.total():,} failed" + (f" ({itemised(summary.failed)})" if summary.failed else "")
     speed = f"{summary.done / seconds:.1f} photos per second"
     say(f"{summary.done:,} done, {summary.resumed:,} resumed, {failed} in {seconds:.1f} s; {speed}")
-    if summary.poor:
-        say(f"Poor quality: {summary.poor:,}; `defnet report` shows them")
     if skipped:
         say(f"Skipped {itemised(skipped)}")
-    if summary.other_rows:
-        say(f"Rows kept from other shards or earlier inputs: {summary.other_rows:,}")
+    remarks = (
+        (summary.poor, "Poor quality: {:,}; `defnet report` shows them"),
+        (summary.edited, "Edited masks, kept and measured: {:,}"),
+        (summary.plan.renamed, "Recognised under a new name: {:,}"),
+        (summary.plan.withdrawn, "Withdrawn, and erased: {:,}"),
+        (
+            summary.plan.other_pixel_size,
+            "Finished rows that keep another pixel size: {:,}; --overwrite redoes the inputs",
+        ),
+        (summary.other_rows, "Rows of other shards or earlier inputs: {:,}"),
+        (summary.unprocessed, "Rows that are not processed yet: {:,}"),
+    )
+    for count, remark in remarks:
+        if count:
+            say(remark.format(count))

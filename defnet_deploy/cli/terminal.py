@@ -9,6 +9,8 @@ from pathlib import Path
 
 from defnet_deploy.text import printable
 
+_SET_ASIDE_SHOWN = 10
+
 
 def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), flush=True)
@@ -16,6 +18,13 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def say_set_aside(files: Sequence[Path]) -> None:
+    for path in files[:_SET_ASIDE_SHOWN]:
+        say(f"Set aside rather than replaced: {path}")
+    if len(files) > _SET_ASIDE_SHOWN:
+        say(f"Set aside beside those: {len(files) - _SET_ASIDE_SHOWN:,} more")
 
 
 class WarningHandler(logging.Handler):

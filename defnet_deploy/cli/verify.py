@@ -40,7 +40,7 @@ def verify(
     if not canvases:
         raise DefnetError("none of the photos could be read")
 
-    reference = parity.Reference(model, canvases, tiling)
+    reference = parity.Reference(model, canvases, tiling, use_gpu=True)
     found = verification.verify(reference, tolerances, engine)
     verdicts, tolerances, passed = found.verdicts, found.tolerances, found.passed
     title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"

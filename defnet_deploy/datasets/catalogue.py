@@ -7,7 +7,7 @@ from pathlib import Path
 
 from defnet_deploy.datasets.layouts import OWN, PUBLIC, Layout, Split
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.reading import is_photo
+from defnet_deploy.imaging.formats import is_photo
 
 _SEARCH_DEPTH = 3
 _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -58,11 +58,11 @@ def find_datasets(folders: Sequence[Path], split: Split | None) -> list[Dataset]
 
 
 def _search(root: Path, depth: int) -> Iterator[tuple[Path, Layout]]:
-    if (root / "images").is_dir() and (root / "labels").is_dir():
+    children = sorted(path for path in root.iterdir() if path.is_dir())
+    if {"images", "labels"} <= {child.name.lower() for child in children}:
         yield root, OWN
         return
     files = [path for pattern in ("*", "*/*", "*/*/*") for path in root.glob(pattern)]
-    children = sorted(path for path in root.iterdir() if path.is_dir())
     layouts = [layout for layout in PUBLIC if _index(root, files, layout.photo)]
     yield from ((root, layout) for layout in layouts)
     for child in children if depth else ():

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-
 from defnet_deploy.arrays import Mask, Shape
 from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.imaging.canvas import Canvas, prepare
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.markings import read_marking
 from defnet_deploy.settings import Preprocessing
 
 
@@ -22,14 +20,22 @@ class Labelled:
 
 
 def read_label(path: Path, shape: Shape) -> Mask:
-    """The brighter half of the picture's range, so that 0/1 and 0/255 labels both work."""
     try:
-        grey = cv2.cvtColor(read_photo(path).rgb, cv2.COLOR_RGB2GRAY)
+        marked = read_marking(path)
     except PhotoError as error:
         raise DefnetError(f"{path}: {error}") from None
-    if grey.shape != shape:
-        raise DefnetError(f"{path} is {grey.shape[1]} x {grey.shape[0]}, but its photo is {shape[1]} x {shape[0]}")
-    return grey > int(grey.max()) // 2
+    if marked.shape != shape:
+        raise DefnetError(f"{path} is {marked.shape[1]} x {marked.shape[0]}, but its photo is {shape[1]} x {shape[0]}")
+    return marked
+
+
+def _read_fov(path: Path, canvas: Canvas) -> Mask:
+    fov, retina = read_label(path, canvas.photo.shape), canvas.fov()
+    if (share := fov[retina].mean()) < 0.5:
+        raise DefnetError(
+            f"{path} covers {share:.0%} of the retina, so it is no field-of-view mask: those are white discs"
+        )
+    return fov
 
 
 def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
@@ -39,6 +45,6 @@ def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
         raise DefnetError(f"{sample.photo}: {error}") from None
     shape = canvas.photo.shape
     vessels = read_label(sample.label, shape)
-    if vessels.mean() > 0.5:
+    if vessels[canvas.retina.box.slices].mean() > 0.5:
         raise DefnetError(f"{sample.label} is mostly white; labels must be white vessels on black")
-    return Labelled(canvas, vessels, read_label(sample.mask, shape) if sample.mask else canvas.fov())
+    return Labelled(canvas, vessels, _read_fov(sample.mask, canvas) if sample.mask else canvas.fov())

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.datasets.catalogue import Dataset, Sample
 from defnet_deploy.datasets.labels import load_sample, read_label
+from defnet_deploy.datasets.layouts import PUBLIC
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.evaluation.scores import Tally
-from defnet_deploy.files import write_atomically
-from defnet_deploy.imaging.reading import is_photo
+from defnet_deploy.files import file_digest, write_atomically
 from defnet_deploy.imaging.writing import colour_picture
 from defnet_deploy.model.folder import SPLIT_FILE, Model
 from defnet_deploy.segmenter import Segmenter
@@ -38,13 +38,6 @@ class Evaluation:
     """Photos that the model was trained or validated on."""
 
 
-def with_masks(dataset: Dataset, folder: Path) -> Dataset:
-    """Give photos without a field-of-view mask the one in or below `folder` that has their name."""
-    masks = {path.stem: path for path in sorted(folder.rglob("*")) if path.is_file() and is_photo(path)}
-    samples = [replace(sample, mask=sample.mask or masks.get(sample.name)) for sample in dataset.samples]
-    return replace(dataset, samples=samples)
-
-
 def evaluate(dataset: Dataset, segmenter: Segmenter, errors: Path | None, on_photo: Callable[[], None]) -> Evaluation:
     if not dataset.samples:
         raise DefnetError(f"no photo of {dataset.name} has a label")
@@ -56,6 +49,8 @@ def evaluate(dataset: Dataset, segmenter: Segmenter, errors: Path | None, on_pho
             photos[judged][sample.name] = tally.scores()
         on_photo()
 
+    if not pooled["model"].confusion.true_vessel + pooled["model"].confusion.missed_vessel:
+        raise DefnetError(f"the labels of {dataset.name} mark no vessels; they must be white on black")
     model, second = (Scores(pooled[judged].scores(), photos[judged]) for judged in ("model", "second"))
     sources = sorted({"given masks" if sample.mask else "the retina as found" for sample in dataset.samples})
     return Evaluation(model, second if second.photos else None, " and ".join(sources), _seen(dataset, segmenter.model))
@@ -82,5 +77,12 @@ def _seen(dataset: Dataset, model: Model) -> int:
     if not (path := model.folder / SPLIT_FILE).exists():
         return 0
     with path.open(encoding="utf-8-sig", newline="") as file:
-        used = {tuple(row[:2]) for row in csv.reader(file)}
-    return sum((spreadsheet_text(sample.dataset), spreadsheet_text(sample.name)) in used for sample in dataset.samples)
+        used = list(csv.DictReader(file))
+    if digests := {row["digest"] for row in used if row.get("digest")}:
+        return sum(file_digest(sample.photo) in digests for sample in dataset.samples)
+    # An older model has only names. A user's own set is called like its folder, which may have been renamed.
+    public = {layout.name for layout in PUBLIC}
+    names = {(row.get("set") in public and row["set"], row.get("photo")) for row in used}
+    return sum(
+        (dataset.name in public and dataset.name, spreadsheet_text(each.name)) in names for each in dataset.samples
+    )

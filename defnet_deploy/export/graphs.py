@@ -43,7 +43,7 @@ def export_graph(model: Model, precision: Precision, tolerances: Tolerances = _D
     if preprocessing.diameter == "native":
         preprocessing = msgspec.structs.replace(preprocessing, diameter=512)
     canvas = prepare(SAMPLE_PHOTO, preprocessing)
-    reference = Reference(model, [canvas], Options())
+    reference = Reference(model, [canvas], Options(), use_gpu=False)
 
     with tempfile.TemporaryDirectory() as folder:
         trial = replace(model, folder=Path(folder))

@@ -44,8 +44,8 @@ class Parity:
 class Reference:
     """PyTorch's answers for some photos."""
 
-    def __init__(self, model: Model, canvases: Sequence[Canvas], options: Options) -> None:
-        self.model, self._canvases = model, canvases
+    def __init__(self, model: Model, canvases: Sequence[Canvas], options: Options, *, use_gpu: bool) -> None:
+        self.model, self._canvases, self._use_gpu = model, canvases, use_gpu
         self.options = replace(options, backend=TORCH.name, precision=FP32.name, engine=None)
         backend = self._torch(torch.float32)
         self.device = backend.device
@@ -83,7 +83,7 @@ class Reference:
 
     def _torch(self, dtype: torch.dtype) -> Backend:
         network = Deployed(load_network(self.model), fold=False, dtype=dtype)
-        return TorchBackend(network, self.model.description.preprocessing, self.options)
+        return TorchBackend(network, self.model.description.preprocessing, self.options, use_gpu=self._use_gpu)
 
     def _predict(self, backend: Backend) -> list[Floats]:
         with closing(Predictor(backend, self.options, self.model.description.inputs)) as predictor:

@@ -12,7 +12,8 @@ import numpy as np
 from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.imaging.enhancement import enhance, single_channel
-from defnet_deploy.imaging.photo import Photo, check_size, to_rgb
+from defnet_deploy.imaging.limits import admit
+from defnet_deploy.imaging.photo import Photo, to_rgb
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.retina import MIN_DIAMETER, Box, Retina, find_retina
 from defnet_deploy.model.description import ENHANCED
@@ -45,7 +46,7 @@ class Canvas:
     @property
     def scale(self) -> float:
         """Canvas pixels per photo pixel."""
-        return max(self.shape) / max(self.retina.box.shape)
+        return max(self.shape) / max(self.retina.round_shape)
 
     @property
     def colours(self) -> Pixels:
@@ -100,16 +101,20 @@ def prepare(source: Source, settings: Preprocessing) -> Canvas:
     diameter = None if settings.diameter == "native" else settings.diameter
     if isinstance(source, np.ndarray):
         photo = Photo(to_rgb(source))
-        check_size(*photo.shape)
+        admit(*photo.shape)
+        if np.may_share_memory(photo.rgb, source):  # Results are made on use, when the caller may have reused it.
+            photo = Photo(photo.rgb.copy())
         found = find_retina(photo.rgb)
     else:
-        photo, found = _read_sharp_enough(source if isinstance(source, bytes) else Path(source), diameter)
+        photo, found = _read_sharp_enough(
+            bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source), diameter
+        )
     retina = found.enlarged(photo.reduction)
     if retina.diameter < MIN_DIAMETER:
         raise PhotoError(Cause.NO_RETINA, f"the only circle found is {retina.diameter:.0f} pixels across")
 
-    scale = diameter / max(found.diameter, *found.box.shape) if diameter else 1
-    height, width = (max(1, round(side * scale)) for side in found.box.shape)
+    scale = diameter / max(found.diameter, *found.round_shape) if diameter else 1
+    height, width = (max(1, round(side * scale)) for side in found.round_shape)
     plane = resize(single_channel(photo.rgb[found.box.slices], settings), (height, width))
     seen = found.without_blur().inside((height, width), margin=_RIM_SHARE * found.diameter * scale)
     # This margin, a pixel's diagonal, keeps interpolated values inside the retina at the photo's size too.

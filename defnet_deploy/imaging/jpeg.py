@@ -1,33 +1,113 @@
 """JPEG, decoded strictly and no larger than needed.
 
-Pillow and OpenCV fill a damaged JPEG's lost rows with grey and report success; libjpeg's warnings reveal it.
+Pillow and OpenCV fill a damaged JPEG's lost rows with grey and report success; libjpeg's warnings reveal it. But strict
+decoding stops at the first warning, so the harmless quirks of camera firmware are mended first: they would hide damage.
 """
 
+import io
 import re
+import struct
+from importlib.util import find_spec
 
 import simplejpeg
+from PIL import Image
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.extras import install_hint
+from defnet_deploy.imaging.photo import cut_short, from_pillow, to_rgb
 
-# Quirks of camera firmware that leave the picture whole. Longer runs of stray bytes mean lost synchronisation.
-_HARMLESS = re.compile(r"Invalid SOS parameters|[Uu]nknown (JFIF|Adobe)|: \d{1,2} extraneous bytes")
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
+_START = b"\xff\xd8"
+_SCAN, _JFIF, _ADOBE = 0xDA, 0xE0, 0xEE
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SEQUENTIAL, _LOSSLESS = (0xC0, 0xC1), 0xC3
+_ADOBE_RGB = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0"
+_DAMAGE = re.compile("Corrupt|Premature|Inconsistent")
+_BYTES_BEFORE_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_MOST_STRAY_BYTES = 99  # More mean that the decoder lost its way, and finished early.
 
 
-def reduction_for(height: int, width: int, min_side: int | None) -> int:
-    """The largest factor that keeps the longer side at `min_side` and the pixel grids aligned."""
-    if min_side is None:
-        return 1
-    exact = (factor for factor in (8, 4, 2) if height % factor == 0 and width % factor == 0)
-    return next((factor for factor in exact if max(height, width) >= factor * min_side), 1)
+class Jpeg:
+    def __init__(self, content: bytes) -> None:
+        segments: list[bytearray] = []
+        position, frame = len(_START), None
+        self.states_its_colours = False
+        while not segments or segments[-1][1] != _SCAN:
+            if not (found := _MARKER.search(content, position)):  # This passes over stray bytes.
+                raise cut_short()
+            position = found.end() + int.from_bytes(content[found.end() : found.end() + 2])
+            segments.append(segment := bytearray(content[found.start() : position]))
+            if segment[1] in _FRAMES:
+                frame = segment
+            elif segment[1] == _JFIF and segment[4:9] == b"JFIF\0":
+                self.states_its_colours, segment[9] = True, 1  # the only major version
+            elif segment[1] == _ADOBE and segment[4:9] == b"Adobe" and len(segment) > 15:
+                self.states_its_colours, segment[15] = True, segment[15] if segment[15] <= 2 else 1
+        if frame is None:
+            raise cut_short()
+        self._bits, self.height, self.width, self._channels = struct.unpack_from(">BHHB", frame, 4)
+        self.is_lossless = frame[1] == _LOSSLESS
+        if self.is_lossless:  # Its channels are never converted, and libjpeg refuses to if a marker asks.
+            segments = [segment for segment in segments if segment[1] not in (_JFIF, _ADOBE)]
+        elif self._bits != 8:
+            raise PhotoError(Cause.UNSUPPORTED, f"{self._bits}-bit JPEG cannot be read; export it as TIFF or PNG")
+        if frame[1] in _SEQUENTIAL:
+            segments[-1][-3:] = (0, 63, 0)  # Such a scan has no other parameters, whatever it says.
+        self.is_subsampled = len(set(frame[11::3])) > 1
+        self._can_shrink = not self.is_lossless and self._channels != 4
+        self._content = b"".join((_START, *segments, memoryview(content)[position:]))
+
+    def reduction_for(self, min_side: int | None) -> int:
+        """The largest factor that keeps the longer side at `min_side` and the pixel grids aligned."""
+        if min_side is None or not self._can_shrink:
+            return 1
+        exact = (factor for factor in (8, 4, 2) if self.height % factor == 0 and self.width % factor == 0)
+        return next((factor for factor in exact if max(self.height, self.width) >= factor * min_side), 1)
+
+    def decode(self, reduction: int = 1, *, as_rgb: bool = False) -> Pixels:
+        """`as_rgb` takes the stored channels for red, green and blue, where the stream does not say."""
+        content = _START + _ADOBE_RGB + self._content[len(_START) :] if as_rgb or self.is_lossless else self._content
+        if self._bits != 8:
+            return _deep_lossless(content, self._bits)
+        height, width = self.height // reduction, self.width // reduction
+        rgb = _strictly(content, height, width, "GRAY" if self._channels == 1 else "RGB")
+        if rgb is not None and self._channels != 4:
+            return to_rgb(rgb)
+        # Pillow converts inks, and takes rare layouts that the strict decoder does not.
+        image = Image.open(io.BytesIO(content), formats=("JPEG",))
+        image.draft(None, (width, height))
+        return from_pillow(image)
 
 
-def decode_jpeg(data: bytes, height: int, width: int) -> Pixels | None:
-    """Decode at this size, or return None for a whole picture that only a lenient decoder will take."""
+def _deep_lossless(content: bytes, bits: int) -> Pixels:
+    """As uint16."""
+    if not find_spec("imagecodecs"):
+        raise PhotoError(Cause.UNSUPPORTED, f"{bits}-bit lossless JPEG needs another decoder; {install_hint('dicom')}")
+    from imagecodecs import jpeg8_decode
+
+    pixels: Pixels = jpeg8_decode(content)
+    if (pixels[-1] == 2 ** (bits - 1)).all():  # This decoder is lenient, and fills lost rows with grey.
+        raise cut_short()
+    return pixels
+
+
+def _strictly(content: bytes, height: int, width: int, colours: str, *, may_be_padded: bool = True) -> Pixels | None:
+    """None for a picture without known damage that only a lenient decoder will take."""
     try:
-        rgb: Pixels = simplejpeg.decode_jpeg(data, min_height=height, min_width=width)
+        rgb: Pixels = simplejpeg.decode_jpeg(content, colours, min_height=height, min_width=width)
     except ValueError as error:
-        if re.search("Corrupt|Premature", str(error)) and not _HARMLESS.search(str(error)):
+        if stray := _BYTES_BEFORE_END.search(str(error)):
+            if may_be_padded and (trimmed := _without_padding(content)) != content:
+                return _strictly(trimmed, height, width, colours, may_be_padded=False)
+            if int(stray[1]) <= _MOST_STRAY_BYTES:
+                return None
+        if _DAMAGE.search(str(error)):
             raise PhotoError(Cause.DAMAGED, str(error)) from None
         return None
     return rgb if rgb.shape[:2] == (height, width) else None
+
+
+def _without_padding(content: bytes) -> bytes:
+    """If the zeros before the end stand for lost data, what is left ends early. A few may belong to the picture."""
+    return re.sub(rb"(?<!\0)(\0{8})\0++(?=\xff\xd9)", rb"\1", content)

@@ -7,11 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
 
-MAX_PIXELS = 80_000_000
+_DEPTHS = (1, 8, 10, 12, 14, 16)
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,23 @@ class Photo:
         return self.rgb.shape[0] * self.reduction, self.rgb.shape[1] * self.reduction
 
 
-def check_size(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise too_large()
+def cut_short() -> PhotoError:
+    return PhotoError(Cause.DAMAGED, "the file is cut short or corrupt")
 
 
-def too_large() -> PhotoError:
-    return PhotoError(Cause.TOO_LARGE, f"the limit is {MAX_PIXELS // 1_000_000} megapixels")
+def several_pictures() -> PhotoError:
+    return PhotoError(Cause.UNSUPPORTED, "the file holds several pictures; save one per file")
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return to_rgb(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def from_opencv(decoded: NDArray[Any] | None) -> Pixels:
+    if decoded is None:
+        raise cut_short()
+    return cv2.cvtColor(to_rgb(decoded), cv2.COLOR_BGR2RGB)
 
 
 def to_rgb(pixels: NDArray[Any]) -> Pixels:
@@ -48,7 +59,7 @@ def to_rgb(pixels: NDArray[Any]) -> Pixels:
     if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.size == 0 or pixels.dtype.kind not in "buif":
         raise PhotoError(Cause.UNSUPPORTED, f"expected height x width x RGB, not {pixels.dtype} {pixels.shape}")
     if pixels.shape[2] in (2, 4):
-        pixels, opaque = pixels[..., :-1], pixels[..., -1:] > 0
+        pixels, opaque = pixels[..., :-1], pixels[..., -1:] > pixels[..., -1].max() / 2
         # Some writers leave an unused alpha channel at zero.
         if opaque.any():
             pixels = pixels * opaque
@@ -56,13 +67,28 @@ def to_rgb(pixels: NDArray[Any]) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.shape[2] == 1 else pixels
 
 
+def white_level(pixels: NDArray[Any]) -> float:
+    """The top of the depth really used: cameras store 10 to 14 bits in 16-bit files.
+
+    Hot pixels and burnt-in captions lie beyond it, but unlike a photo's own highlights, nothing leads up to them.
+    """
+    step = max(1, max(pixels.shape) // 512)
+    sample = pixels[::step, ::step].astype(np.float32)
+    values = sample[(sample > 0) & (sample != 2**16 - 1) & np.isfinite(sample)]
+    for bits in _DEPTHS:
+        beyond = values[values >= 2**bits]
+        if len(beyond) <= 0.02 * len(values) and np.count_nonzero(beyond < 2 ** (bits + 1)) <= 1e-4 * len(values):
+            return 2.0**bits - 1
+    return float(values.max())
+
+
 def _to_eight_bits(pixels: NDArray[Any]) -> Pixels:
-    """Scale by the depth really used: cameras store 10 to 14 bits in 16-bit files."""
-    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0).clip(min=0)
-    # A burnt-in caption or a hot pixel may use all 16 bits of such a file, so pure white is no evidence.
-    peak = float(values.max(initial=0, where=values != 2**16 - 1))
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if peak < 2**bits), peak)
-    return cv2.convertScaleAbs(values, alpha=255 / white).reshape(pixels.shape)
+    """Band by band, since floats of a whole large photo would take gigabytes."""
+    result, gain = np.empty(pixels.shape, np.uint8), 255 / white_level(pixels)
+    for top in range(0, len(pixels), 256):
+        band = np.nan_to_num(pixels[top : top + 256].astype(np.float32), copy=False, posinf=0, neginf=0).clip(min=0)
+        result[top : top + 256] = cv2.convertScaleAbs(band, alpha=gain).reshape(band.shape)
+    return result
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:

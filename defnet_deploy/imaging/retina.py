@@ -2,20 +2,25 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.rim import Circle, find_rim, thumbnail
+from defnet_deploy.imaging.impostors import is_all_there_is, refuse_drawing, refuse_several_retinas
+from defnet_deploy.imaging.oval import estimate_squeeze
+from defnet_deploy.imaging.rim import Circle, Rim, find_rim, thumbnail
 
 MIN_DIAMETER = 64
 _EDGE_BLUR = 1.5
 """Pixels past the rim's steepest point that are still lit. They belong to the retina, as in the sets' own masks."""
 # Looking for straight borders on lines off the centre finds the rim itself, up to this share of the radius further in.
 _SAGITTA = 0.012
+_MOST_ELONGATED = 12
+_SAMPLES = (48, 48)
+_SURELY_ROUND = 0.8
 _BLACK_AND_WHITE = np.array([[0.0] * 3, [255.0] * 3])
 
 
@@ -42,6 +47,17 @@ class Retina:
     box: Box
     has_rim: bool
     """False for a crop with no border, whose circle is assumed to pass through its corners."""
+    squeeze: tuple[float, float] = (1.0, 1.0)
+    """For an oval, its width and height over `diameter`."""
+
+    @property
+    def round_shape(self) -> tuple[float, float]:
+        """The box's height and width, once an oval is stretched back to a circle."""
+        return self.box.shape[0] / self.squeeze[1], self.box.shape[1] / self.squeeze[0]
+
+    @property
+    def outline(self) -> Literal["circle", "oval", "borderless"]:
+        return "borderless" if not self.has_rim else "circle" if self.squeeze == (1, 1) else "oval"
 
     @property
     def diameter(self) -> float:
@@ -49,7 +65,7 @@ class Retina:
 
     def enlarged(self, factor: int) -> "Retina":
         circle = Circle(*(value * factor for value in self.circle))
-        return Retina(circle, Box(*(edge * factor for edge in self.box)), self.has_rim)
+        return replace(self, circle=circle, box=Box(*(edge * factor for edge in self.box)))
 
     def without_blur(self) -> "Retina":
         """Up to the rim's steepest point."""
@@ -58,9 +74,10 @@ class Retina:
     def inside(self, shape: Shape, margin: float = 0) -> Mask:
         """The retina within its box, drawn at `shape`, less `margin` drawn pixels along its outline."""
         scale_y, scale_x = shape[0] / self.box.shape[0], shape[1] / self.box.shape[1]
-        radius = self.circle.radius - margin / scale_x
-        rows = (np.arange(shape[0]) + 0.5) / scale_y + self.box.top - self.circle.y
-        columns = (np.arange(shape[1]) + 0.5) / scale_x + self.box.left - self.circle.x
+        across, down = self.squeeze
+        radius = self.circle.radius - margin / scale_x / across
+        rows = ((np.arange(shape[0]) + 0.5) / scale_y + self.box.top - self.circle.y) / down
+        columns = ((np.arange(shape[1]) + 0.5) / scale_x + self.box.left - self.circle.x) / across
         inside: Mask = (columns**2).astype(np.float32) <= (radius**2 - rows[:, None] ** 2).astype(np.float32)
         if edge := int(margin):
             inside[:edge] = inside[-edge:] = inside[:, :edge] = inside[:, -edge:] = False
@@ -69,22 +86,61 @@ class Retina:
 
 def find_retina(rgb: Pixels) -> Retina:
     height, width = rgb.shape[:2]
-    if min(height, width) < MIN_DIAMETER // 2:
-        raise PhotoError(Cause.NO_RETINA, f"the picture is only {width} x {height} pixels")
+    if min(height, width) < max(MIN_DIAMETER // 2, max(height, width) / _MOST_ELONGATED):
+        raise PhotoError(Cause.NO_RETINA, f"the picture is {width} x {height} pixels")
+    retina = _find_outline(rgb)
+    if min(retina.round_shape) < retina.diameter / _MOST_ELONGATED:
+        raise PhotoError(Cause.NO_RETINA, "the picture shows only a sliver of a circle")
+    samples = cv2.resize(rgb[retina.box.slices], _SAMPLES, interpolation=cv2.INTER_NEAREST)
+    refuse_drawing(samples[retina.inside(_SAMPLES, margin=1)])
+    if not retina.has_rim:
+        _require_tissue(thumbnail(rgb[retina.box.slices]))
+    return retina
+
+
+def _find_outline(rgb: Pixels) -> Retina:
+    height, width = rgb.shape[:2]
     small = thumbnail(rgb)
-    if rim := find_rim(rgb, small):
-        x, y, radius = circle = rim.circle._replace(radius=rim.circle.radius + _EDGE_BLUR)
-        whole = Box(*(round(edge) for edge in (y - radius, x - radius, y + radius, x + radius)))
-        box = Box(max(0, whole.top), max(0, whole.left), min(height, whole.bottom), min(width, whole.right))
-        if min(box.shape) >= MIN_DIAMETER // 2:
-            trimmed = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
-            is_border = np.abs(np.subtract(trimmed, whole)) > _SAGITTA * radius + 2 * _EDGE_BLUR
-            return Retina(circle, Box(*np.where(is_border, trimmed, box).tolist()), has_rim=True)
+    rim = find_rim(rgb, small)
+    agreement = rim.agreement if rim and is_all_there_is(small, rim, small.shape[0] / height) else 0
+    if agreement < _SURELY_ROUND:
+        refuse_several_retinas(small)
+        if oval := _find_oval(rgb, small, to_beat=agreement):
+            return oval
+    if rim and (retina := _within_rim(rgb, rim)):
+        return retina
 
     box = _without_borders(rgb, Box(0, 0, height, width), _BLACK_AND_WHITE)
-    _require_tissue(thumbnail(rgb[box.slices]))
     circle = Circle((box.left + box.right) / 2, (box.top + box.bottom) / 2, math.hypot(*box.shape) / 2)
     return Retina(circle, box, has_rim=False)
+
+
+def _within_rim(rgb: Pixels, rim: Rim) -> Retina | None:
+    x, y, radius = circle = rim.circle._replace(radius=rim.circle.radius + _EDGE_BLUR)
+    whole = Box(*(round(edge) for edge in (y - radius, x - radius, y + radius, x + radius)))
+    box = Box(max(0, whole.top), max(0, whole.left), min(rgb.shape[0], whole.bottom), min(rgb.shape[1], whole.right))
+    if min(box.shape) < MIN_DIAMETER // 2:
+        return None
+    trimmed = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
+    is_border = np.abs(np.subtract(trimmed, whole)) > _SAGITTA * radius + 2 * _EDGE_BLUR
+    return Retina(circle, Box(*np.where(is_border, trimmed, box).tolist()), has_rim=True)
+
+
+def _find_oval(rgb: Pixels, small: Pixels, to_beat: float) -> Retina | None:
+    """It is one if the picture, squeezed the other way too, has a rim that agrees better with a circle."""
+    if not (squeeze := estimate_squeeze(small)):
+        return None
+    scale_y, scale_x = squeeze
+    rounded = cv2.resize(rgb, None, fx=scale_x, fy=scale_y)
+    small = thumbnail(rounded)
+    if not ((rim := find_rim(rounded, small)) and rim.agreement > to_beat):
+        return None
+    refuse_several_retinas(small)
+    if not (found := _within_rim(rounded, rim)):
+        return None
+    circle = Circle(found.circle.x / scale_x, found.circle.y / scale_y, found.circle.radius / min(squeeze))
+    edges = np.rint(np.divide(found.box, (scale_y, scale_x) * 2)).clip(max=rgb.shape[:2] * 2)
+    return Retina(circle, Box(*edges.astype(int).tolist()), has_rim=True, squeeze=squeeze)
 
 
 def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:

@@ -35,12 +35,18 @@ class Rim(NamedTuple):
     circle: Circle
     background: Floats
     """The colour just outside."""
+    agreement: float
+    """The share of the circle, within the frame, that shows an edge."""
 
 
 def thumbnail(rgb: Pixels) -> Pixels:
     scale = _THUMBNAIL_SIDE / max(rgb.shape[:2])
     width, height = (max(1, round(side * scale)) for side in rgb.shape[1::-1])
     return cv2.resize(cv2.resize(rgb, (2 * width, 2 * height)), (width, height), interpolation=cv2.INTER_AREA)
+
+
+def corner_colour(small: Pixels) -> Floats:
+    return np.asarray(np.median(small[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0))
 
 
 def find_rim(rgb: Pixels, small: Pixels) -> Rim | None:
@@ -126,7 +132,7 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
 
     if agreeing < _MIN_ARC_SHARE * in_frame.sum() or _is_tissue(profiles[:, -1], profiles[:, 0]):
         return None
-    return Rim(fitted, np.median(profiles[:, -1], axis=0))
+    return Rim(fitted, np.median(profiles[:, -1], axis=0), agreeing / in_frame.sum())
 
 
 def _is_tissue(outside: Floats, inside: Floats) -> bool:

@@ -1,5 +1,6 @@
 """The model folder."""
 
+import logging
 import shlex
 from dataclasses import dataclass
 from os import PathLike
@@ -7,9 +8,11 @@ from pathlib import Path
 
 from defnet_deploy.errors import FormatError
 from defnet_deploy.files import sha256
-from defnet_deploy.model.description import DESCRIPTION_FILE, Description, parse_description
+from defnet_deploy.model.description import DESCRIPTION_FILE, USABLE_F1, Description, parse_description
 from defnet_deploy.model.identity import model_hash
 from defnet_deploy.model.precisions import Precision
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_FOLDER = Path("defnet-model")
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled" / "model"
@@ -18,7 +21,7 @@ SAMPLE_PHOTO = Path(__file__).parent.parent / "bundled" / "retina.jpg"
 WEIGHTS_FILE = "weights.safetensors"
 PROBE_FILE = "probe.npz"
 SPLIT_FILE = "split.csv"
-UNFINISHED_FOLDER = "unfinished"
+UNFINISHED_FOLDER, CHECKPOINT_FILE = "unfinished", "checkpoint.safetensors"
 
 GRAPH_INPUT, GRAPH_OUTPUT = "tiles", "probability"
 GRAPH_AXES = {0: "batch", 2: "height", 3: "width"}
@@ -33,6 +36,10 @@ class Model:
     @property
     def is_bundled(self) -> bool:
         return self.folder.resolve() == BUNDLED_FOLDER.resolve()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.description.provenance.validation_f1 < USABLE_F1
 
     @property
     def hash(self) -> str:
@@ -65,13 +72,19 @@ class Model:
 
 
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
-    """Open a model folder: by default ./defnet-model if training has finished there, else the bundled one."""
-    if folder is None:
-        has_model = any(path.name != UNFINISHED_FOLDER for path in DEFAULT_FOLDER.glob("[!.]*"))
-        folder = DEFAULT_FOLDER if has_model else BUNDLED_FOLDER
-    folder = Path(folder)
-    if (folder / UNFINISHED_FOLDER).is_dir() and not (folder / DESCRIPTION_FILE).exists():
-        raise FormatError(f"training has not finished in {folder}; go on with `defnet train --resume`")
+    """Open a model folder: by default ./defnet-model if training has succeeded there, else the bundled one."""
+    if folder is not None:
+        return _open(Path(folder))
+    if any(path.name != UNFINISHED_FOLDER for path in DEFAULT_FOLDER.glob("[!.]*")):
+        if not (model := _open(DEFAULT_FOLDER)).has_failed:
+            return model
+        logger.warning("Passing over %s, whose training failed; it is used only when named", model)
+    return _open(BUNDLED_FOLDER)
+
+
+def _open(folder: Path) -> Model:
+    if (folder / UNFINISHED_FOLDER / CHECKPOINT_FILE).exists() and not (folder / DESCRIPTION_FILE).exists():
+        raise FormatError(f"training has not finished in {folder}; repeat its `defnet train` command with --resume")
     try:
         description = parse_description((folder / DESCRIPTION_FILE).read_bytes(), str(folder / DESCRIPTION_FILE))
         weights = (folder / WEIGHTS_FILE).read_bytes()

@@ -10,11 +10,9 @@ import jinja2
 import numpy as np
 
 from defnet_deploy.analysis.quality import Quality
-from defnet_deploy.files import write_atomically
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.reporting.previews import preview
-from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.naming import REPORT_FILE, output_path
+from defnet_deploy.results.naming import output_path
 from defnet_deploy.results.records import Record, Result, Run
 from defnet_deploy.results.table import measured
 from defnet_deploy.text import printable
@@ -44,16 +42,16 @@ class Card:
     picture: str | None
 
 
-def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path:
-    done = [(record, record.result) for record in records if record.result]
+def render_page(folder: Path, run: Run, records: list[Record], unprocessed: int) -> str:
+    done = [(record, record.result) for record in records if record.result and not record.problem]
     failures = defaultdict(list)
     for record in records:
-        if record.failure:
-            failures[record.failure.cause].append((printable(record.image), printable(record.failure.detail)))
+        if problem := record.problem:
+            failures[problem.cause].append((printable(record.image), printable(problem.detail)))
 
     def card(record: Record, result: Result) -> Card:
         photo = Path(run.input, record.image)
-        picture = preview(photo, record.file_state, folder.path / output_path("mask", result.stem), result)
+        picture = preview(photo, record, folder / output_path("mask", result.stem), result)
         return Card(printable(record.image), result.quality, picture)
 
     ranked = sorted(done, key=lambda pair: pair[1].quality.score)
@@ -67,11 +65,16 @@ def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    page = templates.get_template("report.html.jinja").render(
+    return templates.get_template("report.html.jinja").render(
         run=run,
         source=printable(run.input),
         total=len(records),
         done=len(done),
+        unprocessed=unprocessed,
+        edited=sum(bool(result.edit) for _, result in done),
+        borderless=sum(not result.retina.has_rim for _, result in done),
+        duplicates=len(digests := [record.digest for record, _ in done if record.digest]) - len(set(digests)),
+        versions=sorted({result.version for _, result in done if result.version}),
         reasons=reasons,
         failures=sorted(failures.items(), key=lambda item: -len(item[1])),
         failures_listed=_FAILURES_LISTED,
@@ -79,8 +82,6 @@ def write_report(folder: ResultsFolder, run: Run, records: list[Record]) -> Path
         distributions=_distributions([result for _, result in done], run),
         galleries={"The poorest photos": cards[: len(poorest)], "A sample of the rest": cards[len(poorest) :]},
     )
-    write_atomically(folder.path / REPORT_FILE, page.encode())
-    return folder.path / REPORT_FILE
 
 
 def _distributions(results: list[Result], run: Run) -> list[Distribution]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal, TypeAlias
 
 from defnet_deploy.files import sha256
@@ -23,10 +24,13 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
 RUN_FILE = "defnet-run.json"
 """Marks a folder of results, which are never read as input."""
 JOURNAL_FOLDER, TABLE_FILE, REPORT_FILE = "journal", "results.csv", "report.html"
-RESULT_NAMES = (TABLE_FILE, REPORT_FILE, *(folder for folder, _ in OUTPUTS.values()))
+SET_ASIDE_FOLDER = "set-aside"
+RESULT_NAMES = (TABLE_FILE, REPORT_FILE, SET_ASIDE_FOLDER, *(folder for folder, _ in OUTPUTS.values()))
 
 _LONGEST_NAME = 250
-_NOT_PORTABLE = re.compile(r'[\\:*?"<>|]')
+# Windows reserves some names whatever their suffix, and drops a folder's trailing dots and spaces.
+_RESERVED = re.compile(r"(?:^|/)(?:CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(?:COM|LPT)[0-9¹²³]) *(?:[./]|$)", re.IGNORECASE)
+_NOT_PORTABLE = re.compile(rf'[\\:*?"<>|]|[. ]/|{_RESERVED.pattern}', re.IGNORECASE)
 _LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg)/", re.IGNORECASE)
 
 
@@ -37,14 +41,15 @@ def output_path(output: Output, stem: str) -> str:
 
 def stem_namer(images: Sequence[str]) -> Callable[[str], str]:
     """A photo's outputs keep its whole path, suffix included. A path that could clash gets a hash instead."""
-    spellings = Counter(map(_folded, images))
+    spellings = cache(lambda: Counter(map(_folded, images)))
 
     def stem(image: str) -> str:
         name = image.rpartition("/")[2]
         is_plain = printable(image) == image and not (_NOT_PORTABLE.search(image) or _LOOKS_LIKE_OUTPUT.search(image))
-        if is_plain and len(name.encode()) <= _LONGEST_NAME and spellings[_folded(image)] == 1:
+        if is_plain and len(name.encode()) <= _LONGEST_NAME and spellings()[_folded(image)] <= 1:
             return image
-        return f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)[:60]}.{sha256(os.fsencode(image))[:16]}"
+        plain = re.sub(r"[^A-Za-z0-9.-]", "_", name)[:60]
+        return f"{'_' if _RESERVED.match(plain) else ''}{plain}.{sha256(os.fsencode(image))[:16]}"
 
     return stem
 

@@ -10,12 +10,14 @@ from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.imaging.retina import Retina
 from defnet_deploy.results.naming import Output
 
-FORMAT = 2
-"""Format 1 reads as it is, but its retinas were cut out more tightly, so its rows may not be joined by new ones."""
+FORMAT = 3
+"""Formats 1 and 2 are read as they are. They know no file by its content, so nothing may be added to them."""
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     format: int
+    version: str = ""
+    """Of the defnet that last wrote to the folder; each result has its own."""
     input: str
     model: str
     """Its hash."""
@@ -26,12 +28,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     flips: bool = False
     save: frozenset[Output]
     measure: bool
-    pixel_size_um: float | None
+    pixel_size_um: float | None = None
+    """Up to format 2, for all rows."""
 
     def conflict_with(self, earlier: "Run") -> str | None:
         """Why this run's results may not join those of an earlier one."""
         if self.format != earlier.format:
-            return "an earlier release of defnet, whose masks differ slightly"
+            return "an earlier release of defnet"
         if self.input != earlier.input:
             return f"another input folder, {earlier.input}"
         if self.model != earlier.model:
@@ -44,19 +47,16 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     def continuing(self, earlier: "Run") -> "Run":
         """Outputs that were once asked for stay on, so that all rows have the same."""
-        return msgspec.structs.replace(
-            self,
-            save=self.save | earlier.save,
-            measure=self.measure or earlier.measure,
-            pixel_size_um=self.pixel_size_um or earlier.pixel_size_um,
-        )
+        return msgspec.structs.replace(self, save=self.save | earlier.save, measure=self.measure or earlier.measure)
 
 
 class FileState(NamedTuple):
-    """Tells whether a photo has changed."""
+    """While this stays the same, a file need not be read again. Sizes and times alone survive a swap of names."""
 
     size: int
     modified_ns: int
+    changed_ns: int = 0
+    inode: int = 0
 
     @classmethod
     def of(cls, path: str | os.PathLike[str]) -> "FileState | None":
@@ -64,13 +64,29 @@ class FileState(NamedTuple):
             status = os.stat(path)
         except OSError:
             return None
-        return cls(status.st_size, status.st_mtime_ns)
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
-class Result(msgspec.Struct, frozen=True, gc=False):
+class Written(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An output file as we left it."""
+
+    size: int
+    modified_ns: int
+    digest: str
+
+
+class Edit(msgspec.Struct, frozen=True, gc=False):
+    """A mask that someone has corrected."""
+
+    file: Written
+    problem: str = ""
+    """Why it cannot be measured."""
+    is_drawn: bool = False
+    """Whether the overlay shows it."""
+
+
+class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     stem: str
-    sizes: dict[Output, int]
-    """Of each output file, in bytes."""
     width: int
     height: int
     retina: Retina
@@ -78,6 +94,16 @@ class Result(msgspec.Struct, frozen=True, gc=False):
     quality: Quality
     measurements: Measurements | None
     pixel_size_um: float | None
+    """As it was given, by the user or else the file; it may be impossible."""
+    files: dict[Output, Written] = {}
+    sizes: dict[Output, int] = {}
+    """Up to format 2, instead of `files`."""
+    edit: Edit | None = None
+    version: str = ""
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [*self.files, *self.sizes]
 
 
 class Failure(msgspec.Struct, frozen=True, gc=False):
@@ -93,9 +119,44 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     finished: float
     result: Result | None = None
     failure: Failure | None = None
+    digest: str = ""
+    """Of the photo's file."""
+    is_due: bool = False
+    """`--overwrite` has asked for it anew. It stands until then, so that an interruption loses nothing."""
+
+    @property
+    def problem(self) -> Failure | None:
+        """Why its row is failed."""
+        if self.result and self.result.edit and self.result.edit.problem:
+            return Failure("edited mask", self.result.edit.problem)
+        return self.failure
+
+    def revised(self, **changes: object) -> "Record":
+        """A copy that supersedes this record, whichever machine's clock wrote it."""
+        return msgspec.structs.replace(self, finished=self.finished + 1e-3, **changes)
+
+    def with_result(self, **changes: object) -> "Record":
+        assert self.result
+        return self.revised(result=msgspec.structs.replace(self.result, **changes))
+
+
+class Task(NamedTuple):
+    image: str
+    stem: str
+    pixel_size_um: float | None = None
+    earlier: Record | None = None
+    keeps_edit: bool = False
 
 
 class Outcome(NamedTuple):
     record: Record
     contents: dict[Output, bytes]
-    """The files that its result names."""
+    """The outputs that are still to be written."""
+
+
+class Inventory(msgspec.Struct):
+    """What the runs have found, whether or not they got to it."""
+
+    images: list[str] = []
+    mounts: list[str] = []
+    """Input folders that lay on another device than their parents."""

@@ -24,6 +24,8 @@ class Shard(NamedTuple):
         return f"{self.number}-of-{self.total}"
 
     def holds(self, image: str) -> bool:
+        if self.total == 1:
+            return True
         digest = hashlib.blake2b(os.fsencode(image), digest_size=8).digest()
         return int.from_bytes(digest) % self.total == self.number - 1
 

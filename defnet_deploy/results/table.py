@@ -1,15 +1,14 @@
 """results.csv."""
 
 import csv
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from defnet_deploy.analysis.measurements import Measurements
-from defnet_deploy.files import replacing
+from defnet_deploy.analysis.scale import why_unusable
 from defnet_deploy.results.naming import OUTPUTS, output_path
-from defnet_deploy.results.records import Record, Result, Run
+from defnet_deploy.results.records import FORMAT, Record, Result, Run
 from defnet_deploy.text import spreadsheet_text
 
 _COLUMNS = (
@@ -17,29 +16,65 @@ _COLUMNS = (
     *("quality", "quality_score", "quality_reason"),
 )
 _MEASURED = (*Measurements.__struct_fields__, "width_um")
+# These come last, so that earlier columns keep their places.
+_SINCE_FORMAT_3 = ("fov_outline", "mask_source", "duplicate_of", "defnet_version")
+_MEASURED_SINCE_FORMAT_3 = ("pixel_size_um", "measure_note")
 
 
-def write_table(path: Path, run: Run, records: Iterable[Record]) -> None:
+def write_table(path: Path, run: Run, records: list[Record]) -> None:
     extra_outputs = [output for output in OUTPUTS if output in run.save and output != "mask"]
     columns = [*_COLUMNS, *(_MEASURED if run.measure else ()), *extra_outputs, "backend"]
-    with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(_row(record, run) for record in records)
+    if run.format == FORMAT:
+        columns += [*_SINCE_FORMAT_3, *(_MEASURED_SINCE_FORMAT_3 if run.measure else ())]
+    first_with: dict[str, object] = {}
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for record in records:
+            row = _row(record, run)
+            is_comparable = record.digest and record.file_state and record.file_state.size
+            if is_comparable and (first := first_with.setdefault(record.digest, row["image"])) != row["image"]:
+                row["duplicate_of"] = first
+            writer.writerow(map(row.get, columns))
+
+
+def read_statuses(path: Path) -> dict[str, str]:
+    """By the `image` cell; empty if there is no such table."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            return {row["image"]: row["status"] for row in csv.DictReader(file) if row["status"] in ("ok", "failed")}
+    except (FileNotFoundError, KeyError, csv.Error):
+        return {}
 
 
 def _row(record: Record, run: Run) -> dict[str, object]:
     row: dict[str, object] = {"image": spreadsheet_text(record.image)}
-    if failure := record.failure:
-        row |= {"status": "failed", "error": spreadsheet_text(f"{failure.cause}: {failure.detail}")}
-    if result := record.result:
-        row |= {"status": "ok", "width": result.width, "height": result.height, "backend": result.backend}
-        row |= {output: output_path(output, result.stem) for output in result.sizes}
-        x, y, radius = result.retina.circle
-        row |= {"fov_x": f"{x:.1f}", "fov_y": f"{y:.1f}", "fov_diameter": f"{2 * radius:.1f}"}
-        quality = result.quality
-        row |= {"quality": quality.grade, "quality_score": f"{quality.score:.3f}", "quality_reason": quality.reason}
-        row |= {name: f"{value:.5g}" for name, value in measured(result, run).items()}
+    if problem := record.problem:
+        row |= {"status": "failed", "error": spreadsheet_text(f"{problem.cause}: {problem.detail}")}
+    elif result := record.result:
+        (x, y, radius), quality = result.retina.circle, result.quality
+        row |= {
+            "status": "ok",
+            "width": result.width,
+            "height": result.height,
+            "fov_x": f"{x:.1f}",
+            "fov_y": f"{y:.1f}",
+            "fov_diameter": f"{2 * radius:.1f}",
+            "fov_outline": result.retina.outline,
+            "quality": quality.grade,
+            "quality_score": f"{quality.score:.3f}",
+            "quality_reason": quality.reason,
+            "backend": result.backend,
+            "mask_source": "edited" if result.edit else "model",
+            "defnet_version": result.version,
+        }
+        for output in result.outputs:
+            row[output] = output_path(output, result.stem)
+        if run.measure:
+            row |= {name: f"{value:.5g}" for name, value in measured(result, run).items()}
+            row["measure_note"] = measure_note(result)
+            if result.pixel_size_um and not why_unusable(result.pixel_size_um, result.retina):
+                row["pixel_size_um"] = f"{result.pixel_size_um:.6g}"
     return row
 
 
@@ -48,6 +83,19 @@ def measured(result: Result, run: Run) -> dict[str, float]:
     if not result.measurements:
         return {}
     values = msgspec.structs.asdict(result.measurements)
-    if (pixel_size := run.pixel_size_um or result.pixel_size_um) and values["width_px"]:
+    pixel_size = run.pixel_size_um or result.pixel_size_um
+    # An earlier release's table is rebuilt as it was.
+    if pixel_size and values["width_px"] and (run.format < FORMAT or not why_unusable(pixel_size, result.retina)):
         values["width_um"] = values["width_px"] * pixel_size
     return {name: value for name, value in values.items() if value is not None}
+
+
+def measure_note(result: Result) -> str:
+    if not result.measurements:
+        return "not measured yet; run `defnet segment` on this photo again"
+    notes = (
+        "too few vessels" if None in msgspec.structs.astuple(result.measurements) else "",
+        why_unusable(result.pixel_size_um, result.retina) if result.pixel_size_um else "no pixel size",
+        "" if result.retina.has_rim else "a borderless crop, not comparable with whole photos",
+    )
+    return "; ".join(filter(None, notes))

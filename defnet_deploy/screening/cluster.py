@@ -13,10 +13,9 @@ from defnet_deploy.backends.runtimes import CPU
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import Model
 from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.records import Record
+from defnet_deploy.results.records import Record, Task
 from defnet_deploy.screening.ray_connection import connect
 from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import Task
 
 _PHOTOS_PER_CORE_AND_BLOCK = 8
 _MAX_CORES_PER_GPU = 16

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.reading import has_photo_suffix, is_photo
+from defnet_deploy.imaging.formats import has_photo_suffix, is_photo
 from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
@@ -19,17 +19,36 @@ class Listing:
     images: list[str] = field(default_factory=list)
     """POSIX paths below `root`. A folder that cannot be listed is among them, so that it gets a failed row."""
     skipped: Counter[str] = field(default_factory=Counter)
+    given: set[str] = field(default_factory=set)
+    """The inputs; `root` itself is "."."""
+    folders: set[str] = field(default_factory=set)
+    """Those that were read without error."""
+    mounts: list[str] = field(default_factory=list)
+    """Those on another device than their parents."""
+
+    def covers(self, image: str) -> bool:
+        """Whether it lies in or under an input."""
+        while image and image not in self.given:
+            image = image.rpartition("/")[0]
+        return bool(image) or "." in self.given
 
 
-def list_photos(inputs: Sequence[Path]) -> Listing:
+def list_photos(inputs: Sequence[Path], within: Path | None = None) -> Listing:
+    """Photos are named from `within` if all inputs lie there, and else from the inputs' common folder."""
     if missing := [path for path in inputs if not path.exists()]:
         raise DefnetError(f"{missing[0]} does not exist")
-    folders = sorted({path.resolve() for path in inputs if path.is_dir()})
-    files = {path.parent.resolve() / path.name for path in inputs if not path.is_dir()}
+    paths = [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in inputs]
+    if within and all(placed := [_placed_in(within, *pair) for pair in zip(inputs, paths, strict=True)]):
+        paths = list(filter(None, placed))
+    else:
+        within = None
+    folders = sorted({path for path in paths if path.is_dir()})
+    files = set(paths).difference(folders)
     try:
-        listing = Listing(Path(os.path.commonpath([*folders, *(file.parent for file in files)])))
+        listing = Listing(within or Path(os.path.commonpath([*folders, *(file.parent for file in files)])))
     except ValueError:
         raise DefnetError("the inputs lie on different drives; give each its own run") from None
+    listing.given = {path.relative_to(listing.root).as_posix() for path in paths}
 
     # Named files are sifted too, since `folder/*` names the litter as well.
     named = {file for file in files if file.is_file() and is_photo(file)}
@@ -40,6 +59,14 @@ def list_photos(inputs: Sequence[Path]) -> Listing:
     if not listing.images:
         raise DefnetError(f"found no photo in {', '.join(map(str, inputs))}")
     return listing
+
+
+def _placed_in(root: Path, given: Path, resolved: Path) -> Path | None:
+    """An input's path under `root`, which may lead through a link to somewhere else."""
+    if resolved.is_relative_to(root):
+        return resolved
+    spelt = Path(os.path.abspath(given))
+    return next((root / spelt.relative_to(parent) for parent in spelt.parents if parent.resolve() == root), None)
 
 
 def _walk(folders: list[Path], listing: Listing) -> None:
@@ -57,6 +84,9 @@ def _walk(folders: list[Path], listing: Listing) -> None:
         except OSError:
             listing.images.append(relative)
             continue
+        listing.folders.add(relative)
+        if prefix and folder.stat().st_dev != folder.parent.stat().st_dev:
+            listing.mounts.append(relative)
         if any(entry.name == RUN_FILE for entry in entries):
             listing.skipped["result folders"] += 1
             entries = [entry for entry in entries if entry.name not in (RUN_FILE, JOURNAL_FOLDER, *RESULT_NAMES)]

@@ -2,18 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.errors import Cause, DefnetError
 from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.journal import appending
-from defnet_deploy.results.naming import stem_namer
-from defnet_deploy.results.records import FileState, Record, Run
-from defnet_deploy.results.shards import Shard
-from defnet_deploy.screening.discovery import Listing
-from defnet_deploy.screening.worker import Task
+from defnet_deploy.results.naming import output_path
+from defnet_deploy.results.records import Record, Task
+from defnet_deploy.screening.joining import Request, require_ours
+from defnet_deploy.screening.planning import Plan, Planner
 
 
 class Executor(Protocol):
@@ -24,99 +22,97 @@ class Executor(Protocol):
 
 @dataclass
 class Summary:
-    total: int
+    plan: Plan
     resumed: int = 0
     done: int = 0
     poor: int = 0
+    edited: int = 0
     failed: Counter[str] = field(default_factory=Counter)
     other_rows: int = 0
     """Rows in results.csv from other shards, or for photos that were not among this run's inputs."""
+    unprocessed: int = 0
+    """Of all rows."""
     interrupted: bool = False
+
+    @property
+    def total(self) -> int:
+        return len(self.plan.own)
 
     @property
     def finished(self) -> int:
         return self.resumed + self.done + self.failed.total()
 
+    def count(self, record: Record, *, resumed: bool) -> None:
+        if problem := record.problem:
+            self.failed[problem.cause] += 1
+        elif record.result:
+            self.resumed += resumed
+            self.done += not resumed
+            self.poor += bool(record.result.quality.reason)
+            self.edited += bool(record.result.edit)
+
 
 OnProgress = Callable[[Summary, Record | None], None]
 
 
-def screen(
-    listing: Listing,
-    folder: ResultsFolder,
-    run: Run,
-    executor: Executor,
-    *,
-    shard: Shard,
-    overwrite: bool,
-    on_progress: OnProgress,
-) -> Summary:
-    images = list(filter(shard.holds, listing.images))
-    summary = Summary(len(images))
-    folder.check_apart_from(listing.root, listing.images)
-    with folder.claim(run, shard, overwrite=overwrite) as run:
-        redone = _plan(images, listing, folder, run, summary, overwrite=overwrite)
-        stem = stem_namer(listing.images)
-        tasks = [Task(image, stem(image)) for image in images if image in redone]
-        destination = Destination(run, ResultsFolder(folder.path.resolve()), shard)
+def screen(request: Request, folder: ResultsFolder, executor: Executor, on_progress: OnProgress) -> Summary:
+    require_ours(folder, overwrite=request.overwrite)
+    with ExitStack() as held:
+        with folder.locked() as running:
+            plan = Planner(request, folder, running).plan()
+            # Now as well as at the end, so that even a killed run leaves a table of the whole cohort.
+            rows = folder.write_table(plan.run, plan.records, plan.inventory)
+            held.enter_context(folder.reserved(request.shard))
+        summary = Summary(plan)
+        to_do = {task.image for task in plan.tasks}
+        for record in (plan.records[image] for image in plan.own if image not in to_do):
+            summary.count(record, resumed=True)
+            if record.problem:
+                on_progress(summary, record)
         on_progress(summary, None)
-        try:
-            with appending(folder.journal(shard)) as append, closing(executor.run(tasks, destination)) as records:
-                for record in records:
-                    earlier = redone.pop(record.image, None)
-                    if not _still_stands(earlier, record, folder):
-                        append(record)
-                        if earlier and earlier.result:
-                            folder.remove_outputs(earlier.result, unless_in=record.result)
-                    _count(record, summary)
-                    on_progress(summary, record)
-        except KeyboardInterrupt:
-            summary.interrupted = True
-        except (OSError, DefnetError) as error:
-            with suppress(OSError):
-                folder.rebuild_table()
-            cause = f"cannot write to {folder.path}: {error.strerror}" if isinstance(error, OSError) else error
-            raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
-        own = set(images)
-        summary.other_rows = sum(record.image not in own for record in folder.rebuild_table())
+        if plan.tasks:
+            rows = _work(summary, Destination(plan.run, folder, request.shard), executor, on_progress)
+    summary.other_rows = len(rows) - summary.total
+    summary.unprocessed = sum(bool(row.failure and row.failure.cause == Cause.NOT_PROCESSED) for row in rows)
     return summary
 
 
-def _plan(
-    images: list[str], listing: Listing, folder: ResultsFolder, run: Run, summary: Summary, *, overwrite: bool
-) -> dict[str, Record | None]:
-    """The photos to segment, each with the record that it will replace."""
-    records = folder.read_records()
-    redone = {}
-    for image in images:
-        record = records.get(image)
-        result = record.result if record else None
-        if (
-            record
-            and result
-            and not overwrite
-            and record.file_state == FileState.of(f"{listing.root}/{image}")
-            and run.save <= result.sizes.keys()
-            and (result.measurements or not run.measure)
-            and folder.is_whole(result)
+def _work(summary: Summary, destination: Destination, executor: Executor, on_progress: OnProgress) -> list[Record]:
+    plan, folder = summary.plan, destination.folder
+    try:
+        with (
+            folder.journal.appending(destination.shard) as append,
+            closing(executor.run(plan.tasks, destination)) as records,
         ):
-            summary.resumed += 1
-            summary.poor += bool(result.quality.reason)
-        else:
-            redone[image] = record
-    return redone
+            for record in records:
+                earlier = plan.records.get(record.image)
+                if not _still_stands(earlier, record):
+                    append(record)
+                    if earlier and earlier.result:
+                        kept = (
+                            [output_path(each, record.result.stem) for each in record.result.outputs]
+                            if record.result
+                            else []
+                        )
+                        folder.custody.discard(earlier.result, but=kept)
+                summary.count(record, resumed=False)
+                on_progress(summary, record)
+    except KeyboardInterrupt:
+        summary.interrupted = True
+        on_progress(summary, None)
+    except (OSError, DefnetError) as error:
+        with suppress(DefnetError):
+            _rebuild_table(folder)
+        cause = f"cannot write to {folder.name}: {error.strerror}" if isinstance(error, OSError) else error
+        raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
+    return _rebuild_table(folder)
 
 
-def _still_stands(earlier: Record | None, record: Record, folder: ResultsFolder) -> bool:
+def _rebuild_table(folder: ResultsFolder) -> list[Record]:
+    with folder.locked():
+        return folder.write_table(folder.read_run(), folder.journal.read(), folder.read_inventory())
+
+
+def _still_stands(earlier: Record | None, record: Record) -> bool:
     """A photo that is out of reach, or fails although it has not changed, does not lose its good result."""
-    if record.result or not (earlier and earlier.result):
-        return False
-    return record.file_state in (None, earlier.file_state) and folder.is_whole(earlier.result)
-
-
-def _count(record: Record, summary: Summary) -> None:
-    if record.failure:
-        summary.failed[record.failure.cause] += 1
-    if record.result:
-        summary.done += 1
-        summary.poor += bool(record.result.quality.reason)
+    return bool(not record.result and earlier and earlier.result and record.digest in ("", earlier.digest))

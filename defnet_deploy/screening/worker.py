@@ -3,55 +3,72 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
+from defnet_deploy.files import file_digest
+from defnet_deploy.results.corrections import corrected_mask
 from defnet_deploy.results.encoders import ENCODERS
-from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Run
+from defnet_deploy.results.folder import Destination
+from defnet_deploy.results.naming import Output
+from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Task
 from defnet_deploy.segmenter import Segmenter
 
-
-class Task(NamedTuple):
-    image: str
-    stem: str
+OnStage = Callable[[str], None]
 
 
 def process(
-    task: Task, run: Run, segmenter: Segmenter, on_stage: Callable[[str], None] = lambda stage: None
+    task: Task, destination: Destination, segmenter: Segmenter, on_stage: OnStage = lambda stage: None
 ) -> Outcome:
     """A bad photo gives a failed record. A bad backend raises, since it would fail all others too."""
-    source = Path(run.input, task.image)
+    source = Path(destination.run.input, task.image)
     # Taken before reading, so that a photo that is still being copied counts as changed next time.
-    state = FileState.of(source)
+    state, digest = FileState.of(source), file_digest(source)
+    result, failure = None, None
+    contents: dict[Output, bytes] = {}
     try:
-        canvas = segmenter.prepare(source)
-        on_stage("read and enhance")
-        segmentation = segmenter.predict(canvas)
-        on_stage("network")
-        quality = segmentation.quality
-        on_stage("quality")
-        contents = {output: ENCODERS[output](segmentation) for output in sorted(run.save)}
-        on_stage("resize and encode")
-        measurements = segmentation.measurements if run.measure else None
-        on_stage("measure")
+        result, contents = _compute(source, task, destination, segmenter, on_stage)
     except PhotoError as error:
-        return Outcome(Record(task.image, state, time.time(), failure=Failure(error.cause.value, error.detail)), {})
+        failure = Failure(error.cause.value, error.detail)
     except DefnetError:
         raise
+    except MemoryError:
+        failure = Failure(Cause.TOO_LARGE.value, "not enough memory; lower --workers")
     except Exception as error:  # One odd photo must not end a run of 100,000.
-        return Outcome(
-            Record(task.image, state, time.time(), failure=Failure(Cause.UNEXPECTED.value, ascii(error))), {}
-        )
+        failure = Failure(Cause.UNEXPECTED.value, ascii(error))
+    finished = max(time.time(), task.earlier.revised().finished if task.earlier else 0)
+    return Outcome(Record(task.image, state, finished, result, failure, digest), contents)
 
+
+def _compute(
+    source: Path, task: Task, destination: Destination, segmenter: Segmenter, on_stage: OnStage
+) -> tuple[Result, dict[Output, bytes]]:
+    run, edited = destination.run, task.earlier.result if task.earlier and task.keeps_edit else None
+    canvas = segmenter.prepare(source)
+    on_stage("read and enhance")
+    segmentation = segmenter.predict(canvas)
+    on_stage("network")
+    quality = segmentation.quality
+    on_stage("quality")
+    if edited:
+        segmentation = segmentation.with_mask(corrected_mask(destination.folder.path, edited))
+    outputs = sorted(run.save - {"mask"} if edited else run.save)
+    contents = {output: ENCODERS[output](segmentation) for output in outputs}
+    on_stage("resize and encode")
+    measurements = segmentation.measurements if run.measure else None
+    on_stage("measure")
     result = Result(
         stem=task.stem,
-        sizes={output: len(content) for output, content in contents.items()},
         width=canvas.photo.shape[1],
         height=canvas.photo.shape[0],
         retina=canvas.retina,
         backend=f"{segmentation.options.backend} {segmentation.options.precision}",
         quality=quality,
         measurements=measurements,
-        pixel_size_um=canvas.photo.pixel_size_um,
+        pixel_size_um=task.pixel_size_um or canvas.photo.pixel_size_um,
+        files={"mask": edited.files["mask"]} if edited else {},
+        edit=replace(edited.edit, is_drawn="overlay" in contents) if edited and edited.edit else None,
+        version=run.version,
     )
-    return Outcome(Record(task.image, state, time.time(), result), contents)
+    return result, contents

@@ -13,6 +13,7 @@ import numpy as np
 from defnet_deploy.datasets.catalogue import Dataset, Sample, find_datasets
 from defnet_deploy.datasets.labels import Labelled, load_sample
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.files import file_digest, sha256
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.text import spreadsheet_text
 from defnet_deploy.training.patches import TrainingPhoto
@@ -28,13 +29,18 @@ class Corpus:
     def counts(self, *, held_out: bool) -> dict[str, int]:
         return dict(Counter(sample.dataset for sample, role in self.held_out.items() if role == held_out))
 
+    def fingerprint(self) -> str:
+        """The same after a folder is renamed, but not after a photo or label changes."""
+        parts = [(file_digest(each.photo), file_digest(each.label), role) for each, role in self.held_out.items()]
+        return sha256(repr(parts).encode())
+
     def split_table(self) -> str:
         table = io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
-        writer.writerow(("set", "photo", "role"))
+        writer.writerow(("set", "photo", "role", "digest"))
         for sample, held_out in self.held_out.items():
             names = map(spreadsheet_text, (sample.dataset, sample.name))
-            writer.writerow((*names, "validation" if held_out else "training"))
+            writer.writerow((*names, "validation" if held_out else "training", file_digest(sample.photo)))
         return table.getvalue()
 
 

@@ -1,7 +1,6 @@
 """From labelled photos to a finished model folder."""
 
 import logging
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,17 +11,17 @@ import filelock
 import torch
 
 from defnet_deploy.backends.pytorch import why_not_on_gpu
-from defnet_deploy.errors import CheckError, DefnetError
-from defnet_deploy.files import sha256
+from defnet_deploy.errors import CheckError, DefnetError, DeviceMemoryError
 from defnet_deploy.hardware import available_cores, has_gpu
-from defnet_deploy.model.description import DESCRIPTION_FILE, USABLE_F1
-from defnet_deploy.model.folder import UNFINISHED_FOLDER, Model, load_model
+from defnet_deploy.model.description import USABLE_F1
+from defnet_deploy.model.folder import Model, load_model
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
-from defnet_deploy.training.loop import CHECKPOINT_FILE, Diverged, OnStep, fit
+from defnet_deploy.training.loop import Diverged, OnStep, fit
 from defnet_deploy.training.position import Position
-from defnet_deploy.training.publishing import MODEL_FILES, publish, stage_model
+from defnet_deploy.training.publishing import publish, stage_model
 from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +38,11 @@ class TrainingOptions:
 
 def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingOptions, on_step: OnStep) -> Model:
     """Work happens in a subfolder; an older model in `folder` stays usable until the new one is complete."""
-    unfinished = folder / UNFINISHED_FOLDER
-    checkpoint = unfinished / CHECKPOINT_FILE
-    resuming = options.resume and checkpoint.exists()
-    if not (resuming or options.overwrite):
-        _require_empty(folder)
+    workspace = Workspace(folder)
+    resuming = options.resume and workspace.checkpoint.exists()
+    workspace.require_free(overwrite=resuming or options.overwrite)
+    if options.resume and not resuming:
+        logger.warning("%s holds no checkpoint, so training starts from the beginning", folder)
     cv2.setNumThreads(0)
     torch.set_num_threads(options.threads or min(torch.get_num_threads(), available_cores()))
     if has_gpu() and not torch.cuda.is_available():
@@ -51,48 +50,55 @@ def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingO
 
     corpus = load_corpus(data, recipe)
     learner = Learner(recipe)
-    position = Position(recipe, sha256(corpus.split_table().encode()), options.minutes)
-    unfinished.mkdir(parents=True, exist_ok=True)
+    position = Position(recipe, corpus.fingerprint(), options.minutes)
+    workspace.create()
+    mismatch = None
     try:
-        with filelock.FileLock(unfinished / "lock", timeout=0):
+        with filelock.FileLock(workspace.lock, timeout=0):
             if resuming:
-                position = learner.restore(checkpoint, like=position)
+                position = learner.restore(workspace.checkpoint, like=position)
                 position.minutes = options.minutes or position.minutes
             else:
-                checkpoint.unlink(missing_ok=True)
+                workspace.clear()
             position.seconds += time.monotonic() - options.started
-            fit(learner, corpus, position, unfinished, on_step, fixed_threads=bool(options.threads))
-            mismatch = stage_model(unfinished, learner, corpus, position)
-            publish(unfinished, folder)
+            fit(learner, corpus, position, workspace.path, on_step, fixed_threads=bool(options.threads))
+            has_failed = position.best.validation_f1 < USABLE_F1
+            keeps_older = has_failed and (workspace.model_f1() or 0) >= USABLE_F1
+            if not keeps_older:
+                mismatch = stage_model(workspace.path, learner, corpus, position)
+                publish(workspace.path, folder)
     except filelock.Timeout:
         raise DefnetError(f"another run is training in {folder}") from None
-    except torch.OutOfMemoryError:
-        raise DefnetError("out of GPU memory; lower `schedule.batch_size` in the recipe, and use --overwrite") from None
+    except (torch.OutOfMemoryError, DeviceMemoryError):
+        raise DefnetError(
+            "out of GPU memory; free the GPU and --resume, or start again with a lower `schedule.batch_size`"
+        ) from None
     except Diverged as evidence:
-        remedy = _after_divergence(learner, position, unfinished)
+        remedy = _after_divergence(learner, position, workspace)
         raise CheckError(f"training diverged by step {position.step:,}: {evidence}. {remedy}") from None
-    shutil.rmtree(unfinished)
+    workspace.remove()
+    if has_failed:
+        fate = (
+            f"The earlier model in {folder} is kept"
+            if keeps_older
+            else f"{folder} is used only when named with --model"
+        )
+        raise CheckError(
+            f"training has failed: validation F1 is {position.best.validation_f1:.3f} after {position.step:,} steps,"
+            f" below {USABLE_F1}. {fate}. Check the labels, or train for longer with --overwrite"
+        )
     if mismatch:
         raise CheckError(f"the model is saved in {folder}, but {mismatch}")
     return load_model(folder)
 
 
-def _require_empty(folder: Path) -> None:
-    if (folder / DESCRIPTION_FILE).exists():
-        raise DefnetError(f"{folder} holds a finished model; choose another folder with -o, or use --overwrite")
-    if (folder / UNFINISHED_FOLDER / CHECKPOINT_FILE).exists():
-        raise DefnetError(f"{folder} holds an unfinished run; use --resume, or --overwrite to start again")
-    if taken := [name for name in MODEL_FILES if (folder / name).exists()]:
-        raise DefnetError(f"{folder / taken[0]} exists; choose another folder with -o, or use --overwrite")
-
-
-def _after_divergence(learner: Learner, position: Position, unfinished: Path) -> str:
+def _after_divergence(learner: Learner, position: Position, workspace: Workspace) -> str:
     """Resuming would only diverge again, so the run is either closed with what it had, or cleared away."""
     again = "Train again with a lower `schedule.learning_rate` in the recipe"
     if not position.log or position.best.validation_f1 < USABLE_F1:
-        shutil.rmtree(unfinished)
+        workspace.remove()
         return again
     position.has_diverged = True
-    learner.save(unfinished / CHECKPOINT_FILE, position)
+    learner.save(workspace.checkpoint, position)
     best = f"step {position.best.step:,}, with a validation F1 of {position.best.validation_f1:.3f}"
     return f"{again} and --overwrite; or --resume makes a model of the weights at {best}"

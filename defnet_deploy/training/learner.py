@@ -20,6 +20,8 @@ from defnet_deploy.training.position import Position
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.soap import Soap
 
+_AGAIN = "start again with --overwrite in place of --resume"
+
 
 def learning_rate(schedule: Schedule, progress: float) -> float:
     warmth = min(1.0, 0.02 + progress / schedule.warmup) if schedule.warmup else 1.0
@@ -95,11 +97,11 @@ class Learner:
                     group, name = key.split("/")
                     groups[group][name] = file.get_tensor(key).clone()
         except safetensors.SafetensorError:
-            raise DefnetError(f"{path} is damaged; start again with --overwrite") from None
+            raise DefnetError(f"{path} is damaged; {_AGAIN}") from None
         except msgspec.ValidationError:
-            raise DefnetError(f"{path} is from another release of defnet; start again with --overwrite") from None
+            raise DefnetError(f"{path} is from another release of defnet; {_AGAIN}") from None
         if (position.recipe, position.photos) != (like.recipe, like.photos):
-            raise DefnetError("the unfinished run used another recipe or other photos; give those, or use --overwrite")
+            raise DefnetError(f"the unfinished run used another recipe or other photos; give those, or {_AGAIN}")
 
         self.network.load_state_dict(groups.pop("network"))
         self.candidate.load_state_dict(groups.pop("candidate"))

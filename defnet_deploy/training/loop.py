@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from defnet_deploy.errors import NotANumberError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.hardware import available_cores
+from defnet_deploy.model.folder import CHECKPOINT_FILE
 from defnet_deploy.training.corpus import Corpus
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches
@@ -21,7 +22,6 @@ from defnet_deploy.training.validation import validate
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "metrics.csv"
 _CHECKPOINT_SECONDS = 30
 _MAX_SAMPLING_PROCESSES = 12
@@ -43,7 +43,9 @@ def fit(
         return
     batches = Batches(corpus.training, learner.recipe)
     is_governed = not fixed_threads and learner.device.type == "cpu" and torch.get_num_threads() > 1
+    started = time.monotonic()
     governor = govern_threads(batches) if is_governed else None
+    position.seconds += time.monotonic() - started
     validations = learner.recipe.data.validations
     saved_at, last = position.seconds, time.monotonic()
     step_started = last

@@ -20,7 +20,7 @@ class LogEntry(msgspec.Struct):
 class Position(msgspec.Struct):
     recipe: Recipe
     photos: str
-    """A hash of their names and roles."""
+    """A hash of their contents and roles."""
     minutes: float | None
     step: int = 0
     seconds: float = 0.0

@@ -54,4 +54,6 @@ def govern_threads(batches: Batches) -> ThreadGovernor:
         started = time.monotonic()
         scratch.learn(batches[step], step, 0)
         times.append(time.monotonic() - started)
+        if sum(times) > _WINDOW_SECONDS:
+            break
     return ThreadGovernor(most, min(times))

@@ -1,5 +1,6 @@
 """The `tensorrt` backend. While one lane computes, the other copies."""
 
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -12,7 +13,7 @@ from defnet_deploy.backends.runtimes import TENSORRT
 from defnet_deploy.backends.tensorrt.context import PrimaryContext
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
-from defnet_deploy.backends.tensorrt.store import Origin, find_engine
+from defnet_deploy.backends.tensorrt.store import Origin, find_engines
 from defnet_deploy.errors import BackendError, DeviceMemoryError
 from defnet_deploy.files import sha256
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
@@ -37,28 +38,36 @@ class TensorRTBackend:
         origins = [Origin(graph, self._library.version, target) for target in self._library.runnable_targets()]
         preprocessing, export = model.description.preprocessing, model.export_command(self.precision)
         side = options.longest_tile_side(preprocessing)
-        content = _read(Path(options.engine)) if options.engine else find_engine(origins, side)
-        if content is None:
+        engines = [_read(Path(options.engine))] if options.engine else list(find_engines(origins, side))
+        if not engines:
             raise BackendError(
                 f"you have built no engine for this model, {self._library.version} and {side}-pixel tiles on this GPU,"
                 f" or it has changed since; run {export}{_profile_hint(side)}"
             )
 
         self.lanes = 0
-        self.batch_limit = options.batch_limit(preprocessing, on_gpu=True)
         self._idle: SimpleQueue[Lane] = SimpleQueue()
         self._engine: Any = None
         self._context: PrimaryContext | None = PrimaryContext()
         try:
             with self._context.current():
                 self._runtime = self._library.start("Runtime")
-                self._engine = self._library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
-                if self._engine.name not in map(str, origins):
-                    raise BackendError(f"the engine was built for another graph, TensorRT or GPU; run {export}")
-                self._open_lanes(self._context.cuda, side)
+                for content in engines:  # A smaller one may fit where the best does not.
+                    self._engine = None
+                    self.batch_limit = options.batch_limit(preprocessing, on_gpu=True)
+                    with suppress(DeviceMemoryError):
+                        self._load(content, origins, export)
+                        self._open_lanes(self._context.cuda, side)
+                        return
+                raise DeviceMemoryError(_NO_ROOM)
         except BaseException:
             self.close()
             raise
+
+    def _load(self, content: bytes, origins: list[Origin], export: str) -> None:
+        self._engine = self._library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
+        if self._engine.name not in map(str, origins):
+            raise BackendError(f"the engine was built for another graph, TensorRT or GPU; run {export}")
 
     def _open_lanes(self, cuda: Any, side: int) -> None:
         max_batch, _, max_side, _ = self._engine.get_tensor_profile_shape(GRAPH_INPUT, 0)[-1]
@@ -73,7 +82,7 @@ class TensorRTBackend:
                 if self.lanes:
                     return
                 if self.batch_limit == 1:
-                    raise DeviceMemoryError(_NO_ROOM) from None
+                    raise DeviceMemoryError from None
                 self.batch_limit //= 2
 
     def run(self, tiles: Pixels) -> Floats:

@@ -46,8 +46,8 @@ class Library:
             if self.is_rtx:
                 return _capabilities(*_RTX_DEFAULTS)
             raise BackendError(f"{self.version} builds only on a machine with an NVIDIA GPU")
+        self.require_driver()
         if not self.is_rtx:
-            self.require_driver()
             return str(require_gpu())
         return _capabilities(int(self.rtx_capability()))
 

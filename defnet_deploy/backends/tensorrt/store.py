@@ -58,8 +58,8 @@ def receipts(origin: Origin) -> Iterator[Receipt]:
                 yield receipt
 
 
-def find_engine(origins: list[Origin], tile_side: int) -> bytes | None:
-    """Of the intact engines that take such tiles, the one tuned for the nearest size."""
+def find_engines(origins: list[Origin], tile_side: int) -> Iterator[bytes]:
+    """The intact engines that take such tiles, starting with the one tuned for the nearest size."""
     fitting = (receipt for origin in origins for receipt in receipts(origin) if receipt.shapes.max_side >= tile_side)
     ranked = sorted(fitting, key=lambda receipt: (abs(receipt.shapes.side - tile_side), -receipt.shapes.max_batch))
-    return next(filter(None, (receipt.read() for receipt in ranked)), None)
+    return filter(None, (receipt.read() for receipt in ranked))

@@ -1,0 +1,58 @@
+"""Pictures in which a circle can be found, but which are not one photo of one retina."""
+
+import math
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.rim import Circle, Rim, corner_colour, find_rim, thumbnail
+
+
+def refuse_drawing(colours: Pixels) -> None:
+    """From samples of the retina. A label, even a smoothed or compressed one, has few shades between its extremes."""
+    low, high = int(colours.min()), int(colours.max())
+    is_dark, is_bright = colours <= low + 0.1 * (high - low), colours >= high - 0.1 * (high - low)
+    is_extreme = (is_dark | is_bright).all(axis=1)
+    has_both = min(is_dark.all(axis=1).mean(), np.mean(is_extreme & is_bright.any(axis=1))) > 0.002
+    if (is_extreme.mean() > 0.7 and has_both) or low > 250:
+        raise PhotoError(Cause.NO_RETINA, "the picture is a label or mask, not a photo")
+
+
+def _lit(small: Pixels, background: Floats) -> Pixels:
+    difference = cv2.absdiff(small, (*background.tolist(), 0))  # type: ignore[call-overload]
+    return np.array(cv2.cvtColor(difference, cv2.COLOR_RGB2GRAY) > 8, np.uint8)
+
+
+def is_all_there_is(small: Pixels, rim: Rim, scale: float) -> bool:
+    """Whether the circle is centred on what is lit, and holds nearly all of it.
+
+    `small` is a thumbnail, `scale` times the size of the photo in which `rim` was found.
+    """
+    lit, (x, y, radius) = _lit(small, rim.background), (value * scale for value in rim.circle)
+    moments = cv2.moments(lit, binaryImage=True)
+    if (
+        not (area := moments["m00"])
+        or math.dist((x, y), (moments["m10"] / area, moments["m01"] / area)) > 0.15 * radius
+    ):
+        return False
+    return cv2.countNonZero(cv2.circle(lit, (round(x), round(y)), round(radius) + 3, 0, cv2.FILLED)) < 0.05 * area
+
+
+def refuse_several_retinas(small: Pixels) -> None:
+    """The two roomiest lit places lie apart, are of a size, and each has a rim of its own."""
+    lit, circles = _lit(small, corner_colour(small)), []
+    lit = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    for _ in range(2):
+        _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(np.pad(lit, 1), cv2.DIST_L2, 5))
+        reach = round(1.5 * room) + 4
+        top, left = max(0, y - reach), max(0, x - reach)
+        around = small[top : y + reach, left : x + reach]
+        if room < 12 or not (rim := find_rim(around, thumbnail(around))):
+            return
+        circles.append(found := Circle(left + rim.circle.x, top + rim.circle.y, rim.circle.radius))
+        cv2.circle(lit, (round(found.x), round(found.y)), round(found.radius) + 2, 0, cv2.FILLED)
+    smaller, larger = sorted(circle.radius for circle in circles)
+    if smaller > larger / 2 and math.dist(*(circle[:2] for circle in circles)) > larger:
+        raise PhotoError(Cause.UNSUPPORTED, "the picture shows more than one retina; save one per file")

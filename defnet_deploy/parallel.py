@@ -1,0 +1,31 @@
+"""A parallel map for folders of any size."""
+
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def bounded_map(
+    function: Callable[[T], R], items: Iterable[T], workers: int, abort: Callable[[], None] = lambda: None
+) -> Generator[R, None, None]:
+    """Results as they finish. Only a few items are queued, so memory does not grow with their number.
+
+    If the map ends early, `abort` is called to hurry the work that is under way.
+    """
+    items, pool = iter(items), ThreadPoolExecutor(workers)
+    try:
+        pending = {pool.submit(function, item) for item in islice(items, 2 * workers)}
+        while pending:
+            done, pending = wait(pending, return_when=FIRST_COMPLETED)
+            pending |= {pool.submit(function, item) for item in islice(items, len(done))}
+            yield from (future.result() for future in done)
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        abort()
+        raise
+    finally:
+        pool.shutdown()

@@ -1,0 +1,33 @@
+"""Rebuilds the table and the page from all finished work."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.reporting.page import render_page
+from defnet_deploy.results.corrections import reviewed
+from defnet_deploy.results.folder import NOT_PROCESSED, ResultsFolder
+from defnet_deploy.results.records import Run
+
+
+@dataclass(frozen=True)
+class Report:
+    run: Run
+    page: Path
+    rows: int
+    unprocessed: int
+
+
+def write_report(folder: ResultsFolder) -> Report:
+    run = folder.read_run()
+    if not (folder.journal.files() or folder.journal.read_inventory()):
+        raise DefnetError(f"{folder.journal.folder} is missing or empty, and results.csv is rebuilt from it")
+    with folder.locked() as running:
+        records = folder.journal.read()
+        at_rest = (record for record in records.values() if not any(shard.holds(record.image) for shard in running))
+        if corrected := {old.image: new for old in at_rest if (new := reviewed(old, folder.custody) or old) is not old}:
+            records |= corrected
+            folder.journal.rewrite(records.values(), running)
+        rows = folder.write_table(run, records, folder.read_inventory())
+    unprocessed = sum(row.failure == NOT_PROCESSED for row in rows)
+    return Report(run, folder.write_report(render_page(folder.path, run, rows, unprocessed)), len(rows), unprocessed)

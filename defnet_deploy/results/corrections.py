@@ -1,0 +1,59 @@
+"""Notices masks that someone has corrected, and measures from them."""
+
+from pathlib import Path
+
+import msgspec
+
+from defnet_deploy.analysis.measurements import measure_retina
+from defnet_deploy.arrays import Mask
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.files import content_digest
+from defnet_deploy.imaging.markings import read_marking
+from defnet_deploy.imaging.writing import mask_png
+from defnet_deploy.results.custody import Custody
+from defnet_deploy.results.naming import output_path
+from defnet_deploy.results.records import Edit, Record, Result, Written
+
+
+def reviewed(record: Record, custody: Custody) -> Record | None:
+    """The record brought up to date with its mask; None if the mask is missing or broken, and must be made anew."""
+    if not ((result := record.result) and "mask" in result.files):
+        return record
+    name, last_seen = output_path("mask", result.stem), result.edit.file if result.edit else result.files["mask"]
+    if not (state := custody.state(name)):
+        return None
+    if (state.size, state.modified_ns) == (last_seen.size, last_seen.modified_ns):
+        return record
+
+    content = (custody.folder / name).read_bytes()
+    file = Written(state.size, state.modified_ns, content_digest(content))
+    if file.digest == last_seen.digest:  # copied, or touched
+        if result.edit:
+            return record.with_result(edit=msgspec.structs.replace(result.edit, file=file))
+        return record.with_result(files=result.files | {"mask": file})
+    try:
+        mask = read_marking(content)
+    except PhotoError as error:
+        is_broken = error.cause == Cause.DAMAGED or not content.strip(b"\0")
+        return None if is_broken else record.with_result(edit=Edit(file, f"{name}: {error.detail}"))
+    if problem := _problem(mask, result):
+        return record.with_result(edit=Edit(file, f"{name} {problem}; mend it, or delete it to start again"))
+
+    measurements = measure_retina(mask, result.retina) if result.measurements or result.edit else None
+    if content_digest(mask_png(mask)) != result.files["mask"].digest:
+        return record.with_result(edit=Edit(file), measurements=measurements)
+    # Only saved anew, or changed back. An overlay of the correction must go with it.
+    files = {output: each for output, each in result.files.items() if not (output == "overlay" and result.edit)}
+    if result.edit and result.edit.is_drawn:
+        custody.discard(msgspec.structs.replace(result, files={"overlay": result.files["overlay"]}))
+    return record.with_result(edit=None, measurements=measurements, files=files | {"mask": file})
+
+
+def corrected_mask(folder: Path, result: Result) -> Mask:
+    return read_marking(folder / output_path("mask", result.stem))
+
+
+def _problem(mask: Mask, result: Result) -> str:
+    if mask.shape != (result.height, result.width):
+        return f"is {mask.shape[1]} x {mask.shape[0]}, but its photo is {result.width} x {result.height}"
+    return "is mostly white, but vessels must be white on black" if mask[result.retina.box.slices].mean() > 0.5 else ""

@@ -1,0 +1,56 @@
+"""Lets results follow their photos to new names. The plan is written first, so that a killed run can finish it."""
+
+import json
+import shutil
+from contextlib import suppress
+
+from defnet_deploy.files import write_atomically
+from defnet_deploy.results.custody import Custody
+from defnet_deploy.results.journal import Journal, read_records, write_records
+from defnet_deploy.results.records import Record
+from defnet_deploy.results.shards import Shard
+
+_STAGING, _PLAN, _RECORDS, _GATHERED = "defnet-moving", "plan.json", "records", "gathered"
+
+
+def move_results(moves: list[tuple[Record, Record]], journal: Journal, custody: Custody, running: list[Shard]) -> None:
+    """Each pair is a record and its successor. Needs the folder's lock."""
+    staging = journal.folder / _STAGING
+    files = [
+        (source, target)
+        for old, new in moves
+        if old.result and new.result
+        for source, target in zip(*map(custody.pictures_of, (old.result.stem, new.result.stem)), strict=True)
+        if custody.state(source)
+    ]
+    write_records(staging / _RECORDS, (new for _, new in moves))
+    write_atomically(staging / _PLAN, json.dumps({"left": [old.image for old, _ in moves], "files": files}).encode())
+    finish_moves(journal, custody, running)
+
+
+def finish_moves(journal: Journal, custody: Custody, running: list[Shard]) -> None:
+    staging = journal.folder / _STAGING
+    if (staging / _PLAN).exists():
+        plan = json.loads((staging / _PLAN).read_bytes())
+        # All files are gathered before any is placed, since two photos may have swapped names.
+        if not (staging / _GATHERED).exists():
+            for number, (source, _) in enumerate(plan["files"]):
+                with suppress(FileNotFoundError):
+                    (custody.folder / source).rename(staging / str(number))
+                    custody.prune((custody.folder / source).parent)
+            (staging / _GATHERED).touch()
+        for number, (_, target) in enumerate(plan["files"]):
+            if (staged := staging / str(number)).exists():
+                if custody.state(target):
+                    custody.set_aside(target)
+                (custody.folder / target).parent.mkdir(parents=True, exist_ok=True)
+                staged.rename(custody.folder / target)
+
+        left, arrived = set(plan["left"]), {record.image: record for record in read_records(staging / _RECORDS)}
+        staying = {image: record for image, record in journal.read().items() if image not in left}
+        journal.rewrite((staying | arrived).values(), running)
+        if inventory := journal.read_inventory():
+            inventory.images = sorted((set(inventory.images) - left) | arrived.keys())
+            journal.write_inventory(inventory)
+        (staging / _PLAN).unlink()
+    shutil.rmtree(staging, ignore_errors=True)

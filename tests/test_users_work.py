@@ -1,0 +1,129 @@
+"""We delete or replace only what we wrote, and have not seen changed."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import correct_mask, defnet, masks, read_mask, rows
+
+from defnet_deploy.results.shards import Shard
+from defnet_deploy.screening.photos import Photos
+
+
+def traces(name, out="defnet-out"):
+    return [
+        path
+        for path in Path(out).rglob("*")
+        if name in str(path) or (path.is_file() and name.encode() in path.read_bytes())
+    ]
+
+
+def test_a_corrected_mask_is_kept_measured_and_drawn_until_overwrite_sets_it_aside(photos):
+    defnet("segment", photos, "--measure")
+    before, corrected = rows(), correct_mask("a.jpg")
+    defnet("report")
+    assert [row["mask_source"] for row in rows().values()] == ["edited", "model", "model"]
+    assert float(rows()["a.jpg"]["vessel_density"]) < 0.7 * float(before["a.jpg"]["vessel_density"])
+
+    measured = rows()["a.jpg"]
+    (photos / "a.jpg").rename(photos / "z.jpg")
+    assert "Edited masks, kept and measured: 1" in defnet("segment", photos, "--save", "overlay")
+    assert masks()["z.jpg"] == corrected
+    assert (rows()["z.jpg"]["mask_source"], rows()["z.jpg"]["width_px"]) == ("edited", measured["width_px"])
+    overlay = np.asarray(Image.open("defnet-out/overlays/z.jpg.jpg"))
+    assert not (overlay[:380, :, 1] > overlay[:380, :, 0].astype(int) + 40).any()
+    assert "0 done, 3 resumed" in defnet("segment", photos)
+
+    output = defnet("segment", photos / "z.jpg", "--overwrite")
+    (kept,) = (path for path in Path("defnet-out/set-aside").rglob("*") if path.is_file())
+    assert str(kept) in output
+    assert kept.read_bytes() == corrected
+    assert rows()["z.jpg"]["vessel_density"] == before["a.jpg"]["vessel_density"]
+
+
+def test_masks_that_were_copied_or_saved_anew_are_not_edited(photos, finished):
+    shutil.copytree(finished, "copy", copy_function=shutil.copy)
+    Image.open("copy/masks/a.jpg.png").convert("RGB").save("copy/masks/a.jpg.png")
+    assert "0 done, 3 resumed" in defnet("segment", photos, "-o", "copy")
+    assert rows("copy") == rows()
+
+
+def test_a_correction_that_cannot_be_measured_fails_its_row_and_is_kept(photos, finished):
+    path = finished / "masks/a.jpg.png"
+    Image.open(path).resize((420, 400)).save(path)
+    assert "is 420 x 400, but its photo is 840 x 800" in defnet("segment", photos, status=1)
+    assert (rows()["a.jpg"]["status"], read_mask(path).shape) == ("failed", (400, 420))
+    path.unlink()
+    assert "1 done, 2 resumed" in defnet("segment", photos)
+
+
+@pytest.mark.parametrize("reason", ["another photo", "another setting"])
+def test_a_correction_that_no_longer_applies_is_set_aside(reason, photos, finished):
+    corrected = correct_mask("a.jpg")
+    if reason == "another photo":
+        Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
+    defnet("segment", photos, *(("--tile", 512, "--overwrite") if reason == "another setting" else ()))
+    assert rows()["a.jpg"]["mask_source"] == "model"
+    assert [path.read_bytes() for path in finished.glob("set-aside/*/masks/*")] == [corrected]
+
+
+@pytest.mark.parametrize("command", [("segment", "photos"), ("report",)])
+def test_an_edited_table_is_set_aside_once(command, finished):
+    edited = (finished / "results.csv").read_bytes().replace(b"\r\n", b",grader\r\n")
+    (finished / "results.csv").write_bytes(edited)
+    output = defnet(*command)
+    defnet(*command)
+    (kept,) = finished.glob("set-aside/*/*")
+    assert str(kept) in output
+    assert kept.read_bytes() == edited
+
+
+def test_overwrite_redoes_only_the_inputs_given(photos, finished):
+    shutil.copytree(photos / "visit 2", "elsewhere")
+    (photos / "linked").symlink_to("../elsewhere")
+    assert "1 done, 0 resumed" in defnet("segment", photos / "linked")
+    before = rows()
+    (photos / "b.jpg").unlink()
+    assert "1 done, 0 resumed" in defnet("segment", photos / "visit 2/a.jpg", "--overwrite")
+    assert rows() == before
+    assert list(masks()) == ["a.jpg", "b.jpg", "linked/a.jpg", "visit 2/a.jpg"]
+
+
+@pytest.mark.parametrize("options", [(), ("--tile", 512)], ids=["same settings", "other settings"])
+def test_nothing_remains_of_a_withdrawn_patient(options, photos):
+    defnet("segment", photos, "--save", "overlay,fov")
+    correct_mask("visit 2/a.jpg")
+    defnet("segment", photos / "visit 2", "--overwrite")
+    correct_mask("visit 2/a.jpg")
+    defnet("report")
+    with Path("defnet-out/results.csv").open("a") as table:
+        table.write("a remark")
+    (photos / "visit 2/a.jpg").unlink()
+    output = defnet("segment", photos, "--overwrite", *options)
+    assert list(rows()) == ["a.jpg", "b.jpg"]
+    (table,) = traces("visit 2")
+    assert f"Yours to clean, since it may hold withdrawn photos: {table.absolute()}" in output
+
+
+def test_what_is_out_of_reach_or_another_shards_is_not_withdrawn(photos, finished):
+    before = masks()
+    shutil.rmtree(photos / "visit 2")
+    (photos / "visit 2").symlink_to("unmounted")
+    defnet("segment", photos, "--overwrite")
+    (photos / "b.jpg").unlink()
+    others = next(f"{number}/2" for number in (1, 2) if not Shard(number, 2).holds("b.jpg"))
+    defnet("segment", photos, "--overwrite", "--shard", others)
+    assert masks() == before
+
+
+def test_an_empty_mount_point_or_unreadable_folder_proves_no_absence(monkeypatch):
+    for folder in ("emptied", "disk"):
+        Path("root", folder).mkdir(parents=True)
+    images = "emptied/a.jpg", "removed/a.jpg", "disk/a.jpg", "stick/a.jpg"
+    assert list(map(Photos(Path("root"), ["disk", "stick"]).is_absent, images)) == [True, True, False, False]
+    list_folder = os.listdir
+    monkeypatch.setattr("os.listdir", lambda path: list_folder(path if path.name == "root" else "\\nowhere"))
+    assert not Photos(Path("root"), []).is_absent("emptied/a.jpg")
