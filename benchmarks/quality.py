@@ -80,7 +80,9 @@ def main():
     options = parser.parse_args()
     samples = [
         sample
-        for dataset in find_datasets([options.data], options.split)
+        for dataset in find_datasets(
+            [options.data / name for name in ("CHASE_DB1", "FIVES", "HRF", "STARE")], options.split
+        )
         for sample in dataset.samples[:: options.every]
         if (sample.split or "train") == options.split
     ]

@@ -23,10 +23,11 @@ def test_a_folder_of_sets_splits_without_overlap(data):
     assert {name: len(photos) for name, photos in train.items()} == {
         "CHASE_DB1": 20,
         "FIVES": 20,
+        "Fundus-AVSeg": 80,
         "HRF": 30,
         "STARE": 10,
     }
-    for name, count in {"CHASE_DB1": 8, "HRF": 12, "STARE": 10}.items():
+    for name, count in {"CHASE_DB1": 8, "Fundus-AVSeg": 20, "HRF": 12, "STARE": 10}.items():
         assert len(test[name]) == count
         assert not set(train[name]) & set(test[name])
 
@@ -47,6 +48,12 @@ def test_fives_repeats_its_names_in_both_halves():
     assert names("F", "train") == {"FIVES": ["train/1_A"]}
     with pytest.raises(DefnetError, match="no photo of the train split"):
         names("F/test", "train")
+
+
+def test_fundus_avseg_is_never_split_without_its_lists():
+    create("AV/images/001_G.png", "AV/annotation/001_G.png", "AV/training.txt")
+    with pytest.raises(DefnetError, match=r"testing\.txt is missing"):
+        names("AV", "train")
 
 
 def test_own_sets_pair_by_name_and_keep_a_test_folder_out():

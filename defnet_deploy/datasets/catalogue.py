@@ -85,15 +85,28 @@ def _split_by_folder(folders: tuple[str, ...]) -> Split | None:
     return next((_SPLIT_FOLDERS[name] for name in map(str.lower, reversed(folders)) if name in _SPLIT_FOLDERS), None)
 
 
+def _listed_splits(root: Path, layout: Layout) -> dict[str, Split]:
+    try:
+        lists = [(split, (root / file).read_text("utf-8-sig", "replace")) for split, file in layout.split_lists]
+    except FileNotFoundError as error:
+        raise DefnetError(
+            f"{error.filename} is missing; it says which photos of {layout.name} are for testing"
+        ) from None
+    return {Path(name).stem: split for split, text in lists for name in text.split()}
+
+
 def _pair(root: Path, layout: Layout, parents: tuple[str, ...], dataset: str, wanted: Split | None) -> Dataset:
     # Globbing each child, unlike a recursive glob, follows children that are links.
     files = [*root.iterdir(), *(path for child in root.iterdir() if child.is_dir() for path in child.rglob("*"))]
     patterns = layout.photo, layout.label, layout.mask, layout.second_label
     photos, labels, masks, seconds = (_index(root, files, pattern) for pattern in patterns)
 
-    samples, unpaired = [], []
+    samples, unpaired, listed = [], [], _listed_splits(root, layout)
     for name in sorted(photos.keys() | labels.keys() | masks.keys()):
-        split = layout.split(name) or _split_by_folder((*parents, *name.split("/")[:-1]))
+        split = listed.get(name) or layout.split(name) or _split_by_folder((*parents, *name.split("/")[:-1]))
+        if listed and name not in listed:
+            unpaired.append(f"{name} of {dataset} is in neither of its lists")
+            continue
         if wanted and split and split != wanted:
             continue
         if name not in photos:

@@ -13,6 +13,7 @@ _STARE = rf"(?:[^/]+/)?(im(?:{'|'.join(_STARE_TRAIN + _STARE_TEST)}))"
 _DRIVE = r"(?:(?:training|test)/)?"
 _FIVES = r"((?:train/|test/)?)"
 _HRF = r"(\d\d_(?:h|g|dr))"
+_AVSEG = r"(\d{3}_[ADGN])"
 _CHASE = r"(Image_\d\d[LR])"
 _SUFFIX = r"\.\w+(?:\.gz)?"
 
@@ -28,6 +29,8 @@ class Layout:
     second_label: str | None = None
     split: Callable[[str], Split | None] = lambda name: None
     """Where this gives None, folders named train or test decide."""
+    split_lists: tuple[tuple[Split, str], ...] = ()
+    """Files that name a split's photos, one per line. Where a set has these, they decide."""
     subject: Callable[[str], str] = str
     """Photos of one subject stay on one side of the validation split."""
 
@@ -69,5 +72,11 @@ PUBLIC = (
         "FIVES",
         photo=rf"{_FIVES}Original/([^/]+)\.png",
         label=rf"{_FIVES}Ground truth/([^/]+)\.png",
+    ),
+    Layout(
+        "Fundus-AVSeg",
+        photo=rf"images/{_AVSEG}\.(?:png|jpg)",
+        label=rf"annotation/{_AVSEG}\.png",
+        split_lists=(("train", "training.txt"), ("test", "testing.txt")),
     ),
 )
