@@ -10,8 +10,8 @@ from defnet_deploy import Segmenter
 from defnet_deploy.analysis.measurements import Measurements, measure_retina
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
-from defnet_deploy.evaluation.fov_masks import with_masks
 from defnet_deploy.evaluation.job import evaluate
+from defnet_deploy.evaluation.pairing import with_masks
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 

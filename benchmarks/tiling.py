@@ -8,8 +8,8 @@ from common import argument_parser, record
 from defnet_deploy.benchmarking.throughput import gather, time_segment
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import read_label
-from defnet_deploy.evaluation.fov_masks import with_masks
 from defnet_deploy.evaluation.metrics import Confusion, dice
+from defnet_deploy.evaluation.pairing import with_masks
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 

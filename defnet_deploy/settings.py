@@ -78,9 +78,14 @@ def read_versioned(content: bytes, kind: type[S], newest: int, name: str) -> S:
         raise FormatError(f"{name} is damaged: {error}") from None
 
 
-def read_toml(path: Path, kind: type[S]) -> S:
+def read_toml(path: Path, kind: type[S], defaults: S | None = None) -> S:
+    """Keys that the file leaves out come from `defaults`, or else from `kind`."""
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=kind)
+        given = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
+        for name, table in (msgspec.to_builtins(defaults) or {}).items():
+            if isinstance(table, dict) and isinstance(given.setdefault(name, {}), dict):
+                given[name] = table | given[name]
+        return msgspec.convert(given, kind)
     except UnicodeDecodeError:
         raise DefnetError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (OSError, msgspec.DecodeError) as error:

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 from sklearn import metrics
-from support import LABEL, PHOTO, defnet, read_mask, refusal
+from support import LABEL, PHOTO, defnet, encode, read_mask, refusal
 
+from defnet_deploy.evaluation.intervals import bootstrap, coarsened
 from defnet_deploy.evaluation.metrics import BINS, dice, f1_by_threshold
 from defnet_deploy.evaluation.scores import Tally
 
@@ -58,10 +60,56 @@ def test_wrong_field_of_view_masks_are_refused(name, message):
     assert message in refusal("evaluate", PHOTO.parent, "--masks", "fov")
 
 
+@pytest.mark.parametrize("picture", [lambda: PHOTO.read_bytes(), lambda: encode(~read_mask(LABEL), "PNG")])
+def test_a_photo_or_an_inverted_label_is_no_field_of_view(picture):
+    Path("fov").mkdir()
+    Path("fov/Image_12R.png").write_bytes(picture())
+    assert "fov/Image_12R.png" in refusal("evaluate", PHOTO.parent, "--masks", "fov")
+
+
+def test_the_interval_matches_scipys_bootstrap_over_photos():
+    random = np.random.default_rng(0)
+    truth = random.random((30, 40, 40)) < 0.2
+    probability = (0.3 + 0.4 * truth + random.normal(size=truth.shape) * random.uniform(0.1, 0.3, (30, 1, 1))).clip(
+        0, 1
+    )
+    tallies = [
+        coarsened(Tally.of(each >= 0.5, real, real | True, each)) for each, real in zip(probability, truth, strict=True)
+    ]
+    scorers = {"f1": lambda real, each: metrics.f1_score(real, each >= 0.5), "auc": metrics.roc_auc_score}
+    for name, scorer in scorers.items():
+        expected = stats.bootstrap(
+            [np.arange(30)],
+            lambda drawn, scorer=scorer: scorer(truth[drawn].ravel(), probability[drawn].ravel()),
+            n_resamples=200,
+            method="percentile",
+            rng=random,
+        )
+        assert bootstrap(tallies)[name] == pytest.approx(tuple(expected.confidence_interval), abs=0.008)
+    assert bootstrap(tallies) == bootstrap(tallies)
+
+
+def test_another_tools_masks_score_like_our_own():
+    def scores(*options):
+        defnet("evaluate", PHOTO.parent, "--json", "scores.json", *options)
+        return json.loads(Path("scores.json").read_text())["sets"]["CHASE_DB1"]["model"]["pooled"]
+
+    defnet("segment", PHOTO, "--save", "probability")
+    ours = scores()
+    assert scores("--predictions", "defnet-out/masks") == ours | {"auc": None}
+    assert scores("--predictions", "defnet-out/probabilities")["f1"] == pytest.approx(ours["f1"], abs=0.002)
+    assert 0 < abs(scores("--backend", "cpu", "--precision", "fp16")["auc"] - ours["auc"]) < 1e-3
+    assert "could both belong" in refusal("evaluate", PHOTO.parent, "--predictions", "defnet-out")
+    assert "no prediction for" in refusal("evaluate", PHOTO.parent, "--predictions", "defnet-out/journal")
+
+
 def test_bundled_model_on_chase(data):
     output, result = evaluate(data, "CHASE_DB1", "--errors", "errors")
     assert list(result["model"]["photos"]) == [f"Image_{child}{eye}" for child in range(11, 15) for eye in "LR"]
     assert result["model"]["pooled"]["f1"] >= 0.80
+    low, high = result["model"]["intervals"]["f1"]
+    assert low < result["model"]["pooled"]["f1"] < high < low + 0.05
+    assert f"{low:.4f}" in output
     assert result["seen_in_training"] == 0
     assert f"{result['second_observer']['pooled']['f1']:.4f}" in output
     colours = Image.open("errors/CHASE_DB1/Image_11L.errors.png").getcolors()

@@ -83,6 +83,14 @@ def twelve_bit(content):
 
 SAME = {
     "quirks.jpg": lambda rgb: with_quirks(jpeg(rgb)),
+    "padded-restarts.jpg": lambda rgb: jpeg(rgb, restart_marker_rows=4).replace(b"\xff\xd3", bytes(12) + b"\xff\xd3"),
+    "padded-scans.jpg": lambda rgb: b"\0\0\xff\xc4".join(jpeg(rgb, progressive=True).rsplit(b"\xff\xc4", 1)),
+    "jpeg.tif": lambda rgb: encode(rgb, "TIFF", compression="jpeg", quality=97),
+    "fourth-sample.tif": lambda rgb: tiff(deep(np.dstack([rgb, rgb[..., 2]]), 16), extrasamples=["unspecified"]),
+    "12-bit-banner.tif": lambda rgb: tiff(np.vstack([np.full((15, 840, 3), 60_000, np.uint16), deep(rgb[15:], 12)])),
+    "ycbcr-tag-over-rgb.dcm": lambda rgb: dicom(rgb, PhotometricInterpretation="YBR_FULL"),
+    "jpeg-called-jpeg-2000.dcm": lambda rgb: dicom(rgb, uid.JPEG2000, jpeg(rgb)),
+    "signed.dcm": lambda rgb: dicom(np.int16(deep(rgb[..., 1], 12)) - 2048, PixelRepresentation=1),
     "much-padded.jpg": lambda rgb: jpeg(rgb)[:-2] + bytes(600) + b"\xff\xd9",
     "with-preview.jpg": lambda rgb: frames("MPO", rgb, rgb[::4, ::4], quality=97),
     "thumbnail-first.tif": lambda rgb: frames("TIFF", rgb[::3, ::3], rgb),
@@ -159,6 +167,10 @@ def half(content):
     return content[: len(content) // 2]
 
 
+def holed(content):
+    return half(content) + bytes(4096) + content[len(content) // 2 + 4096 :]
+
+
 BROKEN = {
     **{f"half-{name}": ("damaged", lambda rgb, name=name: half(SAME[name](rgb))) for name in SAME},
     "ended-early.jpg": ("damaged", lambda rgb: half(jpeg(rgb)) + b"\xff\xd9"),
@@ -176,6 +188,9 @@ BROKEN = {
         f"two-frames.{kind}": ("unsupported", lambda rgb, kind=kind: frames(kind, rgb[::2, ::2], rgb[::-2, ::2]))
         for kind in ("png", "webp", "gif", "mpo")
     },
+    "holed-jpeg.tif": ("damaged", lambda rgb: holed(encode(rgb, "TIFF", compression="jpeg", quality=97))),
+    "holed.jp2": ("damaged", lambda rgb: holed(encode(rgb, "JPEG2000"))),
+    "too-few-rows.dcm": ("damaged", lambda rgb: dicom(rgb, Rows=500)),
     "two-sizes.tif": ("unsupported", lambda rgb: frames("TIFF", rgb, rgb[10:])),
     "12-bit.jpg": ("unsupported", lambda rgb: twelve_bit(jpeg(rgb))),
     "12-bit-jpeg.dcm": ("unsupported", lambda rgb: dicom(rgb, uid.JPEGExtended12Bit, twelve_bit(jpeg(rgb)))),

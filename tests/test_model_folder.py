@@ -1,6 +1,7 @@
 """A damaged, mismatched or newer model never segments a photo."""
 
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -47,6 +48,12 @@ def test_is_refused_with_the_cause(spoil, message, model_copy):
 def test_a_damaged_default_folder_does_not_fall_back_to_the_bundled_model(model_copy):
     (model_copy.rename("defnet-model") / "model.json").unlink()
     assert "model.json" in refusal("segment", SAMPLE_PHOTO)
+
+
+def test_a_folder_of_notes_is_no_default_model():
+    Path("defnet-model").mkdir()
+    Path("defnet-model/notes.txt").touch()
+    assert load_model().is_bundled
 
 
 def test_a_description_saved_by_notepad_opens(model_copy):

@@ -1,6 +1,8 @@
 import json
+import re
 from pathlib import Path
 
+import cv2
 import msgspec
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches, TrainingPhoto
 from defnet_deploy.training.position import Position
+from defnet_deploy.training.publishing import publish
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.threads import ThreadGovernor
 from defnet_deploy.training.validation import validate
@@ -78,6 +81,9 @@ def test_train_export_segment_use_the_new_model(own_set):
     assert {row["status"] for row in rows().values()} == {"ok"}
     assert "trained or validated on 3 of these" in defnet("evaluate", own_set.rename("renamed"))
     assert "holds a finished model" in refusal("train", "--recipe", "tiny.toml", "--resume")
+    Path("defnet-model/metrics.csv").write_text("my notes")
+    publish(BUNDLED_FOLDER, Path("defnet-model"))
+    assert [path.read_text() for path in Path("defnet-model").glob("*-*.csv")] == ["my notes"]
 
 
 @pytest.mark.parametrize("optimiser", ["soap", "adamw"])
@@ -160,6 +166,23 @@ def test_a_graph_that_fails_its_check_does_not_cost_the_weights(own_set):
     prelude = "from defnet_deploy.export.parity import Reference; Reference.accepts = lambda *_: False"
     assert "--backend torch" in defnet("train", "--recipe", "tiny.toml", prelude=prelude, status=1)
     assert "Model: defnet-model" in defnet("segment", "data/images/0.png", "--backend", "torch")
+
+
+@pytest.mark.parametrize("learning_rate", [None, 0.02], ids=["by itself", "far too fast"])
+def test_adapting_a_model_gains_or_else_keeps_the_start(learning_rate, own_set, clean):
+    bold = cv2.dilate(clean.mask.astype(np.uint8), np.ones((3, 3)), iterations=int(not learning_rate))
+    for turns in range(3):
+        Image.fromarray(np.rot90(bold, turns)).save(f"data/labels/{turns}.png")
+    changes = f"learning_rate = {learning_rate}" if learning_rate else ""
+    Path("short.toml").write_text(f"[data]\nvalidations = 1\n[schedule]\nsteps = 30\n{changes}")
+    output = defnet("train", "--from", "bundled", "--recipe", "short.toml")
+    before, after = map(float, re.search(r"F1: (\S+) before, (\S+) after", output).groups())
+    if learning_rate:
+        assert (after, load_model().hash) == (before, load_model("bundled").hash)
+    else:
+        assert after > before + 0.03
+    assert {"data", "HRF"} < {row["set"] for row in load_model().read_split()}
+    assert "remove them" in refusal("train", "--from", "bundled", "--recipe", "tiny.toml", "--overwrite")
 
 
 def test_a_useless_model_is_used_only_when_named_and_replaces_no_good_one(own_set, model_copy):

@@ -1,14 +1,26 @@
 """`defnet evaluate`."""
 
 import math
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from defnet_deploy.cli.options import BackendName, Flips, JsonFile, ModelFolder, Stride, Tile, announced_model
+from defnet_deploy.cli.options import (
+    BackendName,
+    Flips,
+    JsonFile,
+    ModelFolder,
+    PrecisionName,
+    Stride,
+    Tile,
+    announced_model,
+)
 from defnet_deploy.cli.terminal import progress_bar, save_json, say, table, warn
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.text import printable
 
 if TYPE_CHECKING:
     from defnet_deploy.evaluation.job import Evaluation
@@ -23,19 +35,27 @@ def evaluate(
         Path | None, Option(exists=True, file_okay=False, help="Field-of-view masks for sets that have none.")
     ] = None,
     errors: Annotated[Path | None, Option(metavar="DIR", help="Draw missed and false vessels here.")] = None,
+    predictions: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="Score these masks, named like the photos, not a model.")
+    ] = None,
+    precision: PrecisionName = None,
     flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
     json_file: JsonFile = None,
 ) -> None:
-    """Score a model against labels: AUC, F1, accuracy, sensitivity, specificity and clDice."""
+    """Score a model or given masks against labels: AUC, F1, accuracy, sensitivity, specificity and clDice."""
+    from defnet_deploy.backends.options import Options
     from defnet_deploy.backends.protocol import describe
     from defnet_deploy.datasets.catalogue import find_datasets
     from defnet_deploy.evaluation import job
-    from defnet_deploy.evaluation.fov_masks import with_masks
+    from defnet_deploy.evaluation.pairing import find_predictions, with_masks
     from defnet_deploy.segmenter import Segmenter
 
-    model = announced_model(model_folder)
+    options = Options(backend=backend, precision=precision, tile=tile, stride=stride, flips=flips)
+    if predictions and (model_folder or options != Options()):
+        raise DefnetError("--predictions scores masks as they are, so it takes no option that runs a model")
+    model = None if predictions else announced_model(model_folder)
     datasets = find_datasets(data, None if split == "all" else split)
     for sentence in (sentence for dataset in datasets for sentence in dataset.unpaired):
         warn(f"Left out: {sentence}")
@@ -43,25 +63,32 @@ def evaluate(
         datasets = with_masks(datasets, masks)
 
     total, done = sum(len(dataset.samples) for dataset in datasets), count(1)
-    segmenter = Segmenter(model, backend, tile=tile, stride=stride, flips=flips)
-    with segmenter, progress_bar("Evaluating") as advance:
-        say(f"Backend: {describe(segmenter.backend)}")
+    about: dict[str, object]
+    with ExitStack() as opened:
+        if predictions:
+            judged: job.Judged = find_predictions(datasets, predictions)
+            about = {"predictions": printable(str(predictions))}
+        else:
+            judged = segmenter = opened.enter_context(Segmenter(model, options=options))
+            say(f"Backend: {describe(segmenter.backend)}")
+            about = {"model": segmenter.model.hash, "threshold": segmenter.model.description.threshold}
+            about |= {"tiling": options.tiling, "flips": flips, "precision": segmenter.options.precision}
+        advance = opened.enter_context(progress_bar("Evaluating"))
         evaluations = {
-            dataset.name: job.evaluate(dataset, segmenter, errors, lambda: advance(next(done) / total, ""))
+            dataset.name: job.evaluate(dataset, judged, errors, lambda: advance(next(done) / total, ""))
             for dataset in datasets
         }
     for name, evaluation in evaluations.items():
         _show(f"{name}, split: {split}", evaluation)
     if json_file:
-        about = {"model": model.hash, "threshold": model.description.threshold, "tiling": segmenter.options.tiling}
-        save_json(json_file, {**about, "flips": flips, "split": split, "sets": evaluations})
+        save_json(json_file, {**about, "split": split, "sets": evaluations})
 
 
 def _show(title: str, evaluation: "Evaluation") -> None:
     from defnet_deploy.evaluation.scores import METRICS
 
     def cells(scores: dict[str, float]) -> list[str]:
-        return ["" if math.isnan(scores[metric]) else f"{scores[metric]:.4f}" for metric in METRICS]
+        return ["" if math.isnan(scores.get(metric, math.nan)) else f"{scores[metric]:.4f}" for metric in METRICS]
 
     model, second = evaluation.model, evaluation.second_observer
     header = ["Photo", *METRICS.values()]
@@ -70,6 +97,9 @@ def _show(title: str, evaluation: "Evaluation") -> None:
         header.append("Second observer's F1")
         for row, scores in zip(rows, [*map(second.photos.get, model.photos), second.pooled], strict=True):
             row.append(f"{scores['f1']:.4f}" if scores else "")
+    for side, name in enumerate(("95% from", "95% to") if model.intervals else ()):
+        rows.append([name, *cells({metric: ends[side] for metric, ends in model.intervals.items()})])
+    if second:
         rows.append(["Second observer", *cells(second.pooled)])
     table(header, rows, f"{title}, photos: {len(model.photos)}, scored inside {evaluation.fov}")
     if evaluation.seen_in_training:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from defnet_deploy.model.folder import Model
     from defnet_deploy.model.profile import Profile
 
-MODEL_HELP = "A model folder. Default: ./defnet-model if it exists, else the bundled model."
+MODEL_HELP = "A model folder, or `bundled`. Default: ./defnet-model if it exists, else bundled."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
 BackendName = Annotated[

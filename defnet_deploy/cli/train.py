@@ -16,6 +16,9 @@ def train(
     data: Annotated[list[Path] | None, Argument(help="Labelled sets, or folders of them. Default: data.")] = None,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Model folder.")] = Path("defnet-model"),
     recipe_file: Annotated[Path | None, Option("--recipe", metavar="FILE", help="Settings (TOML).")] = None,
+    start_folder: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Adapt this model, or `bundled`, to your photos.")
+    ] = None,
     minutes: Annotated[
         float | None, Option(help="Fit the whole schedule to this time, not the recipe's steps.")
     ] = None,
@@ -27,27 +30,42 @@ def train(
 ) -> None:
     """Train a model on labelled photos."""
     started = time.monotonic()
+    from defnet_deploy.datasets.catalogue import find_datasets
+    from defnet_deploy.model.folder import load_model
     from defnet_deploy.settings import read_toml
+    from defnet_deploy.training.adaptation import adaptation_recipe
     from defnet_deploy.training.recipe import Recipe
 
     if minutes is not None and not 0 < minutes < math.inf:
         raise DefnetError(f"--minutes must be above 0, not {minutes}")
-    recipe = read_toml(recipe_file, Recipe) if recipe_file else Recipe()
+    data, start = data or [Path("data")], load_model(start_folder) if start_folder else None
+    if start:
+        say(f"From: {start}")
+        photos = sum(len(dataset.samples) for dataset in find_datasets(data, "train"))
+        recipe = adaptation_recipe(start, photos, recipe_file)
+    else:
+        recipe = read_toml(recipe_file, Recipe) if recipe_file else Recipe()
     require_extra("train", "training")
     from defnet_deploy.training import job
     from defnet_deploy.training.position import Position
 
-    options = job.TrainingOptions(minutes=minutes, threads=threads, resume=resume, overwrite=overwrite, started=started)
+    options = job.TrainingOptions(
+        start=start, minutes=minutes, threads=threads, resume=resume, overwrite=overwrite, started=started
+    )
     with progress_bar("Training") as advance:
 
         def show(position: Position) -> None:
             best = f", best validation F1 {position.best.validation_f1:.4f}" if position.log else ""
             advance(position.progress, f"step {position.step:,}{best}")
 
-        model = job.train(data or [Path("data")], output, recipe, options, show)
+        model, position = job.train(data, output, recipe, options, show)
 
     provenance = model.description.provenance
     for name, count in provenance.training_photos.items():
         say(f"{name}: {count} training and {provenance.validation_photos.get(name, 0)} validation photos")
     say(f"{provenance.steps:,} steps in {provenance.minutes} minutes on {provenance.device}")
+    if start:
+        say(f"Validation F1: {position.log[0].validation_f1:.4f} before, {position.best.validation_f1:.4f} after")
+        if position.best.step == 0:
+            say("Training did not improve on the start, so the model has its weights and threshold")
     say(f"Model: {model}, threshold {model.description.threshold}")

@@ -1,7 +1,10 @@
 """Reads a sample's photo, label and field of view, and checks that they belong together."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from defnet_deploy.arrays import Mask, Shape
 from defnet_deploy.datasets.catalogue import Sample
@@ -9,6 +12,8 @@ from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.imaging.canvas import Canvas, prepare
 from defnet_deploy.imaging.markings import read_marking
 from defnet_deploy.settings import Preprocessing
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -19,9 +24,9 @@ class Labelled:
     """The set's own mask if it has one, else the retina as found."""
 
 
-def read_label(path: Path, shape: Shape) -> Mask:
+def read_label(path: Path, shape: Shape, *, shades_are_probabilities: bool = False) -> Mask:
     try:
-        marked = read_marking(path)
+        marked = read_marking(path, shades_are_probabilities=shades_are_probabilities)
     except PhotoError as error:
         raise DefnetError(f"{path}: {error}") from None
     if marked.shape != shape:
@@ -31,10 +36,9 @@ def read_label(path: Path, shape: Shape) -> Mask:
 
 def _read_fov(path: Path, canvas: Canvas) -> Mask:
     fov, retina = read_label(path, canvas.photo.shape), canvas.fov()
-    if (share := fov[retina].mean()) < 0.5:
-        raise DefnetError(
-            f"{path} covers {share:.0%} of the retina, so it is no field-of-view mask: those are white discs"
-        )
+    outline = np.count_nonzero(fov[1:] != fov[:-1]) + np.count_nonzero(fov[:, 1:] != fov[:, :-1])
+    if fov[retina].mean() < 0.5 or outline > 12 * canvas.retina.diameter:  # A disc's is 4 diameters.
+        raise DefnetError(f"{path} is no field-of-view mask: those are solid white over the retina")
     return fov
 
 
@@ -47,4 +51,6 @@ def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
     vessels = read_label(sample.label, shape)
     if vessels[canvas.retina.box.slices].mean() > 0.5:
         raise DefnetError(f"{sample.label} is mostly white; labels must be white vessels on black")
+    if not vessels.any():
+        logger.warning("%s marks no vessels", sample.label)
     return Labelled(canvas, vessels, _read_fov(sample.mask, canvas) if sample.mask else canvas.fov())

@@ -1,31 +1,34 @@
-"""Evaluates a model on one labelled set."""
+"""Scores a model, or another tool's masks, on one labelled set."""
 
-import csv
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.datasets.catalogue import Dataset, Sample
-from defnet_deploy.datasets.labels import load_sample, read_label
-from defnet_deploy.datasets.layouts import PUBLIC
+from defnet_deploy.datasets.labels import Labelled, load_sample, read_label
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.evaluation.intervals import bootstrap, coarsened
 from defnet_deploy.evaluation.scores import Tally
-from defnet_deploy.files import file_digest, write_atomically
+from defnet_deploy.evaluation.seen import count_seen
+from defnet_deploy.files import write_atomically
 from defnet_deploy.imaging.writing import colour_picture
-from defnet_deploy.model.folder import SPLIT_FILE, Model
 from defnet_deploy.segmenter import Segmenter
-from defnet_deploy.text import spreadsheet_text
+from defnet_deploy.settings import Preprocessing
 
 # Background, missed, false, found: orange and blue stay apart for colour-blind readers.
 _ERROR_COLOURS = np.array([(0, 0, 0), (255, 140, 0), (40, 150, 255), (255, 255, 255)], np.uint8)
+
+Judged = Segmenter | Mapping[Sample, Path]
+"""A model, or each photo's mask from another tool."""
 
 
 @dataclass(frozen=True)
 class Scores:
     pooled: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
     photos: dict[str, dict[str, float]]
 
 
@@ -38,51 +41,54 @@ class Evaluation:
     """Photos that the model was trained or validated on."""
 
 
-def evaluate(dataset: Dataset, segmenter: Segmenter, errors: Path | None, on_photo: Callable[[], None]) -> Evaluation:
+@dataclass
+class _Pool:
+    total: Tally = field(default_factory=Tally)
+    tallies: list[Tally] = field(default_factory=list)
+    photos: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def add(self, name: str, tally: Tally) -> None:
+        self.total += tally
+        self.tallies.append(coarsened(tally))
+        self.photos[name] = tally.scores()
+
+    def scores(self) -> Scores:
+        return Scores(self.total.scores(), bootstrap(self.tallies), self.photos)
+
+
+def evaluate(dataset: Dataset, judged: Judged, errors: Path | None, on_photo: Callable[[], None]) -> Evaluation:
     if not dataset.samples:
         raise DefnetError(f"no photo of {dataset.name} has a label")
-    pooled = {"model": Tally(), "second": Tally()}
-    photos: dict[str, dict[str, dict[str, float]]] = {"model": {}, "second": {}}
+    model, second = _Pool(), _Pool()
     for sample in dataset.samples:
-        for judged, tally in _tallies(sample, segmenter, errors).items():
-            pooled[judged] += tally
-            photos[judged][sample.name] = tally.scores()
+        labelled, mask, probability = _predict(sample, judged)
+        truth, fov = labelled.vessels, labelled.fov
+        model.add(sample.name, Tally.of(mask, truth, fov, probability))
+        if sample.second_label:
+            second.add(sample.name, Tally.of(read_label(sample.second_label, truth.shape), truth, fov))
+        if errors:
+            picture = colour_picture(_error_picture(mask & fov, truth & fov), ".png")
+            write_atomically(errors / sample.dataset / f"{sample.name}.errors.png", picture)
         on_photo()
 
-    if not pooled["model"].confusion.true_vessel + pooled["model"].confusion.missed_vessel:
+    if not model.total.confusion.true_vessel + model.total.confusion.missed_vessel:
         raise DefnetError(f"the labels of {dataset.name} mark no vessels; they must be white on black")
-    model, second = (Scores(pooled[judged].scores(), photos[judged]) for judged in ("model", "second"))
     sources = sorted({"given masks" if sample.mask else "the retina as found" for sample in dataset.samples})
-    return Evaluation(model, second if second.photos else None, " and ".join(sources), _seen(dataset, segmenter.model))
+    seen = count_seen(dataset, judged.model) if isinstance(judged, Segmenter) else 0
+    return Evaluation(model.scores(), second.scores() if second.photos else None, " and ".join(sources), seen)
 
 
-def _tallies(sample: Sample, segmenter: Segmenter, errors: Path | None) -> dict[str, Tally]:
-    labelled = load_sample(sample, segmenter.model.description.preprocessing)
-    truth, fov = labelled.vessels, labelled.fov
-    result = segmenter.predict(labelled.canvas)
-    tallies = {"model": Tally.of(result.mask, truth, fov, result.probability)}
-    if sample.second_label:
-        tallies["second"] = Tally.of(read_label(sample.second_label, truth.shape), truth, fov)
-    if errors:
-        picture = colour_picture(_error_picture(result.mask & fov, truth & fov), ".png")
-        write_atomically(errors / sample.dataset / f"{sample.name}.errors.png", picture)
-    return tallies
+def _predict(sample: Sample, judged: Judged) -> tuple[Labelled, Mask, Floats | None]:
+    if isinstance(judged, Segmenter):
+        labelled = load_sample(sample, judged.model.description.preprocessing)
+        result = judged.predict(labelled.canvas)
+        return labelled, result.mask, result.probability
+    labelled = load_sample(sample, Preprocessing())
+    mask = read_label(judged[sample], labelled.vessels.shape, shades_are_probabilities=True)
+    if mask[labelled.fov].mean() > 0.5:
+        raise DefnetError(f"{judged[sample]} is mostly white; predictions must be white vessels on black")
+    return labelled, mask, None
 
 
 def _error_picture(predicted: Mask, truth: Mask) -> Pixels:
     return np.asarray(_ERROR_COLOURS[2 * predicted + truth])
-
-
-def _seen(dataset: Dataset, model: Model) -> int:
-    if not (path := model.folder / SPLIT_FILE).exists():
-        return 0
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        used = list(csv.DictReader(file))
-    if digests := {row["digest"] for row in used if row.get("digest")}:
-        return sum(file_digest(sample.photo) in digests for sample in dataset.samples)
-    # An older model has only names. A user's own set is called like its folder, which may have been renamed.
-    public = {layout.name for layout in PUBLIC}
-    names = {(row.get("set") in public and row["set"], row.get("photo")) for row in used}
-    return sum(
-        (dataset.name in public and dataset.name, spreadsheet_text(each.name)) in names for each in dataset.samples
-    )

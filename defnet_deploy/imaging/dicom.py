@@ -9,16 +9,17 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import generate_fragments
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut, convert_color_space
+from pydicom.pixels.utils import pixel_array
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.extras import install_hint
 from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit
-from defnet_deploy.imaging.photo import Photo, cut_short, several_pictures, to_rgb, white_level
+from defnet_deploy.imaging.photo import Photo, cut_short, inverted, refuse_zeroed, several_pictures, to_rgb
 
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
@@ -44,20 +45,14 @@ def _read(file: IO[bytes]) -> Photo:
     data.file_meta.TransferSyntaxUID = syntax
     if not any(tag in data for tag in _PIXEL_TAGS):
         raise PhotoError(Cause.DAMAGED, "the DICOM file ends before its picture")
-    if syntax in uid.JPEGTransferSyntaxes:
-        pixels = _from_jpeg(data)
-    elif syntax in uid.JPEGLSTransferSyntaxes:
-        pixels = _from_jpeg_ls(data)
-    elif syntax in uid.JPEG2000TransferSyntaxes and not data.PixelRepresentation:
-        pixels = _from_jpeg_2000(data)
-    else:
-        pixels = data.pixel_array  # already RGB, even where the tag says YBR
-        if pixels.ndim > 2 + (data.SamplesPerPixel > 1):
-            raise several_pictures()
+    is_stream = syntax.is_compressed and syntax != uid.RLELossless
+    pixels = _from_stream(data) if is_stream else _from_array(data)
+    if pixels.dtype.kind == "i":
+        pixels = pixels.astype(np.int32) - min(0, int(np.percentile(pixels, 1)))
     if data.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels[..., 0] if pixels.ndim == 3 else pixels, data)
     elif data.PhotometricInterpretation == "MONOCHROME1":
-        pixels = _inverted(pixels)
+        pixels = inverted(pixels)
     has_its_size = pixels.shape[:2] == (data.Rows, data.Columns)
     return Photo(to_rgb(pixels), pixel_size_um=_pixel_size_um(data) if has_its_size else None)
 
@@ -69,8 +64,6 @@ def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> N
         raise PhotoError(Cause.UNSUPPORTED, f"the DICOM file holds a video ({syntax.name}), not a photo")
     if int(header.get("NumberOfFrames") or 1) > 1:
         raise several_pictures()
-    if syntax in uid.JPEGLSTransferSyntaxes and not find_spec("imagecodecs"):
-        raise PhotoError(Cause.UNSUPPORTED, f"{syntax.name} needs another decoder; {install_hint('dicom')}")
     try:
         get_decoder(syntax)
     except NotImplementedError:
@@ -84,57 +77,67 @@ def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> N
         raise PhotoError(Cause.UNSUPPORTED, "the DICOM file's colour space cannot be read; export the photo as RGB")
 
 
-def _from_jpeg(data: pydicom.Dataset) -> Pixels:
-    """The stream knows its size, layout and colours better than the tags do."""
-    jpeg = Jpeg(get_frame(data.PixelData, 0, number_of_frames=1))
-    admit(jpeg.height, jpeg.width)
-    if jpeg.is_lossless:
-        return _as_tagged(jpeg.decode(), data)
-    if data.PhotometricInterpretation == "RGB" and not (jpeg.states_its_colours or jpeg.is_subsampled):
-        stored = jpeg.decode(as_rgb=True)
-        # Only the picture can tell: where it is darkest, RGB is black, and YCbCr is 128 in two channels.
-        sample = stored[::8, ::8].reshape(-1, 3)
-        darkest = np.median(sample[sample[:, 0] <= np.percentile(sample[:, 0], 5)], axis=0)
-        if darkest[1:].min() < darkest[0] + 40:
-            return stored
-    return jpeg.decode()
+def _from_array(data: pydicom.Dataset) -> Pixels:
+    pixels = pixel_array(data, raw=True)
+    if pixels.ndim > 2 + (data.SamplesPerPixel > 1):
+        raise several_pictures()
+    if (
+        not data.file_meta.TransferSyntaxUID.is_compressed
+        and len(data.get("PixelData", b"")) > 1.05 * pixels.nbytes + 2
+    ):
+        raise PhotoError(Cause.DAMAGED, "the DICOM file holds more pixels than its size tags say")
+    return _to_true_colours(pixels, data)
 
 
-def _whole_stream(data: pydicom.Dataset) -> bytes:
-    stream = get_frame(data.PixelData, 0, number_of_frames=1)
-    if b"\xff\xd9" not in stream[-64:]:  # the end marker
+def _from_stream(data: pydicom.Dataset) -> Pixels:
+    """The stream knows its codec, size, layout and colours better than the tags do."""
+    _, *fragments = generate_fragments(data.PixelData)
+    if any(fragment.startswith(fragments[0][:4]) for fragment in fragments[1:]):
+        raise several_pictures()
+    stream = b"".join(fragments)
+    if b"\xff\xd9" not in stream.rstrip(b"\0")[-1024:]:  # Each of these codecs has that end marker.
         raise cut_short()
-    return stream
+    if not stream.startswith(b"\xff\xd8"):
+        return _to_true_colours(_from_jpeg_2000(stream, data), data)
+    if data.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes and b"\xff\xf7" in stream[:4096]:
+        return _to_true_colours(_from_jpeg_ls(stream, data), data)
+    jpeg = Jpeg(stream)
+    admit(jpeg.height, jpeg.width)
+    may_be_rgb = data.PhotometricInterpretation == "RGB" and not (jpeg.states_its_colours or jpeg.is_subsampled)
+    return _to_true_colours(jpeg.decode(as_rgb=True), data) if jpeg.is_lossless or may_be_rgb else jpeg.decode()
 
 
-def _from_jpeg_2000(data: pydicom.Dataset) -> Pixels:
-    """Unlike pydicom's default decoder, OpenCV's takes HTJ2K and deep colour."""
-    stream = _whole_stream(data)
+def _from_jpeg_2000(stream: bytes, data: pydicom.Dataset) -> Pixels:
+    """Unlike pydicom's default decoder, OpenCV's takes HTJ2K and deep colour; but no signed pixels."""
+    refuse_zeroed(stream)
     admit(*Image.open(io.BytesIO(stream), formats=("JPEG2000",)).size)
+    if data.PixelRepresentation:
+        return pixel_array(data, raw=True)
     if (pixels := cv2.imdecode(np.frombuffer(stream, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
         raise cut_short()
-    return _as_tagged(pixels[..., 2::-1], data) if pixels.ndim == 3 else pixels
+    return pixels[..., 2::-1] if pixels.ndim == 3 else pixels
 
 
-def _from_jpeg_ls(data: pydicom.Dataset) -> Pixels:
+def _from_jpeg_ls(stream: bytes, data: pydicom.Dataset) -> Pixels:
+    if not find_spec("imagecodecs"):
+        raise PhotoError(Cause.UNSUPPORTED, f"JPEG-LS needs another decoder; {install_hint('dicom')}")
     from imagecodecs import jpegls_decode
 
-    pixels = jpegls_decode(_whole_stream(data))
+    pixels: Pixels = jpegls_decode(stream)
     is_planar = pixels.shape == (data.SamplesPerPixel, data.Rows, data.Columns)
-    return _as_tagged(np.moveaxis(pixels, 0, -1) if is_planar else pixels, data)
+    return np.moveaxis(pixels, 0, -1) if is_planar else pixels
 
 
-def _as_tagged(pixels: Pixels, data: pydicom.Dataset) -> Pixels:
-    """For streams that store their channels as they were given."""
-    is_ycbcr = data.PhotometricInterpretation.startswith("YBR_FULL")
-    return convert_color_space(pixels, "YBR_FULL", "RGB") if is_ycbcr else pixels
-
-
-def _inverted(pixels: Pixels) -> Pixels:
-    """About the depth in use, since BitsStored is often just the size of the container."""
-    top = max(white_level(pixels), np.percentile(pixels, 99))
-    inverted: Pixels = np.rint((top - pixels.astype(np.float32)).clip(min=0)).astype(np.uint16)
-    return inverted
+def _to_true_colours(stored: Pixels, data: pydicom.Dataset) -> Pixels:
+    """Where a picture is black, RGB is 0 and YCbCr is 128 in two channels. The tag decides only if nothing is black."""
+    if stored.ndim == 2 or stored.dtype != np.uint8 or data.SamplesPerPixel == 1:
+        return stored
+    sample = stored[::8, ::8].reshape(-1, 3)
+    first, *others = np.median(sample[sample[:, 0] <= np.percentile(sample[:, 0], 5)], axis=0)
+    is_ycbcr = str(data.PhotometricInterpretation).startswith("YBR_FULL")
+    if first < 32 and (max(others) < 32 or 112 < min(others) <= max(others) < 144):
+        is_ycbcr = min(others) > 112
+    return convert_color_space(stored, "YBR_FULL", "RGB") if is_ycbcr else stored
 
 
 def _pixel_size_um(data: pydicom.Dataset) -> float | None:

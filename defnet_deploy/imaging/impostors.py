@@ -17,7 +17,7 @@ def refuse_drawing(colours: Pixels) -> None:
     is_extreme = (is_dark | is_bright).all(axis=1)
     has_both = min(is_dark.all(axis=1).mean(), np.mean(is_extreme & is_bright.any(axis=1))) > 0.002
     if (is_extreme.mean() > 0.7 and has_both) or low > 250:
-        raise PhotoError(Cause.NO_RETINA, "the picture is a label or mask, not a photo")
+        raise PhotoError(Cause.NO_RETINA, "the picture has no shades: it is a label or mask, or burnt out")
 
 
 def _lit(small: Pixels, background: Floats) -> Pixels:
@@ -40,19 +40,26 @@ def is_all_there_is(small: Pixels, rim: Rim, scale: float) -> bool:
     return cv2.countNonZero(cv2.circle(lit, (round(x), round(y)), round(radius) + 3, 0, cv2.FILLED)) < 0.05 * area
 
 
-def refuse_several_retinas(small: Pixels) -> None:
-    """The two roomiest lit places lie apart, are of a size, and each has a rim of its own."""
-    lit, circles = _lit(small, corner_colour(small)), []
-    lit = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    for _ in range(2):
-        _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(np.pad(lit, 1), cv2.DIST_L2, 5))
-        reach = round(1.5 * room) + 4
-        top, left = max(0, y - reach), max(0, x - reach)
-        around = small[top : y + reach, left : x + reach]
-        if room < 12 or not (rim := find_rim(around, thumbnail(around))):
+def refuse_several_retinas(small: Pixels, first: Circle | None = None) -> None:
+    """Two lit places lie apart, are of a size, and each has a rim of its own. `first` is one that is known."""
+    background = corner_colour(small)
+    rest, circles = small.copy(), []
+    for known in (first, None):
+        if not (found := known or _roomiest_circle(rest, background)):
             return
-        circles.append(found := Circle(left + rim.circle.x, top + rim.circle.y, rim.circle.radius))
-        cv2.circle(lit, (round(found.x), round(found.y)), round(found.radius) + 2, 0, cv2.FILLED)
+        circles.append(found)
+        cv2.circle(rest, (round(found.x), round(found.y)), round(found.radius) + 2, background.tolist(), cv2.FILLED)
     smaller, larger = sorted(circle.radius for circle in circles)
     if smaller > larger / 2 and math.dist(*(circle[:2] for circle in circles)) > larger:
         raise PhotoError(Cause.UNSUPPORTED, "the picture shows more than one retina; save one per file")
+
+
+def _roomiest_circle(small: Pixels, background: Floats) -> Circle | None:
+    lit = cv2.morphologyEx(_lit(small, background), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(np.pad(lit, 1), cv2.DIST_L2, 5))
+    for reach in (round(1.5 * room) + 4, round(2.2 * room), max(small.shape)) if room >= 12 else ():
+        top, left = max(0, y - reach), max(0, x - reach)
+        around = small[top : y + reach, left : x + reach]
+        if (rim := find_rim(around, thumbnail(around))) and rim.circle.radius < 2.5 * room:
+            return Circle(left + rim.circle.x, top + rim.circle.y, rim.circle.radius)
+    return None

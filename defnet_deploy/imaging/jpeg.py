@@ -18,7 +18,9 @@ from defnet_deploy.extras import install_hint
 from defnet_deploy.imaging.photo import cut_short, from_pillow, to_rgb
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
-_START = b"\xff\xd8"
+_ANY_MARKER = re.compile(rb"\xff[\xc0-\xfe]")
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_WITHOUT_LENGTH = range(0xD0, 0xDA)
 _SCAN, _JFIF, _ADOBE = 0xDA, 0xE0, 0xEE
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _LOSSLESS = (0xC0, 0xC1), 0xC3
@@ -71,7 +73,7 @@ class Jpeg:
         if self._bits != 8:
             return _deep_lossless(content, self._bits)
         height, width = self.height // reduction, self.width // reduction
-        rgb = _strictly(content, height, width, "GRAY" if self._channels == 1 else "RGB")
+        rgb = _despite_padding(content, height, width, "GRAY" if self._channels == 1 else "RGB")
         if rgb is not None and self._channels != 4:
             return to_rgb(rgb)
         # Pillow converts inks, and takes rare layouts that the strict decoder does not.
@@ -92,22 +94,35 @@ def _deep_lossless(content: bytes, bits: int) -> Pixels:
     return pixels
 
 
-def _strictly(content: bytes, height: int, width: int, colours: str, *, may_be_padded: bool = True) -> Pixels | None:
+def _despite_padding(content: bytes, height: int, width: int, colours: str) -> Pixels | None:
     """None for a picture without known damage that only a lenient decoder will take."""
-    try:
-        rgb: Pixels = simplejpeg.decode_jpeg(content, colours, min_height=height, min_width=width)
-    except ValueError as error:
-        if stray := _BYTES_BEFORE_END.search(str(error)):
-            if may_be_padded and (trimmed := _without_padding(content)) != content:
-                return _strictly(trimmed, height, width, colours, may_be_padded=False)
-            if int(stray[1]) <= _MOST_STRAY_BYTES:
-                return None
-        if _DAMAGE.search(str(error)):
-            raise PhotoError(Cause.DAMAGED, str(error)) from None
-        return None
-    return rgb if rgb.shape[:2] == (height, width) else None
+    complaints = []
+    # If zeros stand for lost data, what is left without them ends early. But a few may belong to the picture.
+    for zeros_kept in (None, 0, 8):
+        try:
+            trimmed = content if zeros_kept is None else _without_padding(content, zeros_kept)
+            rgb: Pixels = simplejpeg.decode_jpeg(trimmed, colours, min_height=height, min_width=width)
+            return rgb if rgb.shape[:2] == (height, width) else None
+        except ValueError as error:
+            complaints.append(str(error))
+        stray = _BYTES_BEFORE_END.search(complaints[-1])
+        if not _DAMAGE.search(complaints[0]) or (stray and int(stray[1]) <= _MOST_STRAY_BYTES):
+            return None
+        if "extraneous" not in complaints[0]:
+            break
+    raise PhotoError(Cause.DAMAGED, complaints[0])
 
 
-def _without_padding(content: bytes) -> bytes:
-    """If the zeros before the end stand for lost data, what is left ends early. A few may belong to the picture."""
-    return re.sub(rb"(?<!\0)(\0{8})\0++(?=\xff\xd9)", rb"\1", content)
+def _without_padding(content: bytes, zeros_kept: int) -> bytes:
+    parts, position = [], 0
+    while marker := _ANY_MARKER.search(content, position):
+        data = content[position : marker.start()]
+        stripped = data.rstrip(b"\0")
+        parts.append(data[: len(stripped) + stripped.endswith(b"\xff") + zeros_kept])  # In data, 0 follows 0xFF.
+        position = marker.end()
+        if marker[0][1] not in _WITHOUT_LENGTH:
+            position += int.from_bytes(content[position : position + 2])
+        parts.append(content[marker.start() : position])
+        if marker[0] == _END:
+            break
+    return b"".join(parts)

@@ -1,35 +1,80 @@
 """Reads a label or mask, as people and their tools save them."""
 
+import io
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image, ImageOps
 
 from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.rim import corner_colour
 
-_MOST_EXACT_LEVELS = 32
-_RINGING = 0.35  # of the brightest level
+_BRIGHTEST_BACKGROUND = 140  # as at the low end of a colour map
+_RINGING = 0.35  # of the peak that causes it
+_RINGING_REACH = 17  # a JPEG block to either side
+_FAINTEST_CLASS = 12
 
 
-def read_marking(source: Path | bytes) -> Mask:
+def read_marking(source: Path | bytes, *, shades_are_probabilities: bool = False) -> Mask:
     """True for every class, whatever its number or colour; not for the fringe that smoothing or JPEG leaves."""
+    levels, is_lossy = _levels(source)
+    if not is_lossy and _has_hard_edges(levels):
+        return levels > 0
+    if np.mean((levels > 0.1 * levels.max()) & (levels < 0.9 * levels.max())) > 0.4:
+        raise PhotoError(Cause.UNSUPPORTED, "it has the shades of a photo, so it is no label or mask")
+    return levels > 127 if shades_are_probabilities else _above_half_of_peaks(levels)
+
+
+def _levels(source: Path | bytes) -> tuple[Pixels, bool]:
+    """How far each pixel stands out from the background, and whether the file is a JPEG."""
     rgb = read_photo(source).rgb
+    background = corner_colour(rgb)
+    if background.max() <= _BRIGHTEST_BACKGROUND:
+        rgb = cv2.absdiff(rgb, (*background.tolist(), 0))  # type: ignore[call-overload]
     levels: Pixels = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
-    if levels.min() == levels.max():
-        return np.full(levels.shape, levels.max() > 0)
-    levels = levels - levels.min()
-    counts = np.bincount(levels.ravel(), minlength=256)
-    if np.count_nonzero(counts) <= _MOST_EXACT_LEVELS:
-        return np.asarray(levels > _dimmest_class(levels, counts) // 2)
-    # Within half of the nearby peak, so that a dim class counts like a bright one.
-    peaks = cv2.dilate(levels, np.ones((5, 5), np.uint8))
-    marked: Mask = (levels > peaks // 2) & (peaks > _RINGING * levels.max())
-    return marked
+    # What a photo can do without: faint or black strokes on transparency, and class 1 beside class 1000.
+    with suppress(OSError), Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+        if image.has_transparency_data:
+            alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
+            if 0 < np.mean(alpha > 0) < 0.45:
+                return alpha, False
+        elif image.mode.startswith("I"):
+            numbers = np.asarray(ImageOps.exif_transpose(image))
+            return np.maximum(levels, numbers > numbers.min()), False
+        return levels, image.format == "JPEG"
+    return levels, False
 
 
-def _dimmest_class(levels: Pixels, counts: Pixels) -> int:
-    """A class stands by itself, whereas a fringe lies beside something brighter."""
-    unsurpassed = np.bincount(levels[levels == cv2.dilate(levels, np.ones((3, 3), np.uint8))], minlength=256)
-    is_class = unsurpassed > 0.3 * counts
-    return int(np.flatnonzero(is_class[1:])[0]) + 1
+def _nearby_peaks(levels: Pixels, side: int) -> Pixels:
+    return cv2.dilate(levels, np.ones((side, side), np.uint8))
+
+
+def _has_hard_edges(levels: Pixels) -> bool:
+    """Whether strokes are as strong at their edges as within. A fringe is weaker, and ringing is specks."""
+    if not np.any((levels > 0) & (levels < levels.max())):
+        return True
+    is_marked = (levels > 0).view(np.uint8)
+    is_edge = (is_marked > cv2.erode(is_marked, np.ones((3, 3), np.uint8)))[1:-1, 1:-1]
+    rows, columns = (axis + 1 for axis in np.nonzero(is_edge))
+    around = np.array([levels[rows + down, columns + across] for down in (-1, 0, 1) for across in (-1, 0, 1)])
+    own = levels[rows, columns]
+    is_hard = (around.max(axis=0) == own) & ((around == own).sum(axis=0) >= 3)
+    return bool(np.count_nonzero(is_hard) > 0.7 * len(own))
+
+
+def _above_half_of_peaks(levels: Pixels) -> Mask:
+    """Class by class from the brightest down, so that a dim one counts like a bright one."""
+    peaks = _nearby_peaks(levels, 5)
+    is_core = (levels > peaks // 2) & (peaks > _RINGING * _nearby_peaks(levels, _RINGING_REACH))
+    top = float(levels.max())
+    while True:
+        marked: Mask = is_core & (peaks > _RINGING * top)
+        is_far = _nearby_peaks(marked.view(np.uint8), _RINGING_REACH) == 0
+        rest = levels[is_core & is_far & (peaks > _FAINTEST_CLASS)]
+        if len(rest) <= 0.1 * np.count_nonzero(marked):
+            return marked
+        top = float(np.percentile(rest, 90))

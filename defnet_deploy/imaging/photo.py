@@ -12,6 +12,8 @@ from PIL import Image
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
 
+LARGEST_PREVIEW = 0.9
+"""Of the photo's side; a larger picture in the same file is another photo."""
 _DEPTHS = (1, 8, 10, 12, 14, 16)
 
 
@@ -35,6 +37,12 @@ class Photo:
 
 def cut_short() -> PhotoError:
     return PhotoError(Cause.DAMAGED, "the file is cut short or corrupt")
+
+
+def refuse_zeroed(stream: bytes) -> None:
+    """For JPEG 2000, whose decoder notices nothing. Arithmetic coding never yields such a run."""
+    if bytes(2048) in stream.rstrip(b"\0").removesuffix(b"\xff\xd9"):
+        raise cut_short()
 
 
 def several_pictures() -> PhotoError:
@@ -74,12 +82,19 @@ def white_level(pixels: NDArray[Any]) -> float:
     """
     step = max(1, max(pixels.shape) // 512)
     sample = pixels[::step, ::step].astype(np.float32)
-    values = sample[(sample > 0) & (sample != 2**16 - 1) & np.isfinite(sample)]
+    values = sample[(sample > 0) & np.isfinite(sample)]
+    values = values[values < values.max(initial=0)]  # A white background or banner is one flat value.
     for bits in _DEPTHS:
         beyond = values[values >= 2**bits]
         if len(beyond) <= 0.02 * len(values) and np.count_nonzero(beyond < 2 ** (bits + 1)) <= 1e-4 * len(values):
             return 2.0**bits - 1
     return float(values.max())
+
+
+def inverted(pixels: NDArray[Any]) -> NDArray[Any]:
+    """About the depth in use, since the stated depth is often just the size of the container."""
+    top = max(white_level(pixels), float(np.percentile(pixels[::4, ::4], 99)))
+    return np.asarray((top - pixels.astype(np.float32)).clip(min=0))
 
 
 def _to_eight_bits(pixels: NDArray[Any]) -> Pixels:

@@ -15,7 +15,17 @@ from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging import formats
 from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit, too_large
-from defnet_deploy.imaging.photo import Photo, cut_short, from_opencv, from_pillow, several_pictures, to_rgb, upright
+from defnet_deploy.imaging.photo import (
+    LARGEST_PREVIEW,
+    Photo,
+    cut_short,
+    from_opencv,
+    from_pillow,
+    refuse_zeroed,
+    several_pictures,
+    to_rgb,
+    upright,
+)
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "JPEG2000")
 _GZIP_SIGNATURE = b"\x1f\x8b"
@@ -87,7 +97,10 @@ def _decode(file: IO[bytes], min_side: int | None) -> Photo:
         return Photo(upright(jpeg.decode(reduction), orientation), reduction, decode_in_full=in_full)
     # Pillow keeps only the top 8 of 16 bits, which leaves 12-bit colour nearly black.
     if image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and head[24] == 16):
-        rgb = from_opencv(cv2.imdecode(np.frombuffer(_read_from_start(file), np.uint8), cv2.IMREAD_UNCHANGED))
+        content = _read_from_start(file)
+        if image.format == "JPEG2000":
+            refuse_zeroed(content[content.find(b"\xff\x4f\xff\x51") :])
+        rgb = from_opencv(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
     else:
         rgb = from_pillow(image)
     return Photo(upright(rgb, _orientation(image)))
@@ -125,7 +138,7 @@ def _has_further_pictures(image: Any) -> bool:
         if index and "Thumbnail" not in entry["Attribute"]["MPType"]:
             with suppress(OSError, ValueError, SyntaxError):  # Editors drop a preview, and keep its entry.
                 image.seek(index)
-                if max(image.size) > 0.9 * max(size):
+                if max(image.size) > LARGEST_PREVIEW * max(size):
                     return True
     image.seek(0)
     return False

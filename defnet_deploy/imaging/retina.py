@@ -102,8 +102,11 @@ def _find_outline(rgb: Pixels) -> Retina:
     height, width = rgb.shape[:2]
     small = thumbnail(rgb)
     rim = find_rim(rgb, small)
-    agreement = rim.agreement if rim and is_all_there_is(small, rim, small.shape[0] / height) else 0
+    scale = small.shape[0] / height
+    agreement = rim.agreement if rim and is_all_there_is(small, rim, scale) else 0
     if agreement < _SURELY_ROUND:
+        if rim:
+            refuse_several_retinas(small, Circle(*(value * scale for value in rim.circle)))
         refuse_several_retinas(small)
         if oval := _find_oval(rgb, small, to_beat=agreement):
             return oval

@@ -11,11 +11,22 @@ from PIL import Image, UnidentifiedImageError
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit
-from defnet_deploy.imaging.photo import cut_short, from_opencv, from_pillow, several_pictures, to_rgb, upright
+from defnet_deploy.imaging.photo import (
+    LARGEST_PREVIEW,
+    cut_short,
+    from_opencv,
+    from_pillow,
+    inverted,
+    several_pictures,
+    to_rgb,
+    upright,
+)
 
 _MOST_PAGES = 32
-_LARGEST_PREVIEW = 0.6  # of the photo's side
+_BUILT_IN = (1, 8, 32946)  # No compression, and Deflate: tifffile needs no plug-in for these.
+_INVERTED_GREY, _GREY, _RGB = 0, 1, 2  # PhotometricInterpretation
 
 
 def read_tiff(file: IO[bytes]) -> Pixels:
@@ -25,29 +36,46 @@ def read_tiff(file: IO[bytes]) -> Pixels:
         if len(pages) < _MOST_PAGES and _next_page_offset(tiff) >= tiff.filehandle.size:
             raise cut_short()  # What is left may be only the preview.
         page = max(pages, key=_side)
-        others = [other for other in (*pages, *(page.pages or ())) if other is not page]
-        if any(_side(other) > (1 if other.is_reduced else _LARGEST_PREVIEW) * _side(page) for other in others):
+        others = [other for other in (*pages, *(page.pages or ())) if other is not page and not other.is_mask]
+        if any(_side(other) > (1 if other.is_reduced else LARGEST_PREVIEW) * _side(page) for other in others):
             raise several_pictures()
         admit(page.imagelength, page.imagewidth)
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
             raise cut_short()
         is_deep, index = page.bitspersample > 8, pages.index(page)
+        if page.compression == tifffile.COMPRESSION.JPEG and not is_deep:
+            _check_jpeg_strips(tiff, page)
+        if is_deep and page.photometric not in (_RGB, _GREY, _INVERTED_GREY):
+            raise PhotoError(Cause.UNSUPPORTED, "deep TIFF is read as RGB or grey only; save it as one of those")
         # OpenCV scrambles deep colour stored plane by plane, and needs the whole file in memory beside the picture.
-        if is_deep and page.photometric == tifffile.PHOTOMETRIC.RGB and (page.axes == "SYX" or page.is_contiguous):
-            pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+        if is_deep and (
+            page.axes == "SYX" or (page.compression in _BUILT_IN and page.predictor < 3 and page.bitspersample % 8 == 0)
+        ):
+            pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()
+            if page.extrasamples and page.extrasamples[0] == tifffile.EXTRASAMPLE.UNSPECIFIED:
+                pixels = pixels[..., : -len(page.extrasamples)]
+            pixels = inverted(pixels) if page.photometric == _INVERTED_GREY else pixels
             return upright(to_rgb(pixels), page.tags.valueof("Orientation", 1))
     file.seek(0)
     if is_deep:
         _, found = cv2.imdecodemulti(
             np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED, None, (index, index + 1)
         )
-        return from_opencv(found[0] if found else None)
+        return from_opencv(inverted(found[0]) if page.photometric == _INVERTED_GREY else found[0])
     try:
         image = Image.open(file, formats=("TIFF",))
     except UnidentifiedImageError:
         raise PhotoError(Cause.UNSUPPORTED, "this kind of TIFF cannot be read; save it as RGB or grey") from None
     image.seek(index)
     return from_pillow(image)
+
+
+def _check_jpeg_strips(tiff: Any, page: Any) -> None:
+    """libtiff passes over a damaged strip in silence."""
+    tables = (page.jpegtables or b"\xff\xd8\xff\xd9")[:-2]
+    for strip, _ in tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+        if strip:
+            Jpeg(tables + strip[2:]).decode()
 
 
 def _next_page_offset(tiff: Any) -> int:

@@ -1,5 +1,6 @@
 """The model folder."""
 
+import csv
 import logging
 import shlex
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from defnet_deploy.model.precisions import Precision
 logger = logging.getLogger(__name__)
 
 DEFAULT_FOLDER = Path("defnet-model")
+BUNDLED_NAME = "bundled"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled" / "model"
 SAMPLE_PHOTO = Path(__file__).parent.parent / "bundled" / "retina.jpg"
 
@@ -46,8 +48,15 @@ class Model:
         return model_hash(self.description)
 
     def __str__(self) -> str:
-        name = "bundled" if self.is_bundled else self.folder
+        name = BUNDLED_NAME if self.is_bundled else self.folder
         return f"{name} ({self.hash[:8]}, validation F1 {self.description.provenance.validation_f1:.3f})"
+
+    def read_split(self) -> list[dict[str, str]]:
+        """The photos that it has met; none if the list was deleted for sharing."""
+        if not (path := self.folder / SPLIT_FILE).exists():
+            return []
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            return list(csv.DictReader(file))
 
     def graph_path(self, precision: Precision) -> Path:
         return self.folder / precision.graph_file
@@ -74,8 +83,9 @@ class Model:
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
     """Open a model folder: by default ./defnet-model if training has succeeded there, else the bundled one."""
     if folder is not None:
-        return _open(Path(folder))
-    if any(path.name != UNFINISHED_FOLDER for path in DEFAULT_FOLDER.glob("[!.]*")):
+        is_name = str(folder) == BUNDLED_NAME and not Path(folder, DESCRIPTION_FILE).exists()
+        return _open(BUNDLED_FOLDER if is_name else Path(folder))
+    if any((DEFAULT_FOLDER / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
         if not (model := _open(DEFAULT_FOLDER)).has_failed:
             return model
         logger.warning("Passing over %s, whose training failed; it is used only when named", model)

@@ -15,6 +15,7 @@ from defnet_deploy.datasets.labels import Labelled, load_sample
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import file_digest, sha256
 from defnet_deploy.hardware import available_cores
+from defnet_deploy.model.folder import Model
 from defnet_deploy.text import spreadsheet_text
 from defnet_deploy.training.patches import TrainingPhoto
 from defnet_deploy.training.recipe import Recipe
@@ -34,13 +35,16 @@ class Corpus:
         parts = [(file_digest(each.photo), file_digest(each.label), role) for each, role in self.held_out.items()]
         return sha256(repr(parts).encode())
 
-    def split_table(self) -> str:
+    def split_table(self, start: Model | None) -> str:
+        """It goes on to list what the starting model had met."""
         table = io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
         writer.writerow(("set", "photo", "role", "digest"))
         for sample, held_out in self.held_out.items():
             names = map(spreadsheet_text, (sample.dataset, sample.name))
             writer.writerow((*names, "validation" if held_out else "training", file_digest(sample.photo)))
+        for row in start.read_split() if start else ():
+            writer.writerow((row.get("set"), row.get("photo"), "earlier", row.get("digest")))
         return table.getvalue()
 
 

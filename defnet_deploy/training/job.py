@@ -17,7 +17,7 @@ from defnet_deploy.model.description import USABLE_F1
 from defnet_deploy.model.folder import Model, load_model
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
-from defnet_deploy.training.loop import Diverged, OnStep, fit
+from defnet_deploy.training.loop import Diverged, OnStep, fit, record_start
 from defnet_deploy.training.position import Position
 from defnet_deploy.training.publishing import publish, stage_model
 from defnet_deploy.training.recipe import Recipe
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
+    start: Model | None = None
     minutes: float | None = None
     threads: int | None = None
     resume: bool = False
@@ -36,7 +37,9 @@ class TrainingOptions:
     """From when `minutes` count."""
 
 
-def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingOptions, on_step: OnStep) -> Model:
+def train(
+    data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingOptions, on_step: OnStep
+) -> tuple[Model, Position]:
     """Work happens in a subfolder; an older model in `folder` stays usable until the new one is complete."""
     workspace = Workspace(folder)
     resuming = options.resume and workspace.checkpoint.exists()
@@ -50,7 +53,7 @@ def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingO
 
     corpus = load_corpus(data, recipe)
     learner = Learner(recipe)
-    position = Position(recipe, corpus.fingerprint(), options.minutes)
+    position = Position(recipe, corpus.fingerprint(), options.minutes, options.start.hash if options.start else "")
     workspace.create()
     mismatch = None
     try:
@@ -60,12 +63,14 @@ def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingO
                 position.minutes = options.minutes or position.minutes
             else:
                 workspace.clear()
+                if options.start:
+                    record_start(learner, corpus, position, options.start)
             position.seconds += time.monotonic() - options.started
             fit(learner, corpus, position, workspace.path, on_step, fixed_threads=bool(options.threads))
             has_failed = position.best.validation_f1 < USABLE_F1
             keeps_older = has_failed and (workspace.model_f1() or 0) >= USABLE_F1
             if not keeps_older:
-                mismatch = stage_model(workspace.path, learner, corpus, position)
+                mismatch = stage_model(workspace.path, learner, corpus, position, options.start)
                 publish(workspace.path, folder)
     except filelock.Timeout:
         raise DefnetError(f"another run is training in {folder}") from None
@@ -89,13 +94,13 @@ def train(data: Sequence[Path], folder: Path, recipe: Recipe, options: TrainingO
         )
     if mismatch:
         raise CheckError(f"the model is saved in {folder}, but {mismatch}")
-    return load_model(folder)
+    return load_model(folder), position
 
 
 def _after_divergence(learner: Learner, position: Position, workspace: Workspace) -> str:
     """Resuming would only diverge again, so the run is either closed with what it had, or cleared away."""
     again = "Train again with a lower `schedule.learning_rate` in the recipe"
-    if not position.log or position.best.validation_f1 < USABLE_F1:
+    if not position.log or position.best.validation_f1 < USABLE_F1 or position.best.step == 0:
         workspace.remove()
         return again
     position.has_diverged = True

@@ -52,6 +52,11 @@ class Learner:
         self.autocast = torch.autocast("cuda", torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu)
         self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
 
+    def start_from(self, network: DEFNet) -> None:
+        for own in (self.network, self.candidate):
+            own.load_state_dict(network.state_dict())
+        self.keep_candidate()
+
     def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
         batch = batch.to(self.device, non_blocking=True)
@@ -100,8 +105,8 @@ class Learner:
             raise DefnetError(f"{path} is damaged; {_AGAIN}") from None
         except msgspec.ValidationError:
             raise DefnetError(f"{path} is from another release of defnet; {_AGAIN}") from None
-        if (position.recipe, position.photos) != (like.recipe, like.photos):
-            raise DefnetError(f"the unfinished run used another recipe or other photos; give those, or {_AGAIN}")
+        if (position.recipe, position.photos, position.start) != (like.recipe, like.photos, like.start):
+            raise DefnetError(f"the unfinished run used another recipe, --from or photos; give those, or {_AGAIN}")
 
         self.network.load_state_dict(groups.pop("network"))
         self.candidate.load_state_dict(groups.pop("candidate"))

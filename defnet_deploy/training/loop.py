@@ -7,12 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from msgspec.structs import astuple
 from torch.utils.data import DataLoader
 
 from defnet_deploy.errors import NotANumberError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.model.folder import CHECKPOINT_FILE
+from defnet_deploy.model.folder import CHECKPOINT_FILE, Model
+from defnet_deploy.network.weights import load_network
 from defnet_deploy.training.corpus import Corpus
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches
@@ -74,6 +76,14 @@ def fit(
         step_started = time.monotonic()
 
 
+def record_start(learner: Learner, corpus: Corpus, position: Position, start: Model) -> None:
+    """The starting model, with its own threshold, is the first candidate. So the result is never worse."""
+    learner.start_from(load_network(start))
+    about = start.description
+    f1, threshold = validate(learner.candidate, about.preprocessing, corpus.validation, about.threshold)
+    position.log.append(LogEntry(0, 0, None, round(f1, 5), threshold))
+
+
 def _loader(batches: Batches, first_step: int, *, on_gpu: bool) -> DataLoader[torch.Tensor]:
     # A GPU outruns one sampling process many times over; on a CPU the cores are better spent on the network.
     return DataLoader(
@@ -104,5 +114,5 @@ def _validate(learner: Learner, corpus: Corpus, position: Position, loss: float)
 
 def _log_table(log: list[LogEntry]) -> str:
     columns = LogEntry.__struct_fields__
-    rows = [columns, *([str(getattr(entry, column)) for column in columns] for entry in log)]
+    rows = [columns, *(["" if value is None else str(value) for value in astuple(entry)] for entry in log)]
     return "".join(",".join(row) + "\n" for row in rows)

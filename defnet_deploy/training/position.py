@@ -12,7 +12,7 @@ _LEAST_TRAINING_SHARE = 1 / 3
 class LogEntry(msgspec.Struct):
     step: int
     seconds: float
-    loss: float
+    loss: float | None
     validation_f1: float
     threshold: float
 
@@ -22,6 +22,8 @@ class Position(msgspec.Struct):
     photos: str
     """A hash of their contents and roles."""
     minutes: float | None
+    start: str = ""
+    """The hash of the model that it went on from."""
     step: int = 0
     seconds: float = 0.0
     progress: float = 0.0

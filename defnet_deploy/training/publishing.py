@@ -1,6 +1,8 @@
 """Turns a run's best weights into a model folder."""
 
+import logging
 import shutil
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,12 +22,16 @@ from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.loop import LOG_FILE
 from defnet_deploy.training.position import Position
 
+logger = logging.getLogger(__name__)
+
 _GRAPH_FILES = (precision.graph_file for precision in PRECISIONS.values())
 # The description comes last, since it is what makes the folder a model.
 MODEL_FILES = (WEIGHTS_FILE, *_GRAPH_FILES, PROBE_FILE, SPLIT_FILE, LOG_FILE, DESCRIPTION_FILE)
 
 
-def stage_model(folder: Path, learner: Learner, corpus: Corpus, position: Position) -> CheckError | None:
+def stage_model(
+    folder: Path, learner: Learner, corpus: Corpus, position: Position, start: Model | None
+) -> CheckError | None:
     """A graph that fails its check is left out, and the failure returned: it must not cost the weights."""
     recipe, weights = learner.recipe, safetensors.torch.save(learner.best)
     on_gpu = learner.device.type == "cuda"
@@ -37,7 +43,7 @@ def stage_model(folder: Path, learner: Learner, corpus: Corpus, position: Positi
         minutes=round(position.seconds / 60, 1),
         device=torch.cuda.get_device_name() if on_gpu else f"{processor_name()}, threads: {torch.get_num_threads()}",
         versions={name: version(name) for name in ("defnet-deploy", "torch")},
-        recipe=msgspec.to_builtins(recipe),
+        recipe=msgspec.to_builtins(recipe) | ({"from": start.hash} if start else {}),
     )
     description = Description(
         format=FORMAT,
@@ -48,7 +54,7 @@ def stage_model(folder: Path, learner: Learner, corpus: Corpus, position: Positi
         provenance=provenance,
     )
     (folder / WEIGHTS_FILE).write_bytes(weights)
-    (folder / SPLIT_FILE).write_text(corpus.split_table(), encoding="utf-8")
+    (folder / SPLIT_FILE).write_text(corpus.split_table(start), encoding="utf-8")
     (folder / FP32.graph_file).unlink(missing_ok=True)
     description.save(folder)
     try:
@@ -58,8 +64,19 @@ def stage_model(folder: Path, learner: Learner, corpus: Corpus, position: Positi
     return None
 
 
+def _set_aside_edited_tables(folder: Path) -> None:
+    """They were written before the description, so a later time means that someone has changed them."""
+    if not (description := folder / DESCRIPTION_FILE).exists():
+        return
+    for path in (folder / SPLIT_FILE, folder / LOG_FILE):
+        if path.exists() and path.stat().st_mtime_ns > description.stat().st_mtime_ns:
+            kept = path.rename(path.with_stem(f"{path.stem}-{time.strftime('%Y-%m-%dT%H%M%S')}"))
+            logger.warning("Set aside rather than replaced: %s", kept)
+
+
 def publish(staged: Path, folder: Path) -> None:
     """Copy rather than move, so that `--resume` can repeat this after a kill."""
+    _set_aside_edited_tables(folder)
     for name in reversed(MODEL_FILES):
         (folder / name).unlink(missing_ok=True)
     for name in MODEL_FILES:

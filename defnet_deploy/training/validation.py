@@ -23,8 +23,10 @@ class Validation(NamedTuple):
     threshold: float
 
 
-def validate(network: DEFNet, preprocessing: Preprocessing, sets: dict[str, list[Labelled]]) -> Validation:
-    """Sets count equally, so that a camera with more pixels does not set the threshold alone."""
+def validate(
+    network: DEFNet, preprocessing: Preprocessing, sets: dict[str, list[Labelled]], threshold: float | None = None
+) -> Validation:
+    """Sets count equally, so that a camera with more pixels does not set the threshold alone, where none is given."""
     options = Options(batch_size=1)
     predictor = Predictor(TorchBackend(Deployed(network, fold=True), preprocessing, options), options)
 
@@ -34,6 +36,8 @@ def validate(network: DEFNet, preprocessing: Preprocessing, sets: dict[str, list
 
     with closing(predictor):
         curves = [f1_by_threshold(np.sum([counts(photo) for photo in photos], axis=0)) for photos in sets.values()]
+    if threshold:
+        return Validation(float(np.mean(curves, axis=0)[int(threshold * BINS)]), threshold)
     f1 = np.mean(curves, axis=0)[(_THRESHOLDS * BINS).astype(int)]
     # Labels differ in boldness from photo to photo, so a few photos give an unsteady optimum: 0.5 counts as one more.
     photos = sum(map(len, sets.values()))
