@@ -51,6 +51,49 @@ def test_a_renamed_subfolder_is_recognised_without_being_read(photos, finished):
     assert not (finished / "masks/visit 2").exists()
 
 
+@pytest.mark.parametrize("change", ["replaced", "overwritten"])
+def test_a_killed_run_leaves_no_old_result_passing_for_new(change, photos, finished):
+    if change == "replaced":
+        Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
+    prelude = "import os, defnet_deploy.screening.job as job; job._work = lambda *_: os._exit(9)"
+    defnet("segment", photos / "a.jpg", *["--overwrite"] * (change == "overwritten"), prelude=prelude, status=9)
+    defnet("report", status=1)
+    assert unprocessed() == ["a.jpg"]
+
+
+def test_a_link_left_at_a_folders_old_name_does_not_double_it(photos, finished):
+    (photos / "visit 2").rename(photos / "follow-up")
+    (photos / "visit 2").symlink_to("follow-up")
+    defnet("segment", photos)
+    assert list(rows()) == ["a.jpg", "b.jpg", "follow-up/a.jpg"]
+
+
+@pytest.mark.parametrize("folders", [["photos"], ["photos", "defnet-out/masks"]], ids=["photos", "with their masks"])
+def test_a_swap_is_followed_beyond_the_inputs_given(folders, photos, finished):
+    before = masks()
+    for folder, suffix in zip(folders, ("", ".png"), strict=False):
+        first, second = Path(folder, f"a.jpg{suffix}"), Path(folder, f"visit 2/a.jpg{suffix}")
+        spare = first.rename("spare")
+        second.rename(first)
+        spare.rename(second)
+    assert "0 done" in defnet("segment", photos / "visit 2")
+    assert masks() == before | {"a.jpg": before["visit 2/a.jpg"], "visit 2/a.jpg": before["a.jpg"]}
+    assert {row["mask_source"] for row in rows().values()} == {"model"}
+
+
+def test_a_part_of_a_moved_folder_is_not_taken_for_the_whole(photos):
+    (photos / "b.jpg").rename(photos / "visit 2/b.jpg")
+    defnet("segment", photos)
+    before = rows()
+    assert "2 done" in defnet("segment", photos.rename("moved") / "visit 2", "--overwrite")
+    assert rows() == before
+
+
+def test_advice_to_overwrite_counts_the_results_of_an_unknown_run(photos, finished):
+    (finished / "defnet-run.json").unlink()
+    assert "deletes its 3 results" in refusal("segment", photos / "a.jpg")
+
+
 def test_renames_cross_shards(photos, finished):
     before = sorted(masks().values())
     for number, path in enumerate(sorted(photos.rglob("*.jpg"))):

@@ -11,6 +11,7 @@ from defnet_deploy import PhotoError
 from defnet_deploy.analysis.quality import assess
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.canvas import prepare
+from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.settings import Preprocessing
 
 
@@ -90,6 +91,12 @@ def test_no_shape_of_picture_is_an_unexpected_error(rgb):
             canvas = prepare(picture, Preprocessing(diameter=256))
             found_in += assess(canvas, np.zeros(canvas.shape, np.float32), 0.5).grade == "poor"
     assert found_in > 10
+
+
+def test_a_second_eye_with_a_soft_rim_is_noticed(data):
+    eyes = [read_photo(data / "Fundus-AVSeg" / "images" / f"{name}.jpg").rgb[::2, ::2] for name in ("007_N", "004_D")]
+    with pytest.raises(PhotoError, match="more than one retina"):
+        found(np.vstack([cv2.resize(eye, (640, 640)) for eye in eyes]))
 
 
 def test_black_square_on_a_white_page(rgb, clean):

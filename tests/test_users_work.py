@@ -108,6 +108,38 @@ def test_nothing_remains_of_a_withdrawn_patient(options, photos):
     assert f"Yours to clean, since it may hold withdrawn photos: {table.absolute()}" in output
 
 
+@pytest.mark.parametrize("slip", ["moved out of the input given", "a duplicate removed", "renamed without a journal"])
+def test_a_correction_is_not_erased_while_its_photo_stays(slip, photos):
+    shutil.copy(photos / "b.jpg", photos / "visit 2/b.jpg")
+    defnet("segment", photos)
+    name = "visit 2/b.jpg" if "duplicate" in slip else "visit 2/a.jpg"
+    corrected = correct_mask(name)
+    (photos / name).rename("removed" if "duplicate" in slip else photos / "c.jpg")
+    if "journal" in slip:
+        Path("defnet-out/journal/1-of-1.jsonl").unlink()
+    defnet("segment", photos / "visit 2", "--overwrite")
+    assert corrected in [path.read_bytes() for path in Path("defnet-out").rglob("*.png")]
+    assert name not in rows()
+
+
+def test_a_patient_whose_name_is_taken_over_is_withdrawn_and_the_rest_keep_their_columns(photos):
+    defnet("segment", photos, "--pixel-size", 10)
+    before, corrected = rows(), correct_mask("a.jpg")
+    (photos / "b.jpg").rename(photos / "a.jpg")
+    assert "Withdrawn, and erased: 1" in defnet("segment", photos, "--overwrite")
+    assert corrected not in [path.read_bytes() for path in Path("defnet-out").rglob("*.png")]
+    assert rows()["a.jpg"]["width_um"] == before["b.jpg"]["width_um"]
+
+
+def test_a_dark_brush_erases(photos):
+    defnet("segment", photos / "a.jpg", "--measure")
+    before, picture = rows()["a.jpg"], Image.open("defnet-out/masks/a.jpg.png").convert("RGB")
+    picture.paste((35, 31, 32), (300, 300, 500, 500))
+    picture.save("defnet-out/masks/a.jpg.png")
+    defnet("report")
+    assert float(rows()["a.jpg"]["vessel_density"]) < float(before["vessel_density"])
+
+
 def test_what_is_out_of_reach_or_another_shards_is_not_withdrawn(photos, finished):
     before = masks()
     shutil.rmtree(photos / "visit 2")

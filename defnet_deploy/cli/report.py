@@ -20,8 +20,12 @@ def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folde
     say(f"Model: {written.run.model_name}\nResults: {output / TABLE_FILE}, rows: {written.rows:,}")
     say(f"Report: {written.page}")
     say_set_aside(folder.custody.set_aside_now())
-    if written.run.format < FORMAT:
+    is_current = written.run.format == FORMAT
+    remedy = "run `defnet segment` again" if is_current else "segment them into a new folder"
+    if not is_current:
         say("An earlier release wrote this folder, and did not record which photos were left to do")
+    if written.stale_masks:
+        say(f"Masks that are no longer the ones measured: {written.stale_masks:,}; {remedy}")
     if written.unprocessed:
-        say(f"Incomplete: {written.unprocessed:,} of {written.rows:,} photos are not processed; run `defnet segment`")
+        say(f"Incomplete: {written.unprocessed:,} of {written.rows:,} photos are not processed; {remedy}")
         raise Exit(1)

@@ -41,11 +41,12 @@ def is_all_there_is(small: Pixels, rim: Rim, scale: float) -> bool:
 
 
 def refuse_several_retinas(small: Pixels, first: Circle | None = None) -> None:
-    """Two lit places lie apart, are of a size, and each has a rim of its own. `first` is one that is known."""
+    """Two lit places lie apart, are of a size, and each is like a retina. `first` is one that is known."""
     background = corner_colour(small)
-    rest, circles = small.copy(), []
+    rest = small.copy()
+    circles: list[Circle] = []
     for known in (first, None):
-        if not (found := known or _roomiest_circle(rest, background)):
+        if not (found := known or _roomiest_circle(rest, background, needs_rim=not circles)):
             return
         circles.append(found)
         cv2.circle(rest, (round(found.x), round(found.y)), round(found.radius) + 2, background.tolist(), cv2.FILLED)
@@ -54,7 +55,7 @@ def refuse_several_retinas(small: Pixels, first: Circle | None = None) -> None:
         raise PhotoError(Cause.UNSUPPORTED, "the picture shows more than one retina; save one per file")
 
 
-def _roomiest_circle(small: Pixels, background: Floats) -> Circle | None:
+def _roomiest_circle(small: Pixels, background: Floats, *, needs_rim: bool) -> Circle | None:
     lit = cv2.morphologyEx(_lit(small, background), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(np.pad(lit, 1), cv2.DIST_L2, 5))
     for reach in (round(1.5 * room) + 4, round(2.2 * room), max(small.shape)) if room >= 12 else ():
@@ -62,4 +63,10 @@ def _roomiest_circle(small: Pixels, background: Floats) -> Circle | None:
         around = small[top : y + reach, left : x + reach]
         if (rim := find_rim(around, thumbnail(around))) and rim.circle.radius < 2.5 * room:
             return Circle(left + rim.circle.x, top + rim.circle.y, rim.circle.radius)
-    return None
+    if needs_rim or room < 12:
+        return None
+    # A soft rim can escape a thumbnail. A compact patch in a retina's colours is then evidence enough.
+    pieces = cv2.connectedComponents(lit)[1]
+    red, green, blue = small[pieces == pieces[y - 1, x - 1]].T.astype(int)
+    is_retina = len(red) < 7 * room**2 and np.mean((red > green) & (red > blue + 15)) > 0.7 and red.std() > 5
+    return Circle(x, y, room) if is_retina else None

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.reporting.page import render_page
-from defnet_deploy.results.corrections import reviewed
-from defnet_deploy.results.folder import NOT_PROCESSED, ResultsFolder
-from defnet_deploy.results.records import Run
+from defnet_deploy.results.corrections import is_stale, reviewed
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.records import NOT_PROCESSED, Run
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Report:
     page: Path
     rows: int
     unprocessed: int
+    stale_masks: int
+    """Missing, broken, or changed in a way that the row does not reflect."""
 
 
 def write_report(folder: ResultsFolder) -> Report:
@@ -25,9 +27,13 @@ def write_report(folder: ResultsFolder) -> Report:
     with folder.locked() as running:
         records = folder.journal.read()
         at_rest = (record for record in records.values() if not any(shard.holds(record.image) for shard in running))
-        if corrected := {old.image: new for old in at_rest if (new := reviewed(old, folder.custody) or old) is not old}:
+        reviews = {record.image: reviewed(record, folder.custody) for record in at_rest}
+        stale = sum(not new or is_stale(new, folder.custody) for new in reviews.values())
+        if corrected := {image: new for image, new in reviews.items() if new and new is not records[image]}:
             records |= corrected
             folder.journal.rewrite(records.values(), running)
         rows = folder.write_table(run, records, folder.read_inventory())
     unprocessed = sum(row.failure == NOT_PROCESSED for row in rows)
-    return Report(run, folder.write_report(render_page(folder.path, run, rows, unprocessed)), len(rows), unprocessed)
+    return Report(
+        run, folder.write_report(render_page(folder.path, run, rows, unprocessed)), len(rows), unprocessed, stale
+    )

@@ -9,9 +9,9 @@ import numpy as np
 from defnet_deploy.errors import PhotoError
 from defnet_deploy.files import file_digest
 from defnet_deploy.imaging.canvas import resize
-from defnet_deploy.imaging.markings import read_marking
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.writing import colour_picture, overlay
+from defnet_deploy.results.corrections import read_mask
 from defnet_deploy.results.records import FileState, Record, Result
 
 _SIDE = 560
@@ -22,7 +22,7 @@ def preview(photo: Path, record: Record, mask: Path, result: Result) -> str | No
     box = result.retina.box
     height, width = (max(1, round(side * _SIDE / max(box.shape))) for side in box.shape)
     try:
-        vessels = resize(read_marking(mask)[box.slices] * np.uint8(255), (height, width), cv2.INTER_LINEAR) > 100
+        vessels = resize(read_mask(mask)[box.slices] * np.uint8(255), (height, width), cv2.INTER_LINEAR) > 100
         state, recorded = FileState.of(photo), record.file_state
         is_same_file = state and recorded and state[:2] == recorded[:2]
         is_unchanged = file_digest(photo) == record.digest if record.digest else is_same_file

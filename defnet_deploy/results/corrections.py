@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from defnet_deploy.analysis.measurements import measure_retina
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.files import content_digest
-from defnet_deploy.imaging.markings import read_marking
+from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.writing import mask_png
 from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.naming import output_path
@@ -32,15 +33,17 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
             return record.with_result(edit=msgspec.structs.replace(result.edit, file=file))
         return record.with_result(files=result.files | {"mask": file})
     try:
-        mask = read_marking(content)
+        mask = read_mask(content)
     except PhotoError as error:
         is_broken = error.cause == Cause.DAMAGED or not content.strip(b"\0")
         return None if is_broken else record.with_result(edit=Edit(file, f"{name}: {error.detail}"))
+    if (our_digest := content_digest(mask_png(mask))) == file.digest != result.files["mask"].digest:
+        return None  # We wrote it, but for another photo or run.
     if problem := _problem(mask, result):
         return record.with_result(edit=Edit(file, f"{name} {problem}; mend it, or delete it to start again"))
 
     measurements = measure_retina(mask, result.retina) if result.measurements or result.edit else None
-    if content_digest(mask_png(mask)) != result.files["mask"].digest:
+    if our_digest != result.files["mask"].digest:
         return record.with_result(edit=Edit(file), measurements=measurements)
     # Only saved anew, or changed back. An overlay of the correction must go with it.
     files = {output: each for output, each in result.files.items() if not (output == "overlay" and result.edit)}
@@ -50,7 +53,29 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
 
 
 def corrected_mask(folder: Path, result: Result) -> Mask:
-    return read_marking(folder / output_path("mask", result.stem))
+    return read_mask(folder / output_path("mask", result.stem))
+
+
+def is_our_encoding(content: bytes) -> bool:
+    """A paint program never writes the very bytes that we would."""
+    try:
+        return mask_png(read_mask(content)) == content
+    except PhotoError:
+        return False
+
+
+def is_stale(record: Record, custody: Custody) -> bool:
+    """For a record of an earlier format, which knows only its mask's size."""
+    if not (record.result and record.result.sizes):
+        return False
+    state = custody.state(output_path("mask", record.result.stem))
+    return not state or state.size != record.result.sizes["mask"]
+
+
+def read_mask(source: Path | bytes) -> Mask:
+    """As it looks: any bright colour adds a vessel, and any dark one erases. Scripts also save 0 and 1."""
+    levels = read_photo(source).rgb.max(axis=2)
+    return np.asarray(levels > levels.max() // 2)
 
 
 def _problem(mask: Mask, result: Result) -> str:

@@ -61,19 +61,23 @@ class Custody:
                 self.set_aside(name)
                 self.prune((self.folder / name).parent)
 
-    def erase(self, stem: str) -> None:
+    def erase(self, stem: str, *, also_set_aside: bool = True) -> None:
         """For a withdrawn photo: every picture of it, whoever last wrote it."""
         for name in self.pictures_of(stem):
-            self._delete(self.folder / name)
+            if also_set_aside or not name.startswith(SET_ASIDE_FOLDER):
+                self._delete(self.folder / name)
+
+    def has_pictures_of(self, stem: str) -> bool:
+        return any(map(self.state, self.pictures_of(stem)))
 
     def pictures_of(self, stem: str) -> list[str]:
         """The names that they would have, here and wherever they may have been set aside."""
         places = ["", *(f"{SET_ASIDE_FOLDER}/{place.name}/" for place in self._places())]
         return [place + output_path(output, stem) for place in places for output in OUTPUTS]
 
-    def set_aside(self, name: str) -> None:
+    def set_aside(self, name: str, new_name: str = "") -> None:
         places = (self.folder / SET_ASIDE_FOLDER / (self._dated + "+" * more) for more in count())
-        target = next(place / name for place in places if not os.path.lexists(place / name))
+        target = next(path for place in places if not os.path.lexists(path := place / (new_name or name)))
         target.parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).rename(target)
 
@@ -115,7 +119,7 @@ class Custody:
     def _delete(self, path: Path) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
-            self.prune(path.parent)
+        self.prune(path.parent)
 
     def _places(self) -> list[Path]:
         return [place for place in (self.folder / SET_ASIDE_FOLDER).glob(_DATED) if place.is_dir()]

@@ -9,18 +9,16 @@ from pathlib import Path
 
 import filelock
 
-from defnet_deploy.errors import Cause, DefnetError
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import PARTIAL_PATTERN
 from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.journal import Journal, read_run, write_run
 from defnet_deploy.results.moves import finish_moves
 from defnet_deploy.results.naming import JOURNAL_FOLDER, REPORT_FILE, RUN_FILE, TABLE_FILE, output_path
-from defnet_deploy.results.records import Failure, Inventory, Outcome, Record, Run, Task
+from defnet_deploy.results.records import NOT_PROCESSED, Inventory, Outcome, Record, Run, Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.table import read_statuses, write_table
 from defnet_deploy.text import spreadsheet_text
-
-NOT_PROCESSED = Failure(Cause.NOT_PROCESSED.value, "run `defnet segment` again to finish")
 
 
 class ResultsFolder:

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 
 from defnet_deploy.files import write_atomically
 from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.journal import Journal, read_records, write_records
+from defnet_deploy.results.naming import output_path
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.shards import Shard
 
@@ -16,16 +18,27 @@ _STAGING, _PLAN, _RECORDS, _GATHERED = "defnet-moving", "plan.json", "records", 
 def move_results(moves: list[tuple[Record, Record]], journal: Journal, custody: Custody, running: list[Shard]) -> None:
     """Each pair is a record and its successor. Needs the folder's lock."""
     staging = journal.folder / _STAGING
+    in_place = {name for old, new in moves for name in _moved_by_hand(old, new, custody)}
     files = [
         (source, target)
         for old, new in moves
         if old.result and new.result
         for source, target in zip(*map(custody.pictures_of, (old.result.stem, new.result.stem)), strict=True)
-        if custody.state(source)
+        if custody.state(source) and source not in in_place
     ]
     write_records(staging / _RECORDS, (new for _, new in moves))
     write_atomically(staging / _PLAN, json.dumps({"left": [old.image for old, _ in moves], "files": files}).encode())
     finish_moves(journal, custody, running)
+
+
+def _moved_by_hand(old: Record, new: Record, custody: Custody) -> Iterator[str]:
+    """Outputs that the user has renamed along with their photo."""
+    if old.result and new.result:
+        for output in old.result.files:
+            file = old.result.edit.file if old.result.edit and output == "mask" else old.result.files[output]
+            source, target = (output_path(output, result.stem) for result in (old.result, new.result))
+            if custody.is_unchanged(target, file) and not custody.is_unchanged(source, file):
+                yield target
 
 
 def finish_moves(journal: Journal, custody: Custody, running: list[Shard]) -> None:

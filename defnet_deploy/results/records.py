@@ -7,6 +7,7 @@ import msgspec
 
 from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.analysis.quality import Quality
+from defnet_deploy.errors import Cause
 from defnet_deploy.imaging.retina import Retina
 from defnet_deploy.results.naming import Output
 
@@ -111,6 +112,9 @@ class Failure(msgspec.Struct, frozen=True, gc=False):
     detail: str
 
 
+NOT_PROCESSED = Failure(Cause.NOT_PROCESSED.value, "run `defnet segment` again to finish")
+
+
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Holds either a result or a failure."""
 
@@ -121,8 +125,8 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     failure: Failure | None = None
     digest: str = ""
     """Of the photo's file."""
-    is_due: bool = False
-    """`--overwrite` has asked for it anew. It stands until then, so that an interruption loses nothing."""
+    given_pixel_size_um: float | None = None
+    """From --pixel-size. It outlasts the result, since only the user could supply it again."""
 
     @property
     def problem(self) -> Failure | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -27,6 +28,11 @@ class Request:
     overwrite: bool
     pixel_size_um: float | None
 
+    @cached_property
+    def whole_listing(self) -> Listing:
+        """Of the input folder, whichever parts of it were given."""
+        return self.listing if "." in self.listing.given else list_photos([self.listing.root])
+
     def covers(self, image: str) -> bool:
         """Whether a photo of this name would be this command's own."""
         return self.listing.covers(image) and self.shard.holds(image)
@@ -39,8 +45,23 @@ def list_for(folder: ResultsFolder, inputs: Sequence[Path]) -> Listing:
     except FormatError:
         recorded = None
     listing = list_photos(inputs, within=recorded)
+    if recorded and listing.root != recorded and _is_gone(recorded):
+        listing = list_photos(inputs, within=_new_place(listing.root, folder.read_inventory().images))
     _require_apart(folder, listing)
     return listing
+
+
+def _new_place(given: Path, images: list[str]) -> Path:
+    """Where an input folder has gone, if `given` is it or lies in it."""
+    sample = images[:: max(1, len(images) // 50)]
+    return max((given, *given.parents), key=lambda root: sum(os.path.exists(root / image) for image in sample))
+
+
+def _is_gone(root: Path) -> bool:
+    try:
+        return not os.listdir(root)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def _require_apart(folder: ResultsFolder, listing: Listing) -> None:
@@ -57,7 +78,7 @@ def _require_apart(folder: ResultsFolder, listing: Listing) -> None:
 
 def require_ours(folder: ResultsFolder, *, overwrite: bool) -> None:
     taken = [name for name in RESULT_NAMES if (folder.path / name).exists()]
-    if taken and not (overwrite or folder.has_run()):
+    if taken and not (overwrite or folder.has_run() or folder.journal.files()):
         raise DefnetError(
             f"{folder.name} already has a {taken[0]}; choose another folder with -o."
             " --overwrite would delete 0 results, and set aside any file that is in the way"
@@ -79,14 +100,13 @@ def agree_terms(
     if any(request.shard.overlaps(other) for other in running):
         raise DefnetError(f"another run is writing to {folder.name}; wait for it, or use another -o")
     run, earlier = request.run, _earlier_run(folder)
-    if earlier and earlier.input != run.input and _has_moved(earlier, records, request.listing, photos):
+    if earlier and earlier.input != run.input and _has_moved(earlier, records, request, photos):
         earlier = replace(earlier, input=run.input)
     if not (earlier or records):
         return Terms(run)
 
-    is_whole = request.shard.total == 1 and all(map(request.listing.covers, records))
     if earlier and not (conflict := run.conflict_with(earlier)):
-        return Terms(run if request.overwrite and is_whole else run.continuing(earlier))
+        return Terms(run.continuing(earlier))
     conflict = conflict if earlier else "an unknown run"
 
     has_same_input = bool(earlier and earlier.input == run.input)
@@ -94,7 +114,7 @@ def agree_terms(
     refusal = f"{folder.name} holds results from {conflict}; choose a new folder with -o"
     if running:
         raise DefnetError(refusal)
-    if count and (request.shard.total > 1 or (has_same_input and not is_whole)):
+    if count and (request.shard.total > 1 or (has_same_input and not all(map(request.listing.covers, records)))):
         raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
     if not request.overwrite:
         raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
@@ -110,9 +130,6 @@ def _earlier_run(folder: ResultsFolder) -> Run | None:
         return None
 
 
-def _has_moved(earlier: Run, records: dict[str, Record], listing: Listing, photos: Photos) -> bool:
-    try:
-        is_gone = not os.listdir(earlier.input)
-    except OSError as error:
-        is_gone = isinstance(error, FileNotFoundError)
-    return earlier.format == FORMAT and is_gone and holds_the_same_photos(records, listing.images, photos)
+def _has_moved(earlier: Run, records: dict[str, Record], request: Request, photos: Photos) -> bool:
+    is_gone = earlier.format == FORMAT and _is_gone(Path(earlier.input))
+    return is_gone and holds_the_same_photos(records, request.whole_listing.images, photos)

@@ -4,22 +4,30 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from defnet_deploy.results.records import Record
+from defnet_deploy.screening.discovery import Listing
 from defnet_deploy.screening.photos import Photos
 
 
-def find_renames(records: dict[str, Record], images: list[str], photos: Photos) -> dict[str, Record]:
-    """For each of `images` that holds a photo which has left its old name, that photo's record."""
-    listed = set(images)
+def find_renames(records: dict[str, Record], listing: Listing, photos: Photos) -> dict[str, Record]:
+    """For each listed name that holds a photo which has left its old name, that photo's record."""
+    images, listed = listing.images, set(listing.images)
     recorded = [record for record in records.values() if record.digest and record.file_state]
     photos.read_ahead(each.image for each in recorded if each.image in listed and not photos.is_untouched(each))
     arrivals = [image for image in images if image not in records or photos.has_changed(records[image])]
     if not (recorded and arrivals):
         return {}
 
-    sizes = {state.size for image in arrivals if (state := photos.state(image))}
+    states = {state for image in arrivals if (state := photos.state(image))}
+    sizes = {state.size for state in states}
+
+    def has_left(record: Record) -> bool:
+        image = record.image
+        is_only_a_link = image not in listed and listing.covers(image) and photos.state(image) in states
+        return is_only_a_link or photos.has_changed(record) or photos.is_absent(image)
+
     departed: dict[tuple[int, str], list[Record]] = defaultdict(list)
     for record in sorted(recorded, key=lambda record: record.image):
-        if (size := _size(record)) in sizes and (photos.has_changed(record) or photos.is_absent(record.image)):
+        if (size := _size(record)) in sizes and has_left(record):
             departed[size, record.digest].append(record)
 
     # Renaming a folder leaves the files in it untouched, so those need not be read.

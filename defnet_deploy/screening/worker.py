@@ -38,7 +38,7 @@ def process(
     except Exception as error:  # One odd photo must not end a run of 100,000.
         failure = Failure(Cause.UNEXPECTED.value, ascii(error))
     finished = max(time.time(), task.earlier.revised().finished if task.earlier else 0)
-    return Outcome(Record(task.image, state, finished, result, failure, digest), contents)
+    return Outcome(Record(task.image, state, finished, result, failure, digest, task.pixel_size_um), contents)
 
 
 def _compute(
