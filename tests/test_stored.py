@@ -42,6 +42,16 @@ def test_older_results_are_never_mixed_with_new_ones(name, photos):
     assert not list(Path("out").rglob("retina*"))
 
 
+def test_stored_results_resume_from_a_moved_folder():
+    shutil.copytree(STORED / "results-3", "out")
+    Path("moved/visit").mkdir(parents=True)
+    Path("moved/empty.jpg").touch()
+    for name in ("retina.jpg", "visit/copy.jpg"):
+        shutil.copy(ROOT / "examples" / "retina.jpg", Path("moved", name))
+    assert "0 done, 2 resumed" in defnet("segment", "moved", "-o", "out", "--model", STORED / "model-1", status=1)
+    assert rows("out") == rows(STORED / "results-3")
+
+
 def test_an_older_table_does_not_shrink_with_its_journal():
     shutil.copytree(STORED / "results-2", "out")
     journal = Path("out/journal/1-of-1.jsonl")
