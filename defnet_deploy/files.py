@@ -21,8 +21,11 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}"
     try:
         yield temporary
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(temporary, path)
+        try:
+            os.replace(temporary, path)
+        except FileNotFoundError:  # Made this late, since another shard may be clearing empty folders away.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 

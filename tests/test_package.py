@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def test_the_wheel_holds_one_package_and_a_small_model(wheel):
     assert {file.filename.split("/")[0] for file in files if ".dist-info" not in file.filename} == {"defnet_deploy"}
     assert 0 < sum(file.file_size for file in files if "/bundled/model/" in file.filename) < 5e6
     assert any(file.filename.endswith("report.html.jinja") for file in files)
+
+
+def test_every_extra_that_a_message_names_exists():
+    source = "".join(path.read_text() for path in (ROOT / "defnet_deploy").rglob("*.py"))
+    named = set(re.findall(r"""(?:install_hint\(|require_extra\(|extra=)["'](\w+)""", source))
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert {"torch", "dicom"} < named <= declared.keys()
 
 
 def test_help_loads_no_heavy_library():

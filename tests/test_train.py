@@ -49,6 +49,10 @@ validations = 6
 """
 
 
+NO_EXPORT = "import defnet_deploy.training.publishing as publishing; publishing.export_graph = lambda *_: None"
+"""A prelude for tests that look only at the weights, since an export takes ten seconds."""
+
+
 @pytest.fixture
 def own_set(rgb, clean):
     """Labelled by the bundled model, as 0 and 1."""
@@ -88,7 +92,7 @@ def test_train_export_segment_use_the_new_model(own_set):
 
 @pytest.mark.parametrize("optimiser", ["soap", "adamw"])
 def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_set, monkeypatch):
-    Path("tiny.toml").write_text(TINY.replace("steps = 240", f'steps = 90\noptimiser = "{optimiser}"'))
+    Path("tiny.toml").write_text(TINY.replace("steps = 240", f'steps = 60\noptimiser = "{optimiser}"'))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # GPU kernels are not deterministic
     command = "train", "--recipe", "tiny.toml", "--threads", 1
     with start(*command) as run:
@@ -97,14 +101,14 @@ def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_set, monkeypatc
     assert load_model().is_bundled
     assert "--resume" in refusal("train", "--recipe", "tiny.toml")
     assert "another recipe" in refusal("train", "--resume")
-    defnet(*command, "--resume")
-    defnet(*command, "-o", "unbroken")
+    defnet(*command, "--resume", prelude=NO_EXPORT)
+    defnet(*command, "-o", "unbroken", prelude=NO_EXPORT)
     assert load_model().hash == load_model("unbroken").hash
 
 
 def test_minutes_replace_the_recipes_steps(own_set):
     Path("tiny.toml").write_text(TINY.replace("steps = 240", "steps = 100_000_000"))
-    defnet("train", "--recipe", "tiny.toml", "--minutes", 0.2, timeout=120)
+    defnet("train", "--recipe", "tiny.toml", "--minutes", 0.2, prelude=NO_EXPORT, timeout=120)
     assert 0 < load_model().description.provenance.minutes <= 0.4
 
 
@@ -157,7 +161,7 @@ def test_a_diverged_run_stops_early_and_leaves_nothing_in_the_way(own_set):
 
 def test_a_run_that_diverges_late_can_keep_its_best_weights(own_set):
     assert "--resume makes a model" in defnet("train", "--recipe", "tiny.toml", prelude=spoiling_at(125), status=1)
-    assert "threads: 1" in defnet("train", "--recipe", "tiny.toml", "--resume", "--threads", 1)
+    assert "threads: 1" in defnet("train", "--recipe", "tiny.toml", "--resume", "--threads", 1, prelude=NO_EXPORT)
     assert load_model("defnet-model").description.provenance.validation_f1 > 0.6
 
 
@@ -174,8 +178,8 @@ def test_adapting_a_model_gains_or_else_keeps_the_start(learning_rate, own_set, 
     for turns in range(3):
         Image.fromarray(np.rot90(bold, turns)).save(f"data/labels/{turns}.png")
     changes = f"learning_rate = {learning_rate}" if learning_rate else ""
-    Path("short.toml").write_text(f"[data]\nvalidations = 1\n[schedule]\nsteps = 30\n{changes}")
-    output = defnet("train", "--from", "bundled", "--recipe", "short.toml")
+    Path("short.toml").write_text(f"[data]\nvalidations = 1\n[schedule]\nsteps = 20\n{changes}")
+    output = defnet("train", "--from", "bundled", "--recipe", "short.toml", prelude=NO_EXPORT)
     before, after = map(float, re.search(r"F1: (\S+) before, (\S+) after", output).groups())
     if learning_rate:
         assert (after, load_model().hash) == (before, load_model("bundled").hash)

@@ -46,8 +46,8 @@ def verify(reference: Reference, tolerances: Tolerances, engine: PathLike[str] |
     for runtime in reversed(RUNTIMES.values()):
         for precision in PRECISIONS.values():
             if precision in runtime.precisions and (runtime, precision) != (TORCH, FP32):
-                changes = {"backend": runtime.name, "precision": precision.name}
-                options = replace(reference.options, **changes, engine=engine if runtime == TENSORRT else None)  # type: ignore[arg-type]
+                own_engine = engine if runtime == TENSORRT else None
+                options = replace(reference.options, backend=runtime.name, precision=precision.name, engine=own_engine)
                 verdicts.append(_judge(reference, options, precision, tolerances))
     exact = (each.parity for each in verdicts if each.parity and PRECISIONS[each.precision].held_to == "probabilities")
     limit = max((reference.error_limit(parity, tolerances) for parity in exact), default=FP32_ERROR)

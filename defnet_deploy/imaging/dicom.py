@@ -1,6 +1,7 @@
 """Ophthalmic DICOM. Only the pixels and their size leave this module, never a patient's tags."""
 
 import io
+import struct
 from importlib.util import find_spec
 from typing import IO
 
@@ -21,6 +22,7 @@ from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit
 from defnet_deploy.imaging.photo import Photo, cut_short, inverted, refuse_zeroed, several_pictures, to_rgb
 
+_JPEG_LS_FRAME = b"\xff\xf7"
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
@@ -81,10 +83,8 @@ def _from_array(data: pydicom.Dataset) -> Pixels:
     pixels = pixel_array(data, raw=True)
     if pixels.ndim > 2 + (data.SamplesPerPixel > 1):
         raise several_pictures()
-    if (
-        not data.file_meta.TransferSyntaxUID.is_compressed
-        and len(data.get("PixelData", b"")) > 1.05 * pixels.nbytes + 2
-    ):
+    stored = 0 if data.file_meta.TransferSyntaxUID.is_compressed else len(data.get("PixelData", b""))
+    if stored > 1.05 * pixels.nbytes + 2:
         raise PhotoError(Cause.DAMAGED, "the DICOM file holds more pixels than its size tags say")
     return _to_true_colours(pixels, data)
 
@@ -99,7 +99,7 @@ def _from_stream(data: pydicom.Dataset) -> Pixels:
         raise cut_short()
     if not stream.startswith(b"\xff\xd8"):
         return _to_true_colours(_from_jpeg_2000(stream, data), data)
-    if data.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes and b"\xff\xf7" in stream[:4096]:
+    if data.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes and _JPEG_LS_FRAME in stream[:4096]:
         return _to_true_colours(_from_jpeg_ls(stream, data), data)
     jpeg = Jpeg(stream)
     admit(jpeg.height, jpeg.width)
@@ -123,6 +123,7 @@ def _from_jpeg_ls(stream: bytes, data: pydicom.Dataset) -> Pixels:
         raise PhotoError(Cause.UNSUPPORTED, f"JPEG-LS needs another decoder; {install_hint('dicom')}")
     from imagecodecs import jpegls_decode
 
+    admit(*struct.unpack_from(">HH", stream, stream.index(_JPEG_LS_FRAME) + 5))
     pixels: Pixels = jpegls_decode(stream)
     is_planar = pixels.shape == (data.SamplesPerPixel, data.Rows, data.Columns)
     return np.moveaxis(pixels, 0, -1) if is_planar else pixels

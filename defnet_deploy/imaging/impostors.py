@@ -32,10 +32,8 @@ def is_all_there_is(small: Pixels, rim: Rim, scale: float) -> bool:
     """
     lit, (x, y, radius) = _lit(small, rim.background), (value * scale for value in rim.circle)
     moments = cv2.moments(lit, binaryImage=True)
-    if (
-        not (area := moments["m00"])
-        or math.dist((x, y), (moments["m10"] / area, moments["m01"] / area)) > 0.15 * radius
-    ):
+    area = max(moments["m00"], 1)
+    if math.dist((x, y), (moments["m10"] / area, moments["m01"] / area)) > 0.15 * radius:
         return False
     return cv2.countNonZero(cv2.circle(lit, (round(x), round(y)), round(radius) + 3, 0, cv2.FILLED)) < 0.05 * area
 

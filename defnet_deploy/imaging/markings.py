@@ -33,7 +33,7 @@ def _levels(source: Path | bytes) -> tuple[Pixels, bool]:
     """How far each pixel stands out from the background, and whether the file is a JPEG."""
     rgb = read_photo(source).rgb
     background = corner_colour(rgb)
-    if background.max() <= _BRIGHTEST_BACKGROUND:
+    if background.max() <= _BRIGHTEST_BACKGROUND and background.min() < rgb.max():
         rgb = cv2.absdiff(rgb, (*background.tolist(), 0))  # type: ignore[call-overload]
     levels: Pixels = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
     # What a photo can do without: faint or black strokes on transparency, and class 1 beside class 1000.

@@ -48,19 +48,13 @@ def read_tiff(file: IO[bytes]) -> Pixels:
         if is_deep and page.photometric not in (_RGB, _GREY, _INVERTED_GREY):
             raise PhotoError(Cause.UNSUPPORTED, "deep TIFF is read as RGB or grey only; save it as one of those")
         # OpenCV scrambles deep colour stored plane by plane, and needs the whole file in memory beside the picture.
-        if is_deep and (
-            page.axes == "SYX" or (page.compression in _BUILT_IN and page.predictor < 3 and page.bitspersample % 8 == 0)
-        ):
-            pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()
-            if page.extrasamples and page.extrasamples[0] == tifffile.EXTRASAMPLE.UNSPECIFIED:
-                pixels = pixels[..., : -len(page.extrasamples)]
-            pixels = inverted(pixels) if page.photometric == _INVERTED_GREY else pixels
-            return upright(to_rgb(pixels), page.tags.valueof("Orientation", 1))
+        is_built_in = page.compression in _BUILT_IN and page.predictor < 3 and page.bitspersample % 8 == 0
+        if is_deep and (page.axes == "SYX" or is_built_in):
+            return _with_tifffile(page)
     file.seek(0)
     if is_deep:
-        _, found = cv2.imdecodemulti(
-            np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED, None, (index, index + 1)
-        )
+        content = np.frombuffer(file.read(), np.uint8)
+        _, found = cv2.imdecodemulti(content, cv2.IMREAD_UNCHANGED, None, (index, index + 1))
         return from_opencv(inverted(found[0]) if page.photometric == _INVERTED_GREY else found[0])
     try:
         image = Image.open(file, formats=("TIFF",))
@@ -68,6 +62,15 @@ def read_tiff(file: IO[bytes]) -> Pixels:
         raise PhotoError(Cause.UNSUPPORTED, "this kind of TIFF cannot be read; save it as RGB or grey") from None
     image.seek(index)
     return from_pillow(image)
+
+
+def _with_tifffile(page: Any) -> Pixels:
+    pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()
+    if page.extrasamples and page.extrasamples[0] == tifffile.EXTRASAMPLE.UNSPECIFIED:
+        pixels = pixels[..., : -len(page.extrasamples)]
+    if page.photometric == _INVERTED_GREY:
+        pixels = inverted(pixels)
+    return upright(to_rgb(pixels), page.tags.valueof("Orientation", 1))
 
 
 def _check_jpeg_strips(tiff: Any, page: Any) -> None:

@@ -49,10 +49,10 @@ class Custody:
                     self.set_aside(name)
         return self.describe(name, content)
 
-    def discard(self, result: Result, but: list[str] | None = None) -> None:
-        for output in result.outputs:
+    def discard(self, result: Result, unless_in: Result | None = None) -> None:
+        for output in set(result.outputs).difference(unless_in.outputs if unless_in else ()):
             name = output_path(output, result.stem)
-            if name in (but or ()) or not (state := self.state(name)):
+            if not (state := self.state(name)):
                 continue
             written = result.files.get(output)
             if not state.size or (self.is_unchanged(name, written) if written else state.size == result.sizes[output]):

@@ -74,7 +74,7 @@ class Cohort:
         disturbed = [
             record
             for image, record in self.records.items()
-            if request.covers(image) and not (image in listed and photos.is_untouched(record))
+            if record.digest and request.covers(image) and not (image in listed and photos.is_untouched(record))
         ]
         photos.read_ahead(record.image for record in disturbed if record.image in listed)
         if any(record.image not in listed or photos.has_changed(record) for record in disturbed):

@@ -8,7 +8,6 @@ from typing import Protocol
 
 from defnet_deploy.errors import Cause, DefnetError
 from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.naming import output_path
 from defnet_deploy.results.records import Record, Task
 from defnet_deploy.screening.joining import Request, require_ours
 from defnet_deploy.screening.planning import Plan, Planner
@@ -89,12 +88,7 @@ def _work(summary: Summary, destination: Destination, executor: Executor, on_pro
                 if not _still_stands(earlier, record):
                     append(record)
                     if earlier and earlier.result:
-                        kept = (
-                            [output_path(each, record.result.stem) for each in record.result.outputs]
-                            if record.result
-                            else []
-                        )
-                        folder.custody.discard(earlier.result, but=kept)
+                        folder.custody.discard(earlier.result, unless_in=record.result)
                 summary.count(record, resumed=False)
                 on_progress(summary, record)
     except KeyboardInterrupt:

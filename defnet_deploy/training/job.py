@@ -83,11 +83,7 @@ def train(
         raise CheckError(f"training diverged by step {position.step:,}: {evidence}. {remedy}") from None
     workspace.remove()
     if has_failed:
-        fate = (
-            f"The earlier model in {folder} is kept"
-            if keeps_older
-            else f"{folder} is used only when named with --model"
-        )
+        fate = "The earlier model is kept" if keeps_older else f"{folder} is used only when --model names it"
         raise CheckError(
             f"training has failed: validation F1 is {position.best.validation_f1:.3f} after {position.step:,} steps,"
             f" below {USABLE_F1}. {fate}. Check the labels, or train for longer with --overwrite"
