@@ -4,7 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _PARTIAL_SUFFIX = ".partial"
@@ -33,6 +33,15 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes, scratch: Path | None = None) -> None:
     with replacing(path, scratch) as temporary:
         temporary.write_bytes(content)
+
+
+def delete_and_prune(path: Path, root: Path) -> None:
+    """Folders below `root` that are left empty go too, since they are often named for a patient."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.unlink()
+    with suppress(OSError):
+        while (path := path.parent) != root:
+            path.rmdir()
 
 
 def sha256(content: bytes) -> str:

@@ -124,6 +124,13 @@ def test_bundled_model_on_a_camera_it_never_saw(data):
     assert second == pytest.approx(0.740, abs=0.002)
 
 
+def test_the_bundled_models_photos_are_known_under_any_name(data):
+    for folder, name in (("images", "Image_01L.jpg"), ("labels", "Image_01L_1stHO.png")):
+        Path(folder).mkdir()
+        shutil.copy(data / "CHASE_DB1" / name, Path(folder, "eye").with_suffix(Path(name).suffix))
+    assert "trained or validated on 1 of these" in defnet("evaluate", ".")
+
+
 def test_unlabelled_and_already_seen_photos_are_named(data):
     for name in ("Image_01L.jpg", "Image_01L_1stHO.png", "Image_01R.jpg"):
         Path(name).symlink_to(data / "CHASE_DB1" / name)

@@ -67,7 +67,7 @@ def test_a_correction_that_no_longer_applies_is_set_aside(reason, photos, finish
         Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
     defnet("segment", photos, *(("--tile", 512, "--overwrite") if reason == "another setting" else ()))
     assert rows()["a.jpg"]["mask_source"] == "model"
-    assert [path.read_bytes() for path in finished.glob("set-aside/*/masks/*")] == [corrected]
+    assert [path.read_bytes() for path in finished.glob("set-aside/*/*/masks/*")] == [corrected]
 
 
 @pytest.mark.parametrize("command", [("segment", "photos"), ("report",)])
@@ -104,6 +104,7 @@ def test_nothing_remains_of_a_withdrawn_patient(options, photos):
     (photos / "visit 2/a.jpg").unlink()
     output = defnet("segment", photos, "--overwrite", *options)
     assert list(rows()) == ["a.jpg", "b.jpg"]
+    assert rows()["a.jpg"]["overlay"]
     (table,) = traces("visit 2")
     assert f"Yours to clean, since it may hold withdrawn photos: {table.absolute()}" in output
 
@@ -129,6 +130,47 @@ def test_a_patient_whose_name_is_taken_over_is_withdrawn_and_the_rest_keep_their
     assert "Withdrawn, and erased: 1" in defnet("segment", photos, "--overwrite")
     assert corrected not in [path.read_bytes() for path in Path("defnet-out").rglob("*.png")]
     assert rows()["a.jpg"]["width_um"] == before["b.jpg"]["width_um"]
+
+
+def test_set_aside_corrections_belong_to_their_photos_not_to_names(photos, finished):
+    corrected = correct_mask("a.jpg")
+    (photos / "a.jpg").rename("held")
+    Image.open(photos / "b.jpg").rotate(20).save(photos / "a.jpg")
+    defnet("segment", photos)
+    assert "Yours to clean" in defnet("segment", photos / "b.jpg", "--overwrite")
+    Path("held").rename(photos / "back.jpg")
+    defnet("segment", photos)
+    (photos / "a.jpg").unlink()
+    assert "Yours to clean" not in defnet("segment", photos, "--overwrite")
+    assert [(path.name, path.read_bytes()) for path in finished.glob("set-aside/**/*.png")] == [
+        ("back.jpg.png", corrected)
+    ]
+    (photos / "back.jpg").unlink()
+    defnet("segment", photos, "--overwrite")
+    assert not (finished / "set-aside").exists()
+
+
+def test_a_correction_waits_while_its_photo_may_lie_in_an_unreadable_folder(photos, finished):
+    corrected = correct_mask("a.jpg")
+    (photos / "locked").mkdir()
+    (photos / "a.jpg").rename(photos / "locked/a.jpg")
+    prelude = """
+import os
+scan, access = os.scandir, os.access
+os.scandir = lambda path=".": scan("/nowhere" if str(path).endswith("locked") else path)
+os.access = lambda path, *mode, **how: not str(path).endswith("locked") and access(path, *mode, **how)
+"""
+    assert "Keeping a.jpg" in defnet("segment", photos, "--overwrite", prelude=prelude, status=1)
+    defnet("segment", photos)
+    assert masks()["locked/a.jpg"] == corrected
+    assert "locked" not in rows()
+
+
+def test_an_untouched_table_is_not_set_aside_when_a_name_is_reused(photos, finished):
+    (photos / "a.jpg").rename(photos / "z.jpg")
+    Image.open(photos / "b.jpg").rotate(20).save(photos / "a.jpg")
+    assert "1 done, 3 resumed" in defnet("segment", photos)
+    assert not (finished / "set-aside").exists()
 
 
 def test_a_dark_brush_erases(photos):

@@ -19,7 +19,7 @@ def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folde
     written = write_report(folder)
     say(f"Model: {written.run.model_name}\nResults: {output / TABLE_FILE}, rows: {written.rows:,}")
     say(f"Report: {written.page}")
-    say_set_aside(folder.custody.set_aside_now())
+    say_set_aside(folder.custody.set_aside.taken_now())
     is_current = written.run.format == FORMAT
     remedy = "run `defnet segment` again" if is_current else "segment them into a new folder"
     if not is_current:

@@ -19,7 +19,7 @@ from defnet_deploy.cli.options import (
     Tile,
     announced_model,
 )
-from defnet_deploy.cli.terminal import progress_bar, say, say_set_aside, warn
+from defnet_deploy.cli.terminal import progress_bar, say, say_files, say_set_aside, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
 from defnet_deploy.text import printable
@@ -113,9 +113,9 @@ def segment(
             summary = screen(Request(listing, run, part, overwrite, pixel_size), folder, executor, show)
 
         _summarise(summary, listing.skipped, time.monotonic() - started)
-        say_set_aside(folder.custody.set_aside_now())
-        for document in folder.custody.set_aside_documents() if summary.plan.withdrawn else ():
-            say(f"Yours to clean, since it may hold withdrawn photos: {document}")
+        say_set_aside(folder.custody.set_aside.taken_now())
+        documents = folder.custody.set_aside.documents() if summary.plan.withdrawn else []
+        say_files("Yours to clean, since it may hold withdrawn photos", documents + summary.plan.to_clean)
         say(f"Results: {output / TABLE_FILE}")
     raise Exit(INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
 

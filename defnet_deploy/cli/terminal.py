@@ -9,7 +9,7 @@ from pathlib import Path
 
 from defnet_deploy.text import printable
 
-_SET_ASIDE_SHOWN = 10
+_FILES_SHOWN = 20
 
 
 def say(message: str) -> None:
@@ -20,11 +20,15 @@ def warn(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def say_files(label: str, files: Sequence[Path]) -> None:
+    for path in files[:_FILES_SHOWN]:
+        say(f"{label}: {path}")
+    if len(files) > _FILES_SHOWN:
+        say(f"{label}: {len(files) - _FILES_SHOWN:,} more beside those")
+
+
 def say_set_aside(files: Sequence[Path]) -> None:
-    for path in files[:_SET_ASIDE_SHOWN]:
-        say(f"Set aside rather than replaced: {path}")
-    if len(files) > _SET_ASIDE_SHOWN:
-        say(f"Set aside beside those: {len(files) - _SET_ASIDE_SHOWN:,} more")
+    say_files("Set aside rather than replaced", files)
 
 
 class WarningHandler(logging.Handler):

@@ -10,10 +10,14 @@ _PUBLIC_SETS = {layout.name for layout in PUBLIC}
 
 
 def count_seen(dataset: Dataset, model: Model) -> int:
-    """By content; or by name, which is all that a model of 0.2.0 has recorded."""
+    """By content; and by name in a public set, or where a model of 0.2.0 has recorded nothing else."""
     used = model.read_split()
     digests = {row["digest"] for row in used if row.get("digest")}
-    names = {(_set_name(row.get("set")), row.get("photo")) for row in used if not row.get("digest")}
+    names = {
+        (_set_name(row.get("set")), row.get("photo"))
+        for row in used
+        if row.get("set") in _PUBLIC_SETS or not row.get("digest")
+    }
     return sum(
         (_set_name(dataset.name), spreadsheet_text(sample.name)) in names or file_digest(sample.photo) in digests
         for sample in dataset.samples

@@ -48,7 +48,7 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
     # Only saved anew, or changed back. An overlay of the correction must go with it.
     files = {output: each for output, each in result.files.items() if not (output == "overlay" and result.edit)}
     if result.edit and result.edit.is_drawn:
-        custody.discard(msgspec.structs.replace(result, files={"overlay": result.files["overlay"]}))
+        custody.discard(record, but=files.keys())
     return record.with_result(edit=None, measurements=measurements, files=files | {"mask": file})
 
 

@@ -81,7 +81,7 @@ class ResultsFolder:
         earlier = task.earlier.result.files if task.earlier and task.earlier.result else {}
         written = {
             output: self.custody.write(
-                output_path(output, task.stem), content, earlier.get(output), self.scratch(shard)
+                output_path(output, task.stem), content, earlier.get(output), outcome.record.digest, self.scratch(shard)
             )
             for output, content in outcome.contents.items()
         }

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
-from defnet_deploy.files import write_atomically
+from defnet_deploy.files import delete_and_prune, write_atomically
 from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.journal import Journal, read_records, write_records
-from defnet_deploy.results.naming import output_path
+from defnet_deploy.results.naming import OUTPUTS, output_path
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.shards import Shard
 
@@ -20,11 +20,11 @@ def move_results(moves: list[tuple[Record, Record]], journal: Journal, custody: 
     staging = journal.folder / _STAGING
     in_place = {name for old, new in moves for name in _moved_by_hand(old, new, custody)}
     files = [
-        (source, target)
+        (source, output_path(output, new.result.stem))
         for old, new in moves
         if old.result and new.result
-        for source, target in zip(*map(custody.pictures_of, (old.result.stem, new.result.stem)), strict=True)
-        if custody.state(source) and source not in in_place
+        for output in OUTPUTS
+        if custody.state(source := output_path(output, old.result.stem)) and source not in in_place
     ]
     write_records(staging / _RECORDS, (new for _, new in moves))
     write_atomically(staging / _PLAN, json.dumps({"left": [old.image for old, _ in moves], "files": files}).encode())
@@ -50,12 +50,12 @@ def finish_moves(journal: Journal, custody: Custody, running: list[Shard]) -> No
             for number, (source, _) in enumerate(plan["files"]):
                 with suppress(FileNotFoundError):
                     (custody.folder / source).rename(staging / str(number))
-                    custody.prune((custody.folder / source).parent)
+                    delete_and_prune(custody.folder / source, custody.folder)
             (staging / _GATHERED).touch()
         for number, (_, target) in enumerate(plan["files"]):
             if (staged := staging / str(number)).exists():
                 if custody.state(target):
-                    custody.set_aside(target)
+                    custody.set_aside.take_picture(target, "")
                 (custody.folder / target).parent.mkdir(parents=True, exist_ok=True)
                 staged.rename(custody.folder / target)
 

@@ -1,5 +1,9 @@
 """The photos that a results folder knows, as they are renamed, leave or are withdrawn."""
 
+import logging
+import os
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from defnet_deploy.errors import DefnetError
@@ -7,11 +11,13 @@ from defnet_deploy.results.corrections import is_our_encoding, reviewed
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.moves import move_results
 from defnet_deploy.results.naming import output_path, stem_namer
-from defnet_deploy.results.records import Inventory, Record
+from defnet_deploy.results.records import NOT_PROCESSED, Inventory, Record
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.joining import Request
 from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.renames import find_renames
+
+logger = logging.getLogger(__name__)
 
 
 class Cohort:
@@ -21,7 +27,8 @@ class Cohort:
         self._request, self._folder, self._running = request, folder, running
         self.records, found = folder.journal.read(), folder.read_inventory()
         self.photos = Photos(request.listing.root, found.mounts)
-        self.withdrawn = 0
+        self.withdrawn: dict[str, str] = {}
+        """Digests by stem."""
         self._mounts = set(found.mounts)
         self._know({*found.images, *self.records})
         self._is_revised = False
@@ -57,7 +64,7 @@ class Cohort:
                 if self._request.overwrite and self._request.covers(image):
                     self._withdraw(displaced)
                 else:
-                    self._folder.custody.discard(displaced.result)
+                    self._folder.custody.discard(displaced)
             result = old.result and replace(old.result, stem=self.stem(image))
             finished = max(old.finished, (displaced or old).finished)
             new = replace(old, image=image, file_state=self.photos.state(image), result=result, finished=finished)
@@ -66,6 +73,8 @@ class Cohort:
         for image in left:
             del self.records[image]
         self.records |= {new.image: new for _, new in moves}
+        for image in left.intersection(self._images).difference(self.records):  # A new photo has taken its name.
+            self.records[image], self._is_revised = Record(image, None, 0, failure=NOT_PROCESSED), True
         return len(moves)
 
     def _find_renames(self) -> dict[str, Record]:
@@ -93,10 +102,13 @@ class Cohort:
             if not is_gone or (has_result and not request.overwrite):
                 continue
             if record and request.overwrite:
+                if self._is_corrected(record) and self._has_unreadable:
+                    logger.warning("Keeping %s for now: it may have moved to where nothing can be read", image)
+                    continue
                 self._withdraw(record)
             elif not record:
                 self._clear_strays(image)
-            elif self._folder.custody.has_pictures_of(self.stem(image)):
+            elif self._folder.custody.state(output_path("mask", self.stem(image))):
                 continue  # Its row is the only way to find them at a withdrawal.
             self._images.remove(image)
             self._is_revised |= bool(self.records.pop(image, None))
@@ -106,23 +118,32 @@ class Cohort:
         self._mounts.clear()
         self._know(set())
 
+    def erase_set_aside(self) -> None:
+        if self.withdrawn:
+            staying = {
+                each.digest: self.stem(each.image) for each in self.records.values() if self.photos.state(each.image)
+            }
+            self._folder.custody.set_aside.withdraw(self.withdrawn, staying)
+
     def _withdraw(self, record: Record) -> None:
         custody, stem = self._folder.custody, record.result.stem if record.result else self.stem(record.image)
-        current = reviewed(record, custody)
-        if current and current.result and current.result.edit and (twin := self._twin_of(record)):
-            custody.set_aside(output_path("mask", stem), output_path("mask", twin))
+        if self._is_corrected(record):  # `erase_set_aside` spares it if an identical photo stays.
+            custody.set_aside.take_picture(output_path("mask", stem), record.digest)
         custody.erase(stem)
-        self.withdrawn += 1
+        self.withdrawn[stem] = record.digest
 
-    def _twin_of(self, record: Record) -> str | None:
-        """The stem of an identical photo that stays, and to which a correction therefore still belongs."""
-        twins = (other for other in self.records.values() if other.digest == record.digest and other is not record)
-        return next((twin.result.stem for twin in twins if twin.result and self.photos.is_untouched(twin)), None)
+    def _is_corrected(self, record: Record) -> bool:
+        current = reviewed(record, self._folder.custody)
+        return bool(current and current.result and current.result.edit)
+
+    @cached_property
+    def _has_unreadable(self) -> bool:
+        root, images = self._request.listing.root, self._request.whole_listing.images
+        return any(self.photos.state(image) and not os.access(root / image, os.R_OK) for image in images)
 
     def _clear_strays(self, image: str) -> None:
         """Without its record, nothing tells a withdrawn photo from a renamed one. So a correction is kept."""
         custody, mask = self._folder.custody, output_path("mask", self.stem(image))
-        is_corrected = custody.state(mask) and not is_our_encoding((custody.folder / mask).read_bytes())
-        if is_corrected:
-            custody.set_aside(mask)
-        custody.erase(self.stem(image), also_set_aside=self._request.overwrite and not is_corrected)
+        if custody.state(mask) and not is_our_encoding((custody.folder / mask).read_bytes()):
+            custody.set_aside.take_picture(mask, "")
+        custody.erase(self.stem(image))

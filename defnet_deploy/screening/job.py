@@ -87,8 +87,8 @@ def _work(summary: Summary, destination: Destination, executor: Executor, on_pro
                 earlier = plan.records.get(record.image)
                 if not _still_stands(earlier, record):
                     append(record)
-                    if earlier and earlier.result:
-                        folder.custody.discard(earlier.result, unless_in=record.result)
+                    if earlier:
+                        folder.custody.discard(earlier, but=record.result.outputs if record.result else ())
                 summary.count(record, resumed=False)
                 on_progress(summary, record)
     except KeyboardInterrupt:

@@ -118,7 +118,11 @@ def agree_terms(
         raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
     if not request.overwrite:
         raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
-    return Terms(run, starts_afresh=True, has_same_input=has_same_input)
+    return Terms(
+        run.continuing(earlier) if earlier and has_same_input else run,
+        starts_afresh=True,
+        has_same_input=has_same_input,
+    )
 
 
 def _earlier_run(folder: ResultsFolder) -> Run | None:

@@ -1,6 +1,7 @@
 """Brings a results folder in line with the photos as they are now, and lists what is left to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from defnet_deploy.analysis.scale import is_possible
 from defnet_deploy.results.corrections import reviewed
@@ -22,6 +23,8 @@ class Plan:
     tasks: list[Task] = field(default_factory=list)
     renamed: int = 0
     withdrawn: int = 0
+    to_clean: list[Path] = field(default_factory=list)
+    """Set-aside files that may hold photos which have left."""
     other_pixel_size: int = 0
     """Finished rows that keep another pixel size than the command gave."""
 
@@ -40,12 +43,16 @@ class Planner:
         if terms.has_same_input:
             plan.renamed = cohort.follow_renames()
             cohort.forget_absent()
+            cohort.erase_set_aside()
         if terms.starts_afresh:
             self._clear(terms)
         if request.overwrite or plan.renamed:
             folder.custody.discard_document(REPORT_FILE)
         plan.tasks = [task for image in plan.own if (task := self._task_for(image, plan))]
-        plan.inventory, plan.withdrawn = cohort.save(), cohort.withdrawn
+        plan.inventory, plan.withdrawn = cohort.save(), len(cohort.withdrawn)
+        if request.overwrite:
+            digests = {record.digest for record in cohort.records.values()}
+            plan.to_clean = folder.custody.set_aside.pictures_not_of(digests)
         folder.write_run(terms.run)
         return plan
 
@@ -58,8 +65,7 @@ class Planner:
 
     def _reset(self, record: Record, pixel_size_um: float | None) -> Record:
         """At once, so that an interrupted run leaves no old result passing for a new one."""
-        if record.result:
-            self._folder.custody.discard(record.result)
+        self._folder.custody.discard(record)
         return self._cohort.revise(
             record.revised(result=None, failure=NOT_PROCESSED, given_pixel_size_um=pixel_size_um)
         )
@@ -69,7 +75,7 @@ class Planner:
         if not (record := cohort.records.get(image)):
             return Task(image, cohort.stem(image), asked)
         if record.result and photos.has_changed(record):
-            record = self._reset(record, asked)
+            record = cohort.revise(self._reset(record, asked).revised(file_state=None, digest=""))
         elif record.result and not photos.is_untouched(record):
             if not photos.digest(image):  # Out of reach: it fails, and keeps its result.
                 return Task(image, record.result.stem, record.given_pixel_size_um, record, bool(record.result.edit))
