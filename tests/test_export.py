@@ -11,10 +11,12 @@ import torch
 from onnx import numpy_helper
 from support import ROOT, defnet, start, with_network, without
 
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.errors import BackendError, CheckError
 from defnet_deploy.export.engines import build_engine
 from defnet_deploy.export.graphs import export_graph, trace
+from defnet_deploy.export.parity import Reference
 from defnet_deploy.files import sha256
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.model.precisions import FP16, FP32
@@ -104,9 +106,9 @@ def test_rounding_that_pytorch_shares_is_no_mismatch(model_copy):
         block.shortcut.bias += 4000
         network.head.bias -= 4000 * network.head.weight.sum(dim=(1, 2, 3))
     model = with_network(model_copy, network)
-    assert 1e-4 < export_graph(model, FP32).max_error < 1e-3
-    with pytest.raises(CheckError, match="does not match"):
-        export_graph(model, FP32, Tolerances(fp32_error=1e-4))
+    parity = export_graph(model, FP32)
+    assert 1e-4 < parity.max_error < 1e-3
+    assert not Reference(model, [], Options(), use_gpu=False).accepts(parity, FP32, Tolerances(fp32_error=1e-4))
 
 
 def test_a_slight_error_that_is_not_rounding_is_a_mismatch(model_copy):

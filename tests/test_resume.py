@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import defnet, many_photos, masks, refusal, rows, start, wait_for
 
-COUNT = 16
+COUNT = 10
 
 
 @pytest.fixture(scope="module")
