@@ -7,7 +7,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.reporting.page import render_page
 from defnet_deploy.results.corrections import is_stale, reviewed
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.records import NOT_PROCESSED, Run
+from defnet_deploy.results.records import Run
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def write_report(folder: ResultsFolder) -> Report:
             records |= corrected
             folder.journal.rewrite(records.values(), running)
         rows = folder.write_table(run, records, folder.read_inventory())
-    unprocessed = sum(row.failure == NOT_PROCESSED for row in rows)
+    unprocessed = sum(row.is_unprocessed for row in rows)
     return Report(
         run, folder.write_report(render_page(folder.path, run, rows, unprocessed)), len(rows), unprocessed, stale
     )

@@ -20,7 +20,7 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
     """The record brought up to date with its mask; None if the mask is missing or broken, and must be made anew."""
     if not ((result := record.result) and "mask" in result.files):
         return record
-    name, last_seen = output_path("mask", result.stem), result.edit.file if result.edit else result.files["mask"]
+    name, last_seen = output_path("mask", result.stem), result.last_seen("mask")
     if not (state := custody.state(name)):
         return None
     if (state.size, state.modified_ns) == (last_seen.size, last_seen.modified_ns):

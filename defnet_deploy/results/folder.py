@@ -15,7 +15,7 @@ from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.journal import Journal, read_run, write_run
 from defnet_deploy.results.moves import finish_moves
 from defnet_deploy.results.naming import JOURNAL_FOLDER, REPORT_FILE, RUN_FILE, TABLE_FILE, output_path
-from defnet_deploy.results.records import NOT_PROCESSED, Inventory, Outcome, Record, Run, Task
+from defnet_deploy.results.records import Inventory, Outcome, Record, Run, Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.table import read_statuses, write_table
 from defnet_deploy.text import spreadsheet_text
@@ -62,10 +62,9 @@ class ResultsFolder:
 
     @contextmanager
     def reserved(self, shard: Shard) -> Iterator[None]:
-        """Enter this while `locked`."""
+        """Enter this while `locked`, which has cleared away what killed runs left."""
         with ExitStack() as held:
             held.enter_context(filelock.FileLock(self.journal.folder / f"{shard.name}.lock"))
-            shutil.rmtree(self.scratch(shard), ignore_errors=True)
             self.scratch(shard).mkdir(exist_ok=True)
             held.callback(shutil.rmtree, self.scratch(shard), ignore_errors=True)
             yield
@@ -89,9 +88,7 @@ class ResultsFolder:
 
     def write_table(self, run: Run, records: dict[str, Record], inventory: Inventory) -> list[Record]:
         """One row for every photo that was found. Returns them; needs the lock."""
-        missing = {
-            image: Record(image, None, 0, failure=NOT_PROCESSED) for image in inventory.images if image not in records
-        }
+        missing = {image: Record.unprocessed(image) for image in inventory.images if image not in records}
         rows = [record for _, record in sorted((records | missing).items())]
         statuses = self._statuses() if missing else {}
         has_lost_rows = any(statuses.get(spreadsheet_text(image)) == "ok" for image in missing)
@@ -110,7 +107,7 @@ class ResultsFolder:
     def _running_shards(self) -> list[Shard]:
         """The system drops a lock when its process dies, so a killed run blocks nobody."""
         running = []
-        for path in self.journal.folder.glob("*-of-*.*"):
+        for path in self.journal.folder.glob("*.scratch"):
             if re.fullmatch(r"\d+-of-\d+\.scratch", path.name):
                 try:
                     with filelock.FileLock(path.with_suffix(".lock"), timeout=0):

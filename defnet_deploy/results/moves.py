@@ -35,7 +35,7 @@ def _moved_by_hand(old: Record, new: Record, custody: Custody) -> Iterator[str]:
     """Outputs that the user has renamed along with their photo."""
     if old.result and new.result:
         for output in old.result.files:
-            file = old.result.edit.file if old.result.edit and output == "mask" else old.result.files[output]
+            file = old.result.last_seen(output)
             source, target = (output_path(output, result.stem) for result in (old.result, new.result))
             if custody.is_unchanged(target, file) and not custody.is_unchanged(source, file):
                 yield target

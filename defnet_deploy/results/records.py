@@ -106,6 +106,10 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def outputs(self) -> list[Output]:
         return [*self.files, *self.sizes]
 
+    def last_seen(self, output: Output) -> Written:
+        """The file as we wrote it, or as it was corrected."""
+        return self.edit.file if self.edit and output == "mask" else self.files[output]
+
 
 class Failure(msgspec.Struct, frozen=True, gc=False):
     cause: str
@@ -127,6 +131,14 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Of the photo's file."""
     given_pixel_size_um: float | None = None
     """From --pixel-size. It outlasts the result, since only the user could supply it again."""
+
+    @classmethod
+    def unprocessed(cls, image: str) -> "Record":
+        return cls(image, None, 0, failure=NOT_PROCESSED)
+
+    @property
+    def is_unprocessed(self) -> bool:
+        return bool(self.failure and self.failure.cause == Cause.NOT_PROCESSED)
 
     @property
     def problem(self) -> Failure | None:

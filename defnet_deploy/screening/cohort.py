@@ -11,7 +11,7 @@ from defnet_deploy.results.corrections import is_our_encoding, reviewed
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.moves import move_results
 from defnet_deploy.results.naming import output_path, stem_namer
-from defnet_deploy.results.records import NOT_PROCESSED, Inventory, Record
+from defnet_deploy.results.records import Inventory, Record
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.joining import Request
 from defnet_deploy.screening.photos import Photos
@@ -74,7 +74,7 @@ class Cohort:
             del self.records[image]
         self.records |= {new.image: new for _, new in moves}
         for image in left.intersection(self._images).difference(self.records):  # A new photo has taken its name.
-            self.records[image], self._is_revised = Record(image, None, 0, failure=NOT_PROCESSED), True
+            self.records[image], self._is_revised = Record.unprocessed(image), True
         return len(moves)
 
     def _find_renames(self) -> dict[str, Record]:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from defnet_deploy.errors import Cause, DefnetError
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.results.folder import Destination, ResultsFolder
 from defnet_deploy.results.records import Record, Task
 from defnet_deploy.screening.joining import Request, require_ours
@@ -72,7 +72,7 @@ def screen(request: Request, folder: ResultsFolder, executor: Executor, on_progr
         if plan.tasks:
             rows = _work(summary, Destination(plan.run, folder, request.shard), executor, on_progress)
     summary.other_rows = len(rows) - summary.total
-    summary.unprocessed = sum(bool(row.failure and row.failure.cause == Cause.NOT_PROCESSED) for row in rows)
+    summary.unprocessed = sum(row.is_unprocessed for row in rows)
     return summary
 
 

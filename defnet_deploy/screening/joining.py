@@ -40,10 +40,7 @@ class Request:
 
 def list_for(folder: ResultsFolder, inputs: Sequence[Path]) -> Listing:
     """Inputs under the folder that the results record are named from there."""
-    try:
-        recorded = Path(folder.read_run().input) if folder.has_run() else None
-    except FormatError:
-        recorded = None
+    recorded = Path(earlier.input) if (earlier := _earlier_run(folder)) else None
     listing = list_photos(inputs, within=recorded)
     if recorded and listing.root != recorded and _is_gone(recorded):
         listing = list_photos(inputs, within=_new_place(listing.root, folder.read_inventory().images))
@@ -105,9 +102,9 @@ def agree_terms(
     if not (earlier or records):
         return Terms(run)
 
-    if earlier and not (conflict := run.conflict_with(earlier)):
+    conflict = run.conflict_with(earlier) if earlier else "an unknown run"
+    if earlier and not conflict:
         return Terms(run.continuing(earlier))
-    conflict = conflict if earlier else "an unknown run"
 
     has_same_input = bool(earlier and earlier.input == run.input)
     count = sum(bool(record.result) for record in records.values())
