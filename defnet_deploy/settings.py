@@ -35,10 +35,16 @@ class Architecture(Settings, frozen=True):
     """Pixels across which the fusion blocks pool outside training."""
     cell: Literal[1, 2, 4] = 2
     """Each `cell` x `cell` square of pixels enters and leaves the network as channels."""
+    merge: Literal["concatenate", "add"] = "concatenate"
+    """How the decoder joins a skip connection to the level below. Adding halves the decoder's work."""
+    decoder_units: tuple[Count, ...] = ()
+    """For each level but the deepest. By default, as in the encoders."""
 
     def __post_init__(self) -> None:
         if len(self.units) != len(self.channels):
             raise ValueError("`units` and `channels` need one entry per level each")
+        if len(self.decoder_units) not in (0, len(self.channels) - 1):
+            raise ValueError("`decoder_units` needs one entry for each level but the deepest")
         if self.alignment > SIDE_STEP:
             raise ValueError("with this `cell`, the network has too many levels")
 

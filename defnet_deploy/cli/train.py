@@ -17,7 +17,11 @@ def train(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Model folder.")] = Path("defnet-model"),
     recipe_file: Annotated[Path | None, Option("--recipe", metavar="FILE", help="Settings (TOML).")] = None,
     start_folder: Annotated[
-        Path | None, Option("--from", metavar="MODEL", help="Adapt this model, or `bundled`, to your photos.")
+        Path | None,
+        Option("--from", metavar="MODEL", help="Adapt this model to your photos: a folder, `bundled` or `accurate`."),
+    ] = None,
+    lesions: Annotated[
+        Path | None, Option(metavar="DIR", help="Photos with outlined haemorrhages, to learn that they are no vessels.")
     ] = None,
     minutes: Annotated[
         float | None, Option(help="Fit the whole schedule to this time, not the recipe's steps.")
@@ -50,7 +54,13 @@ def train(
     from defnet_deploy.training.position import Position
 
     options = job.TrainingOptions(
-        start=start, minutes=minutes, threads=threads, resume=resume, overwrite=overwrite, started=started
+        start=start,
+        lesions=lesions,
+        minutes=minutes,
+        threads=threads,
+        resume=resume,
+        overwrite=overwrite,
+        started=started,
     )
     with progress_bar("Training") as advance:
 

@@ -51,7 +51,7 @@ def find_datasets(folders: Sequence[Path], split: Split | None) -> list[Dataset]
         name = layout.name or root.name
         while name in datasets:
             name += "+"
-        datasets[name] = _pair(root, layout, parents, name, split)
+        datasets[name] = pair_files(root, layout, parents, name, split)
     if not (chosen := [dataset for dataset in datasets.values() if dataset.samples or dataset.unpaired]):
         raise DefnetError(f"{', '.join(map(str, folders))} holds no photo of the {split} split")
     return chosen
@@ -95,7 +95,7 @@ def _listed_splits(root: Path, layout: Layout) -> dict[str, Split]:
     return {Path(name).stem: split for split, text in lists for name in text.split()}
 
 
-def _pair(root: Path, layout: Layout, parents: tuple[str, ...], dataset: str, wanted: Split | None) -> Dataset:
+def pair_files(root: Path, layout: Layout, parents: tuple[str, ...], dataset: str, wanted: Split | None) -> Dataset:
     # Globbing each child, unlike a recursive glob, follows children that are links.
     files = [*root.iterdir(), *(path for child in root.iterdir() if child.is_dir() for path in child.rglob("*"))]
     patterns = layout.photo, layout.label, layout.mask, layout.second_label

@@ -42,11 +42,24 @@ def _read_fov(path: Path, canvas: Canvas) -> Mask:
     return fov
 
 
-def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
+def _prepare(sample: Sample, settings: Preprocessing) -> Canvas:
     try:
-        canvas = prepare(sample.photo, settings)
+        return prepare(sample.photo, settings)
     except PhotoError as error:
         raise DefnetError(f"{sample.photo}: {error}") from None
+
+
+def load_outlined(sample: Sample, settings: Preprocessing) -> tuple[Canvas, Mask]:
+    """A photo, and its lesions."""
+    canvas = _prepare(sample, settings)
+    lesions = read_label(sample.label, canvas.photo.shape)
+    if lesions[canvas.retina.box.slices].mean() > 0.5:
+        raise DefnetError(f"{sample.label} is mostly white; lesions must be white on black")
+    return canvas, lesions
+
+
+def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
+    canvas = _prepare(sample, settings)
     shape = canvas.photo.shape
     vessels = read_label(sample.label, shape)
     if vessels[canvas.retina.box.slices].mean() > 0.5:

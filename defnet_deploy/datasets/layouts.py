@@ -80,3 +80,16 @@ PUBLIC = (
         split_lists=(("train", "training.txt"), ("test", "testing.txt")),
     ),
 )
+
+LESIONS = (
+    Layout(
+        None,
+        photo=rf"(?:train/)?images/(.+?){_SUFFIX}",
+        label=rf"(?:train/)?(?:lesions|haemorrhages)/(.+?){_SUFFIX}",
+    ),
+    Layout(
+        "IDRiD",
+        photo=r"(?:.+/)?1\. Original Images/a\. Training Set/(IDRiD_\d\d)\.jpg",
+        label=r"(?:.+/)?a\. Training Set/2\. Haemorrhages/(IDRiD_\d\d)_HE\.tif",
+    ),
+)

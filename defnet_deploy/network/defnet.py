@@ -9,11 +9,10 @@ from defnet_deploy.network.fusion import Fusion, upsample
 from defnet_deploy.settings import Architecture, Encoder
 
 
-def _block(kind: Encoder, inputs: int, level: int, architecture: Architecture) -> nn.Module:
-    shape = inputs, architecture.channels[level], architecture.units[level]
+def _block(kind: Encoder, inputs: int, outputs: int, units: int, recurrence: int) -> nn.Module:
     if kind == "rrc":
-        return RRCBlock(*shape, architecture.recurrence)
-    return RCBlock(*shape) if kind == "rc" else PlainBlock(*shape)
+        return RRCBlock(inputs, outputs, units, recurrence)
+    return RCBlock(inputs, outputs, units) if kind == "rc" else PlainBlock(inputs, outputs, units)
 
 
 class EncoderPath(nn.Module):
@@ -22,7 +21,8 @@ class EncoderPath(nn.Module):
     def __init__(self, kind: Encoder, architecture: Architecture, inputs: int) -> None:
         super().__init__()
         widths = (inputs * architecture.cell**2, *architecture.channels[:-1])
-        self.blocks = nn.ModuleList(_block(kind, width, level, architecture) for level, width in enumerate(widths))
+        shapes = zip(widths, architecture.channels, architecture.units, strict=True)
+        self.blocks = nn.ModuleList(_block(kind, *shape, architecture.recurrence) for shape in shapes)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features: list[Tensor] = []
@@ -43,10 +43,14 @@ class DEFNet(nn.Module):
         self.fusion = Fusion(channels, window) if architecture.fusion else None
         # A single-encoder ablation is built of its own block throughout.
         kind = encoders[0] if len(encoders) == 1 else "rc"
-        self.decoder = nn.ModuleList(
-            _block(kind, channels[level] + channels[level + 1], level, architecture)
-            for level in reversed(range(len(channels) - 1))
-        )
+        units = architecture.decoder_units or architecture.units
+        self.adds = architecture.merge == "add"
+        self.decoder, self.narrowings = nn.ModuleList(), nn.ModuleList()
+        for level in reversed(range(len(channels) - 1)):
+            width, below = channels[level : level + 2]
+            merged = width if self.adds else width + below
+            self.decoder.append(_block(kind, merged, width, units[level], architecture.recurrence))
+            self.narrowings.append(nn.Conv2d(below, width, 1) if self.adds else nn.Identity())
         self.head = nn.Conv2d(channels[0], outputs * self.cell**2, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -60,8 +64,9 @@ class DEFNet(nn.Module):
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]
         skips = self.fusion(features) if self.fusion else features[:-1]
         x = features[-1]
-        for block, skip in zip(self.decoder, reversed(skips), strict=True):
-            x = block(torch.cat([skip, upsample(x)], dim=1))
+        for block, narrow, skip in zip(self.decoder, self.narrowings, reversed(skips), strict=True):
+            below = upsample(narrow(x))
+            x = block(skip + below if self.adds else torch.cat([skip, below], dim=1))
 
         logits: Tensor = self.head(x)
         return F.pixel_shuffle(logits, self.cell) if self.cell > 1 else logits

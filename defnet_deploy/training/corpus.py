@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from defnet_deploy.datasets.catalogue import Dataset, Sample, find_datasets
-from defnet_deploy.datasets.labels import Labelled, load_sample
+from defnet_deploy.datasets.labels import Labelled, load_outlined, load_sample
+from defnet_deploy.datasets.lesion_sets import find_lesions
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import file_digest, sha256
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import Model
 from defnet_deploy.text import spreadsheet_text
+from defnet_deploy.training.lesions import Lesions
 from defnet_deploy.training.patches import TrainingPhoto
 from defnet_deploy.training.recipe import Recipe
 
@@ -26,6 +28,7 @@ class Corpus:
     training: list[TrainingPhoto]
     validation: dict[str, list[Labelled]]
     held_out: dict[Sample, bool]
+    lesions: dict[Sample, Lesions]
 
     def counts(self, *, held_out: bool) -> dict[str, int]:
         return dict(Counter(sample.dataset for sample, role in self.held_out.items() if role == held_out))
@@ -33,6 +36,7 @@ class Corpus:
     def fingerprint(self) -> str:
         """The same after a folder is renamed, but not after a photo or label changes."""
         parts = [(file_digest(each.photo), file_digest(each.label), role) for each, role in self.held_out.items()]
+        parts += [(file_digest(each.photo), file_digest(each.label), False) for each in self.lesions]
         return sha256(repr(parts).encode())
 
     def split_table(self, start: Model | None) -> str:
@@ -40,18 +44,23 @@ class Corpus:
         table = io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
         writer.writerow(("set", "photo", "role", "digest"))
-        for sample, held_out in self.held_out.items():
+        roles = {sample: "validation" if held_out else "training" for sample, held_out in self.held_out.items()}
+        for sample, role in (roles | dict.fromkeys(self.lesions, "lesions")).items():
             names = map(spreadsheet_text, (sample.dataset, sample.name))
-            writer.writerow((*names, "validation" if held_out else "training", file_digest(sample.photo)))
+            writer.writerow((*names, role, file_digest(sample.photo)))
         for row in start.read_split() if start else ():
             writer.writerow((row.get("set"), row.get("photo"), "earlier", row.get("digest")))
         return table.getvalue()
 
 
-def load_corpus(folders: Sequence[Path], recipe: Recipe) -> Corpus:
+def load_corpus(folders: Sequence[Path], recipe: Recipe, lesion_folder: Path | None = None) -> Corpus:
     datasets = find_datasets(folders, "train")
     _refuse([sentence for dataset in datasets for sentence in dataset.unpaired])
+    names = [dataset.name for dataset in datasets]
+    strangers = sorted(recipe.data.weights.keys() - names)
+    _refuse([f"`data.weights` names {name}, but the sets are {', '.join(names)}" for name in strangers])
     held_out = _hold_out(datasets, recipe)
+    lesions = _load_lesions(lesion_folder, recipe)
     with_vessels: set[str] = set()
 
     def load(sample: Sample) -> TrainingPhoto | Labelled | DefnetError:
@@ -74,7 +83,17 @@ def load_corpus(folders: Sequence[Path], recipe: Recipe) -> Corpus:
     for sample, item in zip(held_out, loaded, strict=True):
         if isinstance(item, Labelled):
             validation.setdefault(sample.dataset, []).append(item)
-    return Corpus([item for item in loaded if isinstance(item, TrainingPhoto)], validation, held_out)
+    return Corpus([item for item in loaded if isinstance(item, TrainingPhoto)], validation, held_out, lesions)
+
+
+def _load_lesions(folder: Path | None, recipe: Recipe) -> dict[Sample, Lesions]:
+    if not folder:
+        _refuse(["the recipe's `augmentation.lesions` needs --lesions"] if recipe.augmentation.lesions else [])
+        return {}
+    loaded = {sample: Lesions.of(*load_outlined(sample, recipe.preprocessing)) for sample in find_lesions(folder)}
+    marked = {sample: lesions for sample, lesions in loaded.items() if lesions.places.size}
+    _refuse([] if marked else [f"the masks in {folder} mark no lesions"])
+    return marked
 
 
 def _refuse(problems: list[str]) -> None:

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
     start: Model | None = None
+    lesions: Path | None = None
     minutes: float | None = None
     threads: int | None = None
     resume: bool = False
@@ -51,7 +52,7 @@ def train(
     if has_gpu() and not torch.cuda.is_available():
         logger.warning("Training on the CPU, and leaving the GPU unused: %s", why_not_on_gpu())
 
-    corpus = load_corpus(data, recipe)
+    corpus = load_corpus(data, recipe, options.lesions)
     learner = Learner(recipe)
     position = Position(recipe, corpus.fingerprint(), options.minutes, options.start.hash if options.start else "")
     workspace.create()

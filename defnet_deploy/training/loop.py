@@ -43,7 +43,7 @@ def fit(
     """Raises `Diverged`."""
     if position.progress >= 1 or position.has_diverged:
         return
-    batches = Batches(corpus.training, learner.recipe)
+    batches = Batches(corpus.training, list(corpus.lesions.values()), learner.recipe)
     is_governed = not fixed_threads and learner.device.type == "cpu" and torch.get_num_threads() > 1
     started = time.monotonic()
     governor = govern_threads(batches) if is_governed else None

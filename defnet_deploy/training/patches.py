@@ -12,7 +12,8 @@ from torch.utils.data import Dataset
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.datasets.labels import Labelled
 from defnet_deploy.training.augmentation import cut_patch, degrade
-from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.lesions import Lesions
+from defnet_deploy.training.recipe import LESION_SHARE, Recipe
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class TrainingPhoto:
 class Batches(Dataset[torch.Tensor]):
     """Maps a step to uint8 patches of shape (batch, 4 planes, side, side)."""
 
-    def __init__(self, photos: list[TrainingPhoto], recipe: Recipe) -> None:
+    def __init__(self, photos: list[TrainingPhoto], lesions: list[Lesions], recipe: Recipe) -> None:
+        self.lesions = lesions
         self.photos = photos
         self.recipe = recipe
         sizes = Counter(photo.dataset for photo in photos)
         odds = np.array([1 / sizes[photo.dataset] if recipe.data.balance else 1 for photo in photos])
+        odds = odds * [recipe.data.weights.get(photo.dataset, 1) for photo in photos]
         self.odds = odds / odds.sum()
 
     def __getitem__(self, step: int) -> torch.Tensor:
@@ -48,6 +51,9 @@ class Batches(Dataset[torch.Tensor]):
     def _patch(self, planes: Pixels, random: np.random.Generator) -> Pixels:
         candidates = random.integers(planes.shape[1::-1], size=(16, 2))
         centre = candidates[planes[candidates[:, 1], candidates[:, 0], 2].argmax()]  # the first inside the retina
-        patch = cut_patch(planes, centre, self.recipe.schedule.patch, self.recipe.augmentation, random)
-        patch[..., 0] = degrade(patch[..., 0], self.recipe.augmentation, random)
+        changes = self.recipe.augmentation
+        patch = cut_patch(planes, centre, self.recipe.schedule.patch, changes, random)
+        if self.lesions and random.random() < (LESION_SHARE if changes.lesions is None else changes.lesions):
+            patch[..., 0] = self.lesions[random.integers(len(self.lesions))].laid_over(patch[..., 0], changes, random)
+        patch[..., 0] = degrade(patch[..., 0], changes, random)
         return patch

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from defnet_deploy.settings import Architecture, Count, Preprocessing, Settings, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1000)]
+LESION_SHARE = 0.2
 
 
 class Schedule(Settings, frozen=True):
@@ -41,11 +42,15 @@ class Augmentation(Settings, frozen=True):
     noise: Share = 0.0
     compression: Share = 0.0
     blotches: Share = 0.0
+    lesions: Share | None = None
+    """Real ones, from the photos that `--lesions` names. With those, `LESION_SHARE` by default."""
 
 
 class Data(Settings, frozen=True):
     balance: bool = True
     """Draw from each set equally often, whatever its size."""
+    weights: dict[str, Annotated[float, Meta(gt=0, le=1000)]] = field(default_factory=dict)
+    """Draw from the sets named here this many times as often."""
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
     validation_photos: tuple[str, ...] = ()
     """Hold out exactly these photos (and their subjects' others), instead of a seeded share of each set."""
