@@ -8,7 +8,7 @@ from typing import Self, Unpack
 
 from defnet_deploy.analysis.measurements import Measurements, measure_retina
 from defnet_deploy.analysis.quality import Quality, assess
-from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import OptionChanges, Options
 from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.selection import choose_backend
@@ -62,7 +62,7 @@ class Segmenter:
     """Segments fundus photos. One instance serves any number of threads, and on a GPU batches their photos.
 
     Args:
-        model: A model folder; by default ./defnet-model if there is one, else the bundled model.
+        model: A model folder, "bundled" or "accurate"; by default ./defnet-model if there is one, else "bundled".
         backend: Like any other of the `Options`, it may be given by itself, and then overrides `options`.
     """
 
@@ -99,8 +99,13 @@ class Segmenter:
     def predict(self, canvas: Canvas) -> Segmentation:
         """The second half of `segment`."""
         about = self.model.description
-        vessels = self._predictor(canvas)[about.outputs.index(VESSELS)]
+        vessels = self.find_vessels(canvas.channels(about.inputs), canvas.inside)
         return Segmentation(canvas, vessels, about.threshold, self.options)
+
+    def find_vessels(self, pixels: Pixels, inside: Mask) -> Floats:
+        """The network's part of `predict`, for a canvas that lies in another process."""
+        vessels: Floats = self._predictor.probabilities(pixels, inside)[self.model.description.outputs.index(VESSELS)]
+        return vessels
 
     def close(self) -> None:
         """Release the backend's threads and GPU memory. Predictions under way end with a `DefnetError`."""

@@ -65,6 +65,7 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
     surroundings = cv2.blur(plane, (3, 3))
     contrast = np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR)
     between = inside & (cv2.dilate(vessels, np.ones((9, 9), np.uint8))[::step, ::step] == 0)
+    contrasts = np.sort(contrast[inside])
     colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)[canvas.retina.inside((48, 48))]
     weakest, strongest = colours.min(axis=1), colours.max(axis=1)
     is_coloured = np.mean(weakest < 0.75 * strongest) > 0.15
@@ -74,7 +75,7 @@ def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signa
         vessel_width=cv2.countNonZero(vessels) / max(sum(lengths), 1) / diameter,
         tree=sum(length for length in lengths if length > diameter / 8) / diameter,
         roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
-        harshness=float(np.percentile(contrast[inside], 98)),
+        harshness=float(contrasts[int(0.98 * len(contrasts))]),
         discoloured=1 - float(has_tissue_colour(colours).mean()),
         pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
         density=cv2.countNonZero(vessels) / int(np.count_nonzero(canvas.inside)),

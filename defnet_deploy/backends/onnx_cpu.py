@@ -14,7 +14,9 @@ from defnet_deploy.backends.runtimes import CPU
 from defnet_deploy.extras import require_extra
 from defnet_deploy.forks import never_free, watch_forks
 from defnet_deploy.hardware import available_cores, processor_name
+from defnet_deploy.model import zero_points
 from defnet_deploy.model.folder import GRAPH_AXES, GRAPH_INPUT, GRAPH_OUTPUT, Model
+from defnet_deploy.model.precisions import INT8
 
 _SHAPES_KEPT = 16
 
@@ -36,6 +38,8 @@ class CpuBackend:
         self.batch_limit = options.batch_limit(model.description.preprocessing, on_gpu=False)
         self._threads = options.threads or available_cores()
         self._graph, _ = checked_graph(model, self.precision)
+        if self.precision == INT8:
+            self._graph = zero_points.unsigned(self._graph)
         if self.precision in CPU.simulates:
             require_extra("train", f"simulating {self.precision} on the CPU")
             from defnet_deploy.backends.simulated_fp16 import with_fp16_rounding

@@ -19,7 +19,7 @@ class Options:
     backend: str = AUTO
     """auto, cpu, cuda, torch or tensorrt. A named one raises `DefnetError` rather than fall back."""
     precision: str | None = None
-    """fp32 or fp16; by default the backend's fastest."""
+    """fp32, fp16 or int8; by default fp16 on a GPU, else fp32."""
     tile: int | None = None
     """In pixels at the working diameter. A tile of 64 with a stride of 16 is the paper's method."""
     stride: int | None = None
@@ -36,7 +36,7 @@ class Options:
         if self.backend not in (AUTO, *RUNTIMES):
             raise DefnetError(f"there is no backend {self.backend!r}; choose from {AUTO}, {', '.join(RUNTIMES)}")
         if self.precision not in (None, *PRECISIONS):
-            raise DefnetError(f"the precision must be {' or '.join(PRECISIONS)}, not {self.precision!r}")
+            raise DefnetError(f"the precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
         if any(count is not None and count < 1 for count in (self.batch_size, self.threads)):
             raise DefnetError("`batch_size` and `threads` must be at least 1")
         if self.engine and self.backend not in (AUTO, TENSORRT.name):
@@ -47,8 +47,8 @@ class Options:
     def tiling(self) -> Tiling:
         return Tiling.of(self.tile, self.stride)
 
-    def precision_or(self, fastest: Precision) -> Precision:
-        return PRECISIONS[self.precision] if self.precision else fastest
+    def precision_or(self, default: Precision) -> Precision:
+        return PRECISIONS[self.precision] if self.precision else default
 
     def longest_tile_side(self, preprocessing: Preprocessing) -> int:
         tile, diameter = self.tiling.tile, preprocessing.diameter

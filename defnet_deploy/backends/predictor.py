@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.batching import Batcher, padded_count
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
@@ -40,9 +40,11 @@ class Predictor:
 
     def __call__(self, canvas: Canvas) -> Floats:
         """Probabilities of shape (outputs, H, W), which are 0 outside the retina."""
-        pixels = canvas.channels(self._inputs)
+        return self.probabilities(canvas.channels(self._inputs), canvas.inside)
+
+    def probabilities(self, pixels: Pixels, inside: Mask) -> Floats:
         with self._in_use():
-            probabilities = (self._mean_over_flips if self._flips else self._stitched)(pixels) * canvas.inside
+            probabilities = (self._mean_over_flips if self._flips else self._stitched)(pixels) * inside
         if np.isnan(probabilities.max()):
             raise NotANumberError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
         return probabilities

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from defnet_deploy.hardware import Gpu, ask_driver, available_cores, processor_name
-from defnet_deploy.model.precisions import Precision
+from defnet_deploy.model.precisions import INT8, Precision
 
 _PACKAGES = (
     *("defnet-deploy", "numpy", "opencv-python-headless", "onnxruntime", "onnxruntime-gpu"),
@@ -49,6 +49,8 @@ def timings(call: Callable[[], object], seconds: float, at_least: int = 5) -> li
 @cache
 def matmul_gflops(precision: Precision, *, on_gpu: bool) -> float | None:
     """The best rate on large square matrices. On a GPU this needs PyTorch with CUDA."""
+    if precision == INT8:  # Neither NumPy nor PyTorch has a public product of such matrices.
+        return None
     if not on_gpu:
         matrix = np.ones((2048, 2048), np.float32)
         return 2 * 2048**3 / min(timings(lambda: matrix @ matrix, 0.3)) / 1e9

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from defnet_deploy.results.folder import Destination, ResultsFolder
 from defnet_deploy.results.records import Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import process
+from defnet_deploy.screening.worker import compute, process
 
 _PHOTOS_FOR_STAGES = 12
 
@@ -72,15 +73,16 @@ def gather(photos: Sequence[Path], count: int, folder: Path) -> Path:
     return folder
 
 
-def measure_throughput(model: Model, backend: str, photos: Sequence[Path], count: int) -> Throughput:
+def measure_throughput(model: Model, options: Options, photos: Sequence[Path], count: int) -> Throughput:
     with tempfile.TemporaryDirectory() as scratch:
         inputs, results = gather(photos, count, Path(scratch, "photos")), ResultsFolder(Path(scratch, "out"))
-        timed = time_segment(inputs, "-o", results.path, "--model", model.folder, "--backend", backend)
+        chosen = "--backend", options.backend, *(("--precision", options.precision) if options.precision else ())
+        timed = time_segment(inputs, "-o", results.path, "--model", model.folder, *chosen)
         if not (done := [record for record in results.journal.read().values() if record.result]):
             raise DefnetError("none of the photos could be segmented")
         count, first_mask = len(done), min(record.finished for record in done) - timed.started
         names = sorted(record.image for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
-        with closing(Threads(model, Options(backend=backend), cores=1)) as threads:
+        with closing(Threads(model, options, cores=1)) as threads:
             stages = stage_times(threads, names, results)
             name = describe(threads.segmenter.backend)
 
@@ -95,7 +97,7 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     run, shard = folder.read_run(), Shard()
     destination = Destination(run, folder, shard)
     folder.scratch(shard).mkdir(exist_ok=True)
-    process(Task(images[0], "timed"), destination, threads.segmenter)
+    compute(Task(images[0], "timed"), destination, threads.segmenter)
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -106,6 +108,8 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
 
     for image in images:
         task = Task(image, f"timed/{image}")
-        folder.store(task, process(task, destination, threads.segmenter, lap), shard)
+        folder.store(
+            task, process(task, destination, partial(compute, segmenter=threads.segmenter, on_stage=lap)), shard
+        )
         lap("write")
     return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}

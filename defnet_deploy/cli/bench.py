@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from defnet_deploy.cli.options import BackendName, JsonFile, ModelFolder, SamplePhotos, announced_model, sample_photos
+from defnet_deploy.cli.options import (
+    BackendName,
+    JsonFile,
+    ModelFolder,
+    PrecisionName,
+    SamplePhotos,
+    announced_model,
+    sample_photos,
+)
 from defnet_deploy.cli.terminal import progress_bar, save_json, say, table
 
 if TYPE_CHECKING:
@@ -16,6 +24,7 @@ def bench(
     inputs: SamplePhotos = None,
     model_folder: ModelFolder = None,
     backend: BackendName = "auto",
+    precision: PrecisionName = None,
     photos: Annotated[int, Option(min=1, help="Photos in the file-to-file run; fewer inputs are repeated.")] = 48,
     seconds: Annotated[float, Option(min=0, help="Time spent on each latency figure.")] = 1.0,
     json_file: JsonFile = None,
@@ -26,12 +35,12 @@ def bench(
     from defnet_deploy.benchmarking.machine import describe_machine
     from defnet_deploy.benchmarking.throughput import measure_throughput
 
-    Options(backend=backend)  # refuses an unknown name
+    options = Options(backend=backend, precision=precision)
     model = announced_model(model_folder)
     paths = sample_photos(inputs, photos)
     with progress_bar("Measuring") as advance:
         advance(0, "file to file")
-        throughput = measure_throughput(model, backend, paths, photos)
+        throughput = measure_throughput(model, options, paths, photos)
         latencies = measure_latencies(model, backend, seconds, advance)
     machine = describe_machine()
 

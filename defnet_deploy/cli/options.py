@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from defnet_deploy.backends.runtimes import AUTO, RUNTIMES
-from defnet_deploy.cli.terminal import say
+from defnet_deploy.cli.terminal import say, warn
+from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.model.precisions import PRECISIONS
 
 if TYPE_CHECKING:
+    from defnet_deploy.imaging.canvas import Canvas
     from defnet_deploy.model.folder import Model
     from defnet_deploy.model.profile import Profile
 
-MODEL_HELP = "A model folder, or `bundled`. Default: ./defnet-model if it exists, else bundled."
+MODEL_HELP = "A model folder, `bundled` or `accurate`. Default: ./defnet-model if it exists, else bundled."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
 BackendName = Annotated[
@@ -25,7 +27,7 @@ BackendName = Annotated[
     ),
 ]
 PrecisionName = Annotated[
-    str | None, Option("--precision", metavar="|".join(PRECISIONS), help="Default: the backend's fastest.")
+    str | None, Option("--precision", metavar="|".join(PRECISIONS), help="Default: fp16 on a GPU, else fp32.")
 ]
 Tile = Annotated[int | None, Option(help="Tile side at the working size, a multiple of 32. Default: 1024.")]
 Stride = Annotated[int | None, Option(help="Step between tiles. The paper's method is --tile 64 --stride 16.")]
@@ -65,3 +67,17 @@ def sample_photos(inputs: list[Path] | None, most: int) -> list[Path]:
     if (count := min(most, found)) < found:
         say(f"Using {count} of {found} photos; --photos takes more")
     return [listing.root / listing.images[index * found // count] for index in range(count)]
+
+
+def sample_canvases(inputs: list[Path] | None, most: int, model: "Model") -> "list[Canvas]":
+    from defnet_deploy.imaging.canvas import prepare
+
+    canvases = []
+    for path in sample_photos(inputs, most):
+        try:
+            canvases.append(prepare(path, model.description.preprocessing))
+        except PhotoError as error:
+            warn(f"Left out {path}: {error}")
+    if not canvases:
+        raise DefnetError("none of the photos could be read")
+    return canvases

@@ -1,5 +1,6 @@
 """`defnet segment`."""
 
+import os
 import time
 from collections import Counter
 from contextlib import closing
@@ -22,6 +23,7 @@ from defnet_deploy.cli.options import (
 from defnet_deploy.cli.terminal import progress_bar, say, say_files, say_set_aside, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
+from defnet_deploy.model.precisions import INT8
 from defnet_deploy.text import printable
 
 if TYPE_CHECKING:
@@ -59,6 +61,7 @@ def segment(
 ) -> None:
     """Segment photos to vessel masks. The same command resumes an unfinished run."""
     started = time.monotonic()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
     from defnet_deploy import __version__
     from defnet_deploy.backends.options import Options
     from defnet_deploy.results.folder import ResultsFolder
@@ -94,6 +97,7 @@ def segment(
         tile=options.tiling.tile,
         stride=options.tiling.stride,
         flips=options.flips,
+        int8=options.precision == INT8.name,
         save=outputs,
         measure=measure or pixel_size is not None,
     )

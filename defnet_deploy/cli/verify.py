@@ -6,7 +6,6 @@ from typer import Exit, Option
 
 from defnet_deploy.cli import options
 from defnet_deploy.cli.terminal import save_json, say, table, warn
-from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.extras import require_extra
 
 if TYPE_CHECKING:
@@ -27,26 +26,18 @@ def verify(
     require_extra("train", "verifying")
     from defnet_deploy.backends.options import Options
     from defnet_deploy.export import parity, verification
-    from defnet_deploy.imaging.canvas import prepare
 
     tolerances, tiling = options.read_profile(profile_file).tolerances, Options(tile=tile, stride=stride)
     model = options.announced_model(model_folder)
-    canvases = []
-    for path in options.sample_photos(inputs, photos):
-        try:
-            canvases.append(prepare(path, model.description.preprocessing))
-        except PhotoError as error:
-            warn(f"Left out {path}: {error}")
-    if not canvases:
-        raise DefnetError("none of the photos could be read")
-
+    canvases = options.sample_canvases(inputs, photos, model)
     reference = parity.Reference(model, canvases, tiling, use_gpu=True)
     found = verification.verify(reference, tolerances, engine)
     verdicts, tolerances, passed = found.verdicts, found.tolerances, found.passed
     title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"
     header = "Backend", "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Result", "Device or cause"
     table(header, map(_row, verdicts), title)
-    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; FP16 Dice at least {tolerances.fp16_dice:g}")
+    dice = f"Dice at least {tolerances.fp16_dice:g} in FP16 and {tolerances.int8_dice:g} in INT8"
+    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; {dice}")
     if found.leaves_gpu_unproven:
         warn("FAIL: this machine has a GPU, and no backend passed on it")
     if json_file:

@@ -13,7 +13,7 @@ from defnet_deploy.backends.tensorrt.store import Origin, engine_key, receipts, 
 from defnet_deploy.files import sha256, write_atomically
 from defnet_deploy.hardware import has_gpu
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
-from defnet_deploy.model.precisions import FP16
+from defnet_deploy.model.precisions import Precision
 from defnet_deploy.model.profile import Shapes
 from defnet_deploy.settings import MIN_TILE
 
@@ -21,9 +21,11 @@ OnProgress = Callable[[str, float], None]
 """Takes the builder's outermost phase and the share of it that is done."""
 
 
-def export_engine(library: Library, model: Model, shapes: Shapes, folder: Path, on_progress: OnProgress) -> Path:
+def export_engine(
+    library: Library, model: Model, precision: Precision, shapes: Shapes, folder: Path, on_progress: OnProgress
+) -> Path:
     """An intact engine with the same key is kept."""
-    graph, _ = checked_graph(model, FP16)
+    graph, _ = checked_graph(model, precision)
     origin = Origin(sha256(graph), library.version, library.target())
     path = folder / f"defnet-{model.hash[:8]}-{engine_key(origin, shapes)}.engine"
     if not any(Path(receipt.path) == path.resolve() and receipt.read() for receipt in receipts(origin)):

@@ -4,6 +4,7 @@ import logging
 import math
 import tempfile
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import save_probe
 from defnet_deploy.errors import CheckError
 from defnet_deploy.export.parity import Parity, Reference
+from defnet_deploy.export.quantisation import quantise
 from defnet_deploy.files import write_atomically
 from defnet_deploy.imaging.canvas import Canvas, prepare
 from defnet_deploy.model.folder import (
@@ -28,7 +30,7 @@ from defnet_deploy.model.folder import (
     SAMPLE_PHOTO,
     Model,
 )
-from defnet_deploy.model.precisions import FP32, Precision
+from defnet_deploy.model.precisions import FP32, INT8, Precision
 from defnet_deploy.model.profile import PROBE_SIDE, Tolerances
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
@@ -37,13 +39,20 @@ _OPSET = 18
 _DEFAULT_TOLERANCES = Tolerances()
 
 
-def export_graph(model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES) -> Parity:
-    graph = trace(model, precision)
+def export_graph(
+    model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES, photos: Sequence[Canvas] = ()
+) -> Parity:
+    """An INT8 graph is calibrated and checked on `photos`, or else on the sample photo."""
     preprocessing = model.description.preprocessing
     if preprocessing.diameter == "native":
         preprocessing = msgspec.structs.replace(preprocessing, diameter=512)
     canvas = prepare(SAMPLE_PHOTO, preprocessing)
-    reference = Reference(model, [canvas], Options(), use_gpu=False)
+    photos = photos or [canvas]
+    if precision == INT8:
+        graph = quantise(trace(model, FP32), [photo.channels(model.description.inputs) for photo in photos])
+    else:
+        graph = trace(model, precision)
+    reference = Reference(model, photos, Options(), use_gpu=False)
 
     with tempfile.TemporaryDirectory() as folder:
         trial = replace(model, folder=Path(folder))

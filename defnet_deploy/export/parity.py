@@ -66,7 +66,7 @@ class Reference:
 
     def accepts(self, parity: Parity, precision: Precision, tolerances: Tolerances) -> bool:
         if precision.held_to == "masks":
-            return parity.dice >= tolerances.fp16_dice and not math.isnan(parity.max_error)
+            return parity.dice >= tolerances.lowest_dice(precision) and not math.isnan(parity.max_error)
         return parity.max_error <= self.error_limit(parity, tolerances)
 
     def error_limit(self, parity: Parity, tolerances: Tolerances) -> float:

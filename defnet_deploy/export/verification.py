@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 
+import msgspec
+
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import check_probe
 from defnet_deploy.backends.runtimes import RUNTIMES, TENSORRT, TORCH
@@ -51,7 +53,7 @@ def verify(reference: Reference, tolerances: Tolerances, engine: PathLike[str] |
                 verdicts.append(_judge(reference, options, precision, tolerances))
     exact = (each.parity for each in verdicts if each.parity and PRECISIONS[each.precision].held_to == "probabilities")
     limit = max((reference.error_limit(parity, tolerances) for parity in exact), default=FP32_ERROR)
-    return Verification(verdicts, Tolerances(fp32_error=limit, fp16_dice=tolerances.fp16_dice))
+    return Verification(verdicts, msgspec.structs.replace(tolerances, fp32_error=limit))
 
 
 def _judge(reference: Reference, options: Options, precision: Precision, tolerances: Tolerances) -> Verdict:

@@ -64,7 +64,8 @@ class Canvas:
 
     def to_photo(self, values: Floats) -> Floats:
         """Bring canvas values to the photo's size, with zeros around the retina's box."""
-        frame, box = np.zeros(self.photo.shape, values.dtype), self.retina.box
+        frame, box = np.empty(self.photo.shape, values.dtype), self.retina.box
+        frame[: box.top] = frame[box.bottom :] = frame[:, : box.left] = frame[:, box.right :] = 0
         cv2.resize(values, box.shape[::-1], dst=frame[box.slices])
         return frame
 

@@ -22,6 +22,16 @@ def admit(height: int, width: int) -> None:
     _reserve.get()(height * width)
 
 
+@contextmanager
+def reserving(reserve: Callable[[int], None]) -> Iterator[None]:
+    """Within this, `admit` passes each photo's pixel count to `reserve`."""
+    token = _reserve.set(reserve)
+    try:
+        yield
+    finally:
+        _reserve.reset(token)
+
+
 def too_large() -> PhotoError:
     return PhotoError(Cause.TOO_LARGE, f"the limit is {MAX_PIXELS // 1_000_000} megapixels")
 
@@ -45,11 +55,10 @@ class PixelBudget:
                     self._free -= pixels
                     held = pixels
 
-        token = _reserve.set(reserve)
         try:
-            yield
+            with reserving(reserve):
+                yield
         finally:
-            _reserve.reset(token)
             with self._changed:
                 self._free += held
                 self._changed.notify_all()

@@ -151,18 +151,25 @@ def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:
     crop = rgb[box.slices]
     height, width = box.shape
     across = np.linspace(0.35, 0.65, 9)
-    down = np.sort(crop[:, (across * width).astype(int)], axis=1)[:, 4].astype(np.float32)
-    along = np.sort(crop[(across * height).astype(int)], axis=0)[4].astype(np.float32)
+    columns, rows = crop.take((across * width).astype(int), axis=1), crop[(across * height).astype(int)]
+    down, along = map(_middle_line, (columns.swapaxes(0, 1), rows))
     top, left, bottom, right = (_border(line, backgrounds) for line in (down, along, down[::-1], along[::-1]))
     return Box(box.top + top, box.left + left, box.bottom - bottom, box.right - right)
+
+
+def _middle_line(lines: Pixels) -> Floats:
+    """The median of nine lines of colours."""
+    middle: Floats = np.sort(lines.astype(np.int32, order="F"), axis=0)[4].astype(np.float32)
+    return middle
 
 
 def _border(line: Floats, backgrounds: Floats) -> int:
     """How many colours at the start of a line are background that ends in a sharp step. Shadows end gradually."""
     reach = max(2, len(line) // 150)
     line = line[: int(len(line) * 0.45)]
-    steps = np.abs(line[2 * reach :] - line[: -2 * reach]).max(axis=1)
-    strangeness = np.abs(line[:, None] - backgrounds).max(axis=2).min(axis=1)
+    planes = np.ascontiguousarray(line.T)  # NumPy reduces a short last axis slowly.
+    steps = np.abs(planes[:, 2 * reach :] - planes[:, : -2 * reach]).max(axis=0)
+    strangeness = np.abs(planes - backgrounds[..., None]).max(axis=1).min(axis=0)
     is_border = steps > 8 + 1.5 * np.maximum.accumulate(strangeness)[: len(steps)]
     if not is_border.any():
         return 0

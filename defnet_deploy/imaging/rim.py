@@ -19,6 +19,7 @@ _PLANES = np.array([[1, 0, 0], [0.3, 0.45, 0.25]])
 _CHAINS, _GUESSES, _VOTERS, _FINALISTS = 12, 128, 300, 3
 _ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 _RAYS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
+_RIDGE = np.diag([1e-6, 1e-6, 1e-12])  # Points on a straight line must not make a fit singular.
 _MIN_ARC_SHARE = 0.5
 """Of the part of a circle that lies in the frame, how much must show an edge."""
 
@@ -47,6 +48,13 @@ def thumbnail(rgb: Pixels) -> Pixels:
 
 def corner_colour(small: Pixels) -> Floats:
     return np.asarray(np.median(small[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0))
+
+
+def _median(values: Floats) -> Floats:
+    """Along the first axis. NumPy's own takes five times as long on so few values, and imports masked arrays."""
+    ordered, count = np.sort(values, axis=0), len(values)
+    middle: Floats = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+    return middle
 
 
 def find_rim(rgb: Pixels, small: Pixels) -> Rim | None:
@@ -88,8 +96,8 @@ def _guesses(small: Pixels) -> list[Circle]:
         misses = np.abs(np.sqrt((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2) - radius)
         return candidates[np.argsort(-((1 - misses / 1.5).clip(min=0) @ weights))]
 
-    finalists = [_fit(points, Circle(*circle), (5.0, 3.0, 1.5))[0] for circle in ranked(circles)[:_FINALISTS]]
-    return [Circle(*circle) for circle in ranked(np.reshape(finalists, (-1, 3))).tolist()]
+    finalists, _ = _fit(points, ranked(circles)[:_FINALISTS], (5.0, 3.0, 1.5))
+    return [Circle(*circle) for circle in ranked(finalists).tolist()]
 
 
 def _through(triples: Floats) -> Floats:
@@ -102,16 +110,21 @@ def _through(triples: Floats) -> Floats:
     return np.stack([origin[:, 0] + x, origin[:, 1] + y, np.hypot(x, y)], axis=1)
 
 
-def _fit(points: Floats, circle: Circle, tolerances: tuple[float, ...]) -> tuple[Circle, int]:
-    """Least squares on the points near the circle, once per tolerance; also counts the points last used."""
+def _fit(points: Floats, circles: Floats, tolerances: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """Least squares on the points near each circle, once per tolerance; also counts the points last used."""
+    x, y = points.T.astype(float)
+    # On a circle, x² + y² is linear in x and y.
+    terms = np.stack([2 * x, 2 * y, np.ones_like(x), x**2 + y**2], axis=1)
+    circles = circles.astype(float)
     for tolerance in tolerances:
-        offsets = points - circle[:2]
-        near = offsets[np.abs(np.hypot(*offsets.T) - circle.radius) < tolerance]
-        if len(near) < 5:
-            return circle, 0
-        (x, y, c), *_ = np.linalg.lstsq(np.c_[2 * near, np.ones(len(near))], (near**2).sum(axis=1))
-        circle = Circle(float(circle.x + x), float(circle.y + y), float(np.sqrt(c + x**2 + y**2)))
-    return circle, len(near)
+        near = np.abs(np.hypot(x - circles[:, :1], y - circles[:, 1:2]) - circles[:, 2:]) < tolerance
+        counts = near.sum(axis=1)
+        counts[counts < 5] = 0
+        normal = (near[:, None] * terms.T[:3]) @ terms
+        fitted = np.linalg.solve(normal[..., :3] + _RIDGE, normal[..., 3:])[..., 0]
+        fitted[:, 2] = np.sqrt(np.abs(fitted[:, 2] + fitted[:, 0] ** 2 + fitted[:, 1] ** 2))
+        circles[counts > 0] = fitted[counts > 0]
+    return circles, counts
 
 
 def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
@@ -128,20 +141,20 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
     steps = np.abs(profiles[:, 2:] - profiles[:, :-2]).sum(axis=2)
     points = _RAYS[in_frame] * radii[1 + steps.argmax(axis=1), None] + circle[:2]
     slack = max(reach / 4, circle.radius * 0.012)
-    fitted, agreeing = _fit(points[steps.max(axis=1) >= 2], circle, tolerances=(2 * slack, slack))
+    (fitted,), (agreeing,) = _fit(points[steps.max(axis=1) >= 2], np.array([circle]), tolerances=(2 * slack, slack))
 
     if agreeing < _MIN_ARC_SHARE * in_frame.sum() or _is_tissue(profiles[:, -1], profiles[:, 0]):
         return None
-    return Rim(fitted, np.median(profiles[:, -1], axis=0), agreeing / in_frame.sum())
+    return Rim(Circle(*fitted.tolist()), _median(profiles[:, -1]), agreeing / in_frame.sum())
 
 
 def _is_tissue(outside: Floats, inside: Floats) -> bool:
     """Whether the retina simply goes on beyond the circle, judged from the colours on each side of it."""
-    colour = np.median(outside, axis=0)
+    colour = _median(outside)
     red, _, blue = colour
     # Scattered light tints a camera's own background only faintly, and a lighter one is painted flat by software.
-    is_red = red > 1.5 * blue + 10 and red > 0.6 * np.median(inside[:, 0])
-    is_shaded = colour.max() > 60 and np.median(np.abs(outside - colour)) > 2.5
+    is_red = red > 1.5 * blue + 10 and red > 0.6 * _median(inside[:, 0])
+    is_shaded = colour.max() > 60 and _median(np.abs(outside - colour).ravel()) > 2.5
     return bool(is_red or is_shaded)
 
 

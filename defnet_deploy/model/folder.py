@@ -16,9 +16,10 @@ from defnet_deploy.model.precisions import Precision
 logger = logging.getLogger(__name__)
 
 DEFAULT_FOLDER = Path("defnet-model")
-BUNDLED_NAME = "bundled"
-BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled" / "model"
-SAMPLE_PHOTO = Path(__file__).parent.parent / "bundled" / "retina.jpg"
+_BUNDLE = Path(__file__).parent.parent / "bundled"
+BUNDLED_FOLDER = _BUNDLE / "model"
+BUNDLED_MODELS = {"bundled": BUNDLED_FOLDER, "accurate": _BUNDLE / "accurate"}
+SAMPLE_PHOTO = _BUNDLE / "retina.jpg"
 
 WEIGHTS_FILE = "weights.safetensors"
 PROBE_FILE = "probe.npz"
@@ -36,8 +37,12 @@ class Model:
     description: Description
 
     @property
+    def bundled_name(self) -> str | None:
+        return next((name for name, path in BUNDLED_MODELS.items() if path.resolve() == self.folder.resolve()), None)
+
+    @property
     def is_bundled(self) -> bool:
-        return self.folder.resolve() == BUNDLED_FOLDER.resolve()
+        return self.bundled_name is not None
 
     @property
     def has_failed(self) -> bool:
@@ -48,7 +53,7 @@ class Model:
         return model_hash(self.description)
 
     def __str__(self) -> str:
-        name = BUNDLED_NAME if self.is_bundled else self.folder
+        name = self.bundled_name or self.folder
         return f"{name} ({self.hash[:8]}, validation F1 {self.description.provenance.validation_f1:.3f})"
 
     def read_split(self) -> list[dict[str, str]]:
@@ -62,7 +67,7 @@ class Model:
         return self.folder / precision.graph_file
 
     def export_command(self, precision: Precision) -> str:
-        words = "defnet", "export", str(self.folder), precision.export_flag
+        words = "defnet", "export", self.bundled_name or str(self.folder), precision.export_flag
         return f"`{shlex.join(filter(None, words))}`"
 
     def read_graph(self, precision: Precision) -> bytes:
@@ -83,8 +88,8 @@ class Model:
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
     """Open a model folder: by default ./defnet-model if training has succeeded there, else the bundled one."""
     if folder is not None:
-        is_name = str(folder) == BUNDLED_NAME and not Path(folder, DESCRIPTION_FILE).exists()
-        return _open(BUNDLED_FOLDER if is_name else Path(folder))
+        is_name = str(folder) in BUNDLED_MODELS and not Path(folder, DESCRIPTION_FILE).exists()
+        return _open(BUNDLED_MODELS[str(folder)] if is_name else Path(folder))
     if any((DEFAULT_FOLDER / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
         if not (model := _open(DEFAULT_FOLDER)).has_failed:
             return model

@@ -23,4 +23,5 @@ class Precision:
 
 FP32 = Precision("fp32", "float32", "model.onnx", export_flag="", probe_error=1e-3, held_to="probabilities")
 FP16 = Precision("fp16", "float16", "model.fp16.onnx", export_flag="--fp16", probe_error=0.05, held_to="masks")
-PRECISIONS = {precision.name: precision for precision in (FP32, FP16)}
+INT8 = Precision("int8", "int8", "model.int8.onnx", export_flag="--int8", probe_error=0.4, held_to="masks")
+PRECISIONS = {precision.name: precision for precision in (FP32, FP16, INT8)}

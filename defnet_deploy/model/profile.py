@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from defnet_deploy.model.precisions import INT8, Precision
 from defnet_deploy.settings import MAX_TILE, MIN_TILE, SIDE_STEP, Count, Settings, Share
 
 PROBE_SIDE = 128
@@ -30,6 +31,10 @@ class Tolerances(Settings, frozen=True):
     """The largest difference in any pixel's probability. By default 1e-4, or what PyTorch's own rounding explains."""
     fp16_dice: Share = 0.998
     """The lowest Dice between a photo's masks."""
+    int8_dice: Share = 0.96
+
+    def lowest_dice(self, precision: Precision) -> float:
+        return self.int8_dice if precision == INT8 else self.fp16_dice
 
 
 class Profile(Settings, frozen=True):

@@ -8,6 +8,9 @@ from defnet_deploy.network.blocks import PlainBlock, RCBlock, RRCBlock
 from defnet_deploy.network.fusion import Fusion, upsample
 from defnet_deploy.settings import Architecture, Encoder
 
+INPUT_STEP = 1 / 64
+"""What one grey level is worth inside the network."""
+
 
 def _block(kind: Encoder, inputs: int, outputs: int, units: int, recurrence: int) -> nn.Module:
     if kind == "rrc":
@@ -52,14 +55,12 @@ class DEFNet(nn.Module):
             self.decoder.append(_block(kind, merged, width, units[level], architecture.recurrence))
             self.narrowings.append(nn.Conv2d(below, width, 1) if self.adds else nn.Identity())
         self.head = nn.Conv2d(channels[0], outputs * self.cell**2, 1)
+        identity = torch.eye(inputs * self.cell**2)
+        self.gather = nn.Buffer(INPUT_STEP * identity.view(-1, inputs, self.cell, self.cell), persistent=False)
+        self.centre = nn.Buffer(torch.full((len(identity),), -2.0), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        x = pixels * (1 / 64) - 2
-        if self.cell > 1:
-            x = F.pixel_unshuffle(x, self.cell)
-        if not torch.compiler.is_exporting():
-            x = x.to(memory_format=torch.channels_last)
-
+        x = self._cells(pixels)
         paths = [encoder(x) for encoder in self.encoders]
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]
         skips = self.fusion(features) if self.fusion else features[:-1]
@@ -70,3 +71,10 @@ class DEFNet(nn.Module):
 
         logits: Tensor = self.head(x)
         return F.pixel_shuffle(logits, self.cell) if self.cell > 1 else logits
+
+    def _cells(self, pixels: Tensor) -> Tensor:
+        """Centred and scaled, with each cell's pixels as channels."""
+        if torch.compiler.is_exporting():
+            # The same numbers as a convolution, which ONNX Runtime does in a tenth of a transposition's time.
+            return F.conv2d(pixels, self.gather, self.centre, stride=self.cell)
+        return F.pixel_unshuffle(pixels * INPUT_STEP - 2, self.cell).to(memory_format=torch.channels_last)

@@ -27,6 +27,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     tile: int
     stride: int
     flips: bool = False
+    int8: bool = False
+    """FP32 and FP16 give the same masks to within a few pixels, and may share a table. INT8 may not."""
     save: frozenset[Output]
     measure: bool
     pixel_size_um: float | None = None
@@ -44,6 +46,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
         if self.flips != earlier.flips:
             return f"a run {'with' if earlier.flips else 'without'} --flips"
+        if self.int8 != earlier.int8:
+            return f"a run {'with' if earlier.int8 else 'without'} --precision int8"
         return None
 
     def continuing(self, earlier: "Run") -> "Run":

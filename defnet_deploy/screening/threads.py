@@ -1,10 +1,11 @@
 """Runs photos on this machine's cores.
 
-Each thread takes a photo through all stages, and the libraries release the GIL, so one photo is read while another is
-in the network and a third is written. On a GPU the threads meet in the backend's batches.
+Each thread takes a photo through all stages, so one photo is read while another is in the network and a third is
+written. On a GPU the threads meet in the backend's batches. Where they would queue for the GIL, each has a process.
 """
 
 from collections.abc import Generator
+from functools import partial
 
 import cv2
 
@@ -16,10 +17,14 @@ from defnet_deploy.model.folder import Model
 from defnet_deploy.parallel import bounded_map
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.records import Record, Task
-from defnet_deploy.screening.worker import process
+from defnet_deploy.screening.processes import Processes
+from defnet_deploy.screening.worker import compute, process
 from defnet_deploy.segmenter import Segmenter
 
 _MAX_WAITING_ON_GPU = 16
+# A photo holds the GIL for a twentieth of its time on a CPU, and a tenth where a GPU runs the network.
+_CORES_PER_GIL_ON_CPU, _CORES_PER_GIL_ON_GPU = 8, 2
+_PHOTOS_WORTH_A_PROCESS = 4
 
 
 class Threads:
@@ -31,17 +36,27 @@ class Threads:
         backend = self.segmenter.backend
         # Threads that wait for a GPU use no core.
         self.workers = workers or cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
+        self._needs_processes = (workers or cores) > (
+            _CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU
+        )
+        self._processes = Processes(self.segmenter)
 
     def __str__(self) -> str:
         passed_over = (f"\n  not {name}: {reason}" for name, reason in self.segmenter.passed_over.items())
         return f"{describe(self.segmenter.backend)}, workers: {self.workers}" + "".join(passed_over)
 
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
+        is_long = len(tasks) >= _PHOTOS_WORTH_A_PROCESS * self.workers
+        run = (
+            self._processes.compute if self._needs_processes and is_long else partial(compute, segmenter=self.segmenter)
+        )
+
         def finish(task: Task) -> Record:
             with self._budget.one_photo():
-                return destination.folder.store(task, process(task, destination, self.segmenter), destination.shard)
+                return destination.folder.store(task, process(task, destination, run), destination.shard)
 
         return bounded_map(finish, tasks, self.workers, abort=self.close)
 
     def close(self) -> None:
+        self._processes.close()
         self.segmenter.close()

@@ -1,51 +1,78 @@
 """One photo's way from its file to a record and its outputs' bytes. It writes nothing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.files import file_digest
+from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.results.corrections import corrected_mask
 from defnet_deploy.results.encoders import ENCODERS
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.naming import Output
 from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Task
-from defnet_deploy.segmenter import Segmenter
+from defnet_deploy.segmenter import Segmentation
 
 OnStage = Callable[[str], None]
 
 
-def process(
-    task: Task, destination: Destination, segmenter: Segmenter, on_stage: OnStage = lambda stage: None
-) -> Outcome:
-    """A bad photo gives a failed record. A bad backend raises, since it would fail all others too."""
+class Segments(Protocol):
+    def prepare(self, photo: Path) -> Canvas: ...
+
+    def predict(self, canvas: Canvas) -> Segmentation: ...
+
+
+class Computed(NamedTuple):
+    result: Result
+    contents: dict[Output, bytes]
+
+
+def process(task: Task, destination: Destination, run: Callable[[Task, Destination], Computed]) -> Outcome:
+    """`run` is `compute`, here or elsewhere.
+
+    A bad photo gives a failed record. A bad backend raises, since it would fail all others too.
+    """
     source = Path(destination.run.input, task.image)
     # Taken before reading, so that a photo that is still being copied counts as changed next time.
     state, digest = FileState.of(source), file_digest(source)
     result, failure = None, None
     contents: dict[Output, bytes] = {}
     try:
-        result, contents = _compute(source, task, destination, segmenter, on_stage)
+        result, contents = run(task, destination)
     except PhotoError as error:
         failure = Failure(error.cause.value, error.detail)
-    except DefnetError:
-        raise
-    except MemoryError:
-        failure = Failure(Cause.TOO_LARGE.value, "not enough memory; lower --workers")
-    except Exception as error:  # One odd photo must not end a run of 100,000.
-        failure = Failure(Cause.UNEXPECTED.value, ascii(error))
     finished = max(time.time(), task.earlier.revised().finished if task.earlier else 0)
     return Outcome(Record(task.image, state, finished, result, failure, digest, task.pixel_size_um), contents)
 
 
-def _compute(
-    source: Path, task: Task, destination: Destination, segmenter: Segmenter, on_stage: OnStage
-) -> tuple[Result, dict[Output, bytes]]:
+def compute(
+    task: Task, destination: Destination, segmenter: Segments, on_stage: OnStage = lambda stage: None
+) -> Computed:
+    with blaming_the_photo():
+        return _compute(task, destination, segmenter, on_stage)
+
+
+@contextmanager
+def blaming_the_photo() -> Iterator[None]:
+    """One odd photo must not end a run of 100,000."""
+    try:
+        yield
+    except DefnetError:
+        raise
+    except MemoryError:
+        raise PhotoError(Cause.TOO_LARGE, "not enough memory; lower --workers") from None
+    except Exception as error:
+        raise PhotoError(Cause.UNEXPECTED, ascii(error)) from None
+
+
+def _compute(task: Task, destination: Destination, segmenter: Segments, on_stage: OnStage) -> Computed:
     run, edited = destination.run, task.earlier.result if task.earlier and task.keeps_edit else None
-    canvas = segmenter.prepare(source)
+    canvas = segmenter.prepare(Path(run.input, task.image))
     on_stage("read and enhance")
     segmentation = segmenter.predict(canvas)
     on_stage("network")
@@ -71,4 +98,4 @@ def _compute(
         edit=replace(edited.edit, is_drawn="overlay" in contents) if edited and edited.edit else None,
         version=run.version,
     )
-    return result, contents
+    return Computed(result, contents)

@@ -1,0 +1,111 @@
+"""Turns the FP32 graph into a symmetric INT8 one, with QuantizeLinear and DequantizeLinear pairs (QDQ).
+
+ONNX Runtime's own quantiser can write symmetric graphs, but its CPU kernels then run them slower than FP32.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import NodeProto, helper, numpy_helper
+
+from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.export.calibration import LEVELS, calibrate
+from defnet_deploy.model import zero_points
+from defnet_deploy.network.defnet import INPUT_STEP
+
+_WEIGHT_LEVELS = 63  # Processors without VNNI add pairs of products in 16 bits, which full-range weights can overflow.
+_LARGEST_LOGIT = 8
+_KEEP_THEIR_STEP = ("MaxPool", "Resize")
+_COMPUTE = ("Conv", "Relu", "Add", "Mul", "Concat")
+
+
+def quantise(graph: bytes, photos: Sequence[Pixels]) -> bytes:
+    """The fusion gates' pooled context stays in FP32: it is small, and its errors would scale whole feature maps."""
+    model = onnx.load_from_string(graph)
+    rewriter = _Rewriter(model, photos)
+    for node in model.graph.node:
+        rewriter.add(node)
+    used = {name for node in rewriter.nodes for name in node.input}
+    constants = [tensor for tensor in rewriter.constants.values() if tensor.name in used]
+    old = model.graph
+    old.CopyFrom(helper.make_graph(rewriter.nodes, old.name, old.input, old.output, constants))
+    return bytes(model.SerializeToString())
+
+
+class _Rewriter:
+    def __init__(self, model: onnx.ModelProto, photos: Sequence[Pixels]) -> None:
+        self._activations = calibrate(model, photos)
+        self.nodes: list[NodeProto] = []
+        self.constants = {tensor.name: tensor for tensor in model.graph.initializer}
+        for name in (zero_points.SIGNED, zero_points.AFTER_RELU):
+            self.constants[name] = onnx.load_tensor_from_string(zero_points.encoded(name))
+        self._formats: dict[str, tuple[float, str]] = {}
+        """The step and zero point of each quantised tensor."""
+        nodes = model.graph.node
+        self._rectified = {node.input[0] for node in nodes if node.op_type == "Relu"}
+        convolutions = [node.output[0] for node in nodes if node.op_type == "Conv"]
+        self._cells, self._logits, self._output = convolutions[0], convolutions[-1], model.graph.output[0].name
+        self._unrounded: set[str] = set()
+
+    def add(self, node: NodeProto) -> None:
+        source, name = node.input[0], node.output[0]
+        is_quantised = source in self._formats or source in self._unrounded
+        if is_quantised and _halves_by_averaging(node):
+            node = self._as_convolution(node)
+        if is_quantised and node.op_type == "Conv":
+            self._quantise_kernel(node)
+        self.nodes.append(node)
+
+        if name == self._cells:
+            self._round(node, INPUT_STEP)  # which loses nothing
+        elif node.op_type == "Sigmoid" and name != self._output:
+            self._round(node, 1 / LEVELS)
+        elif not is_quantised:
+            return
+        elif name == self._logits:
+            self._round(node, _LARGEST_LOGIT / LEVELS)
+        elif name in self._rectified:
+            self._unrounded.add(name)
+        elif node.op_type in _KEEP_THEIR_STEP:
+            self._round(node, *self._formats[source])
+        elif node.op_type in _COMPUTE:
+            zero_point = zero_points.AFTER_RELU if node.op_type == "Relu" else zero_points.SIGNED
+            self._round(node, self._activations[name].step, zero_point)
+
+    def _constant(self, name: str, values: np.ndarray) -> str:
+        self.constants[name] = numpy_helper.from_array(values, name)
+        return name
+
+    def _round(self, node: NodeProto, step: float, zero_point: str = zero_points.SIGNED) -> None:
+        name = node.output[0]
+        self._formats[name] = step, zero_point
+        scale = self._constant(f"{name}/step", np.array(step, np.float32))
+        node.output[0] = f"{name}/exact"
+        self.nodes += [
+            helper.make_node("QuantizeLinear", [node.output[0], scale, zero_point], [f"{name}/int8"]),
+            helper.make_node("DequantizeLinear", [f"{name}/int8", scale, zero_point], [name]),
+        ]
+
+    def _as_convolution(self, pool: NodeProto) -> NodeProto:
+        """ONNX Runtime's INT8 pooling takes ten times as long."""
+        channels = len(self._activations[pool.input[0]].means)
+        kernel = self._constant(f"{pool.output[0]}/mean", np.full((channels, 1, 2, 2), 0.25, np.float32))
+        return helper.make_node("Conv", [pool.input[0], kernel], pool.output, group=channels, strides=(2, 2))
+
+    def _quantise_kernel(self, node: NodeProto) -> None:
+        name = node.output[0]
+        kernel, *biases = (numpy_helper.to_array(self.constants[each]) for each in node.input[1:])
+        steps: Floats = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-6) / _WEIGHT_LEVELS
+        levels = np.rint(kernel / steps)
+        parts = {"levels": levels.astype(np.int8), "steps": steps.ravel(), "zeros": np.zeros(len(kernel), np.int8)}
+        stored = [self._constant(f"{name}/{part}", values) for part, values in parts.items()]
+        self.nodes.append(helper.make_node("DequantizeLinear", stored, [f"{name}/kernel"], axis=0))
+        node.input[1] = f"{name}/kernel"
+        if biases:  # Rounding a kernel shifts its mean output, which the bias takes back (Nagel et al., 2019).
+            shift = (levels * steps - kernel).sum(axis=(2, 3)) @ self._activations[node.input[0]].means
+            node.input[2] = self._constant(f"{name}/bias", biases[0] - shift)
+
+
+def _halves_by_averaging(node: NodeProto) -> bool:
+    return node.op_type == "AveragePool" and helper.get_node_attr_value(node, "strides") == [2, 2]
