@@ -34,7 +34,7 @@ def test_labels_stay_on_their_vessels_through_every_augmentation(seed, clean):
     photo = TrainingPhoto.of("own", Labelled(clean.canvas, clean.mask, clean.fov))
     photo.planes[..., 0] = 200 - photo.planes[..., 1] // 2
     everything = Augmentation(scale=1.5, rotation=0.7, exposure=1, blur=1, noise=1, compression=1)
-    for pixels, vessels, *_ in Batches([photo], Recipe(seed=seed, augmentation=everything))[0].numpy():
+    for pixels, vessels, *_ in Batches([photo], [], Recipe(seed=seed, augmentation=everything))[0].numpy():
         if vessels.mean() > 10 and pixels.all():
             shifts = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
             fits = {

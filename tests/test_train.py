@@ -125,7 +125,7 @@ def test_loading_uses_none_of_the_schedule():
 def test_the_default_recipe_needs_no_warm_up():
     recipe = Recipe(schedule=Schedule(warmup=0))
     sample = Sample("own", "photo", "photo", None, PHOTO, LABEL, None, None)
-    batches = Batches([TrainingPhoto.of("own", load_sample(sample, recipe.preprocessing))], recipe)
+    batches = Batches([TrainingPhoto.of("own", load_sample(sample, recipe.preprocessing))], [], recipe)
     learner = Learner(recipe)
     losses = [float(learner.learn(batches[step], step, 0)) for step in range(20)]
     assert max(losses) < 1.2 * losses[0]

@@ -8,7 +8,8 @@ import msgspec
 from defnet_deploy.files import write_atomically
 from defnet_deploy.settings import Architecture, Preprocessing, Settings, read_versioned
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some settings, whose defaults are how it behaves."""
 DESCRIPTION_FILE = "model.json"
 USABLE_F1 = 0.5
 """Below this validation F1, training has failed."""

@@ -56,14 +56,6 @@ def corrected_mask(folder: Path, result: Result) -> Mask:
     return read_mask(folder / output_path("mask", result.stem))
 
 
-def is_our_encoding(content: bytes) -> bool:
-    """A paint program never writes the very bytes that we would."""
-    try:
-        return mask_png(read_mask(content)) == content
-    except PhotoError:
-        return False
-
-
 def is_stale(record: Record, custody: Custody) -> bool:
     """For a record of an earlier format, which knows only its mask's size."""
     if not (record.result and record.result.sizes):

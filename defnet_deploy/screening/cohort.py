@@ -7,10 +7,11 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.results.corrections import is_our_encoding, reviewed
+from defnet_deploy.results.corrections import reviewed
+from defnet_deploy.results.encoders import is_our_encoding
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.moves import move_results
-from defnet_deploy.results.naming import output_path, stem_namer
+from defnet_deploy.results.naming import OUTPUTS, output_path, stem_namer
 from defnet_deploy.results.records import Inventory, Record
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.joining import Request
@@ -142,8 +143,10 @@ class Cohort:
         return any(self.photos.state(image) and not os.access(root / image, os.R_OK) for image in images)
 
     def _clear_strays(self, image: str) -> None:
-        """Without its record, nothing tells a withdrawn photo from a renamed one. So a correction is kept."""
-        custody, mask = self._folder.custody, output_path("mask", self.stem(image))
-        if custody.state(mask) and not is_our_encoding((custody.folder / mask).read_bytes()):
-            custody.set_aside.take_picture(mask, "")
-        custody.erase(self.stem(image))
+        """Without its record, nothing tells a withdrawn photo from a renamed one. So what was edited is kept."""
+        custody, stem = self._folder.custody, self.stem(image)
+        for output in OUTPUTS:
+            state = custody.state(name := output_path(output, stem))
+            if state and state.size and not is_our_encoding(output, (custody.folder / name).read_bytes()):
+                custody.set_aside.take_picture(name, "")
+        custody.erase(stem)
