@@ -1,5 +1,6 @@
-"""The bundled model with default settings on test photos, and how its measurements agree with the labels'."""
+"""The bundled models with default settings on test photos, and how their measurements agree with the labels'."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,9 @@ from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
 from defnet_deploy.evaluation.job import evaluate
 from defnet_deploy.evaluation.pairing import with_masks
-from defnet_deploy.model.folder import BUNDLED_FOLDER
+from defnet_deploy.model.folder import BUNDLED_MODELS
+
+WITHOUT_MASKS = ("CHASE_DB1", "STARE")
 
 
 def icc(first, second):
@@ -48,30 +51,52 @@ def agreement(dataset, segmenter):
     }
 
 
-def main():
-    parser = argument_parser(__doc__)
-    parser.add_argument("--drive", type=Path, help="DRIVE's folder; without it, DRIVE is left out")
-    options = parser.parse_args()
-    datasets = [
-        *find_datasets([options.data / "CHASE_DB1", options.data / "HRF"], "test"),
-        *find_datasets([options.data / "STARE"], None),
-        *(find_datasets([options.drive], "test") if options.drive else ()),
-    ]
-    figures = {}
-    with Segmenter(BUNDLED_FOLDER) as segmenter, Segmenter(BUNDLED_FOLDER, flips=True) as flipping:
+def share_of_haemorrhages_drawn(folder, segmenter):
+    """Some of it is right: vessels run through haemorrhages, and IDRiD does not label them."""
+    drawn = total = 0
+    for path in sorted((folder / "haemorrhages").iterdir()):
+        mask = segmenter.segment(folder / "images" / f"{path.stem}.jpg").mask
+        outlined = read_label(path, mask.shape)
+        drawn, total = drawn + np.count_nonzero(mask & outlined), total + np.count_nonzero(outlined)
+    return {"pixels": int(drawn), "share": float(drawn / total)}
+
+
+def score(model, datasets, data, *, quick):
+    variants = {} if quick else {"with_flips": {"flips": True}, "int8": {"precision": "int8"}}
+    with ExitStack() as opened:
+        segmenter = opened.enter_context(Segmenter(model))
+        others = {name: opened.enter_context(Segmenter(model, **changes)) for name, changes in variants.items()}
+        haemorrhages = share_of_haemorrhages_drawn(data / "IDRiD" / "outlines" / "test", segmenter)
+        figures = {"model": segmenter.model.hash, "drawn_in_haemorrhages": haemorrhages}
         for dataset in datasets:
-            masked = with_masks([dataset], options.data / "fov-masks")[0]
-            scores, flipped = (evaluate(masked, each, None, lambda: None) for each in (segmenter, flipping))
+            masked = with_masks([dataset], data / "fov-masks")[0] if dataset.name in WITHOUT_MASKS else dataset
+            scores = evaluate(masked, segmenter, None, lambda: None)
             f1 = {name: photo["f1"] for name, photo in scores.model.photos.items()}
             figures[dataset.name] = {
                 "photos": len(f1),
                 "scores": scores.model.pooled,
-                "with_flips": flipped.model.pooled,
+                "f1_interval": scores.model.intervals["f1"],
+                **{name: evaluate(masked, each, None, lambda: None).model.pooled for name, each in others.items()},
                 "worst_photos": {name: f1[name] for name in sorted(f1, key=f1.get)[:3]},
                 "second_observer_f1": scores.second_observer and scores.second_observer.pooled["f1"],
-                "icc": agreement(dataset, segmenter),
+                **({} if quick else {"icc": agreement(dataset, segmenter)}),
             }
-        record("accuracy", {"model": segmenter.model.hash, **figures})
+    return figures
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--drive", type=Path, help="DRIVE's folder; without it, DRIVE is left out")
+    parser.add_argument("--only", choices=BUNDLED_MODELS)
+    parser.add_argument("--compare", type=Path, metavar="MODEL", help="score this folder instead, under its name")
+    options = parser.parse_args()
+    datasets = [
+        *find_datasets([options.data / name for name in ("CHASE_DB1", "HRF", "Fundus-AVSeg")], "test"),
+        *find_datasets([options.data / "STARE"], None),
+        *(find_datasets([options.drive], "test") if options.drive else ()),
+    ]
+    for model in [chosen] if (chosen := options.compare or options.only) else BUNDLED_MODELS:
+        record("accuracy", {Path(model).name: score(model, datasets, options.data, quick=bool(options.compare))})
 
 
 if __name__ == "__main__":

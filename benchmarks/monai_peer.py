@@ -1,31 +1,40 @@
-"""The bundled weights the usual way: PyTorch and MONAI's sliding window at the paper's stride. Needs `monai`.
+"""The default model's weights in PyTorch, with MONAI's sliding window. Needs `monai`.
 
-Usage: monai_peer.py INPUT OUTPUT PART PARTS
+Usage: monai_peer.py paper|best INPUT OUTPUT PART PARTS
+
+`paper` takes 64-pixel windows at a stride of 16. `best` takes one window as large as the photo, so that no pixel is
+computed twice. Both fold the batch norms, and read and enhance with defnet.
 """
 
 import sys
 from pathlib import Path
 
+import cv2
 import torch
 from monai.inferers import sliding_window_inference
 from PIL import Image
 
 from defnet_deploy.imaging.canvas import prepare
+from defnet_deploy.imaging.tiling import Tiling, unpadded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
 
 
 @torch.inference_mode()
-def main(inputs, output, part, parts):
+def main(setting, inputs, output, part, parts):
     torch.set_num_threads(1)
+    cv2.setNumThreads(0)
     model = load_model(BUNDLED_FOLDER)
-    network = load_network(model).to(memory_format=torch.channels_last)
+    network = Deployed(load_network(model), fold=True).to(memory_format=torch.channels_last)
     Path(output).mkdir(exist_ok=True)
     for path in sorted(Path(inputs).iterdir())[int(part) :: int(parts)]:
         canvas = prepare(path, model.description.preprocessing)
-        pixels = torch.tensor(canvas.pixels, dtype=torch.float32)[None, None]
-        probability = sliding_window_inference(pixels, (64, 64), 32, lambda x: network(x).sigmoid(), overlap=0.75)
-        mask = canvas.to_mask(probability[0, 0].numpy() * canvas.inside, model.description.threshold)
+        pixels = canvas.pixels[None]
+        padded = torch.tensor(Tiling.of().grid(canvas.shape).pad(pixels), dtype=torch.float32)[None]
+        window, batch = ((64, 64), 32) if setting == "paper" else (padded.shape[2:], 1)
+        (probability,) = sliding_window_inference(padded, window, batch, network, overlap=0.75)[0][unpadded(pixels)]
+        mask = canvas.to_mask(probability.numpy() * canvas.inside, model.description.threshold)
         Image.fromarray(mask).save(Path(output, f"{path.name}.png"))
 
 

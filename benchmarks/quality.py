@@ -19,7 +19,7 @@ from defnet_deploy.datasets.labels import load_sample
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.canvas import resize
-from defnet_deploy.model.folder import BUNDLED_FOLDER
+from defnet_deploy.model.folder import BUNDLED_MODELS
 
 DIAMETER = 900
 COLLAPSED = 0.6
@@ -77,6 +77,7 @@ def main():
     parser.add_argument("--split", choices=("train", "test"), default="test")
     parser.add_argument("--every", type=int, default=2, help="degrade every so many photos")
     parser.add_argument("--signals", type=Path, help="write each picture's signals here, instead of the results")
+    parser.add_argument("--model", choices=BUNDLED_MODELS, default="bundled")
     options = parser.parse_args()
     samples = [
         sample
@@ -88,7 +89,7 @@ def main():
     ]
     patterns = ("CHASE_DB1/*.jpg", "HRF/images/*", "FIVES/Original/*", "STARE/stare-images/*", "unlabelled/*")
     paths = [path for pattern in patterns for path in sorted(options.data.glob(pattern))]
-    with Segmenter(BUNDLED_FOLDER, threads=1) as segmenter, ThreadPoolExecutor(available_cores()) as pool:
+    with Segmenter(options.model, threads=1) as segmenter, ThreadPoolExecutor(available_cores()) as pool:
         untouched = list(pool.map(lambda path: {"photo": path.name} | judged(segmenter.segment(path)), paths))
         degraded = [row for rows in pool.map(lambda sample: degraded_rows(sample, segmenter), samples) for row in rows]
     if options.signals:
@@ -107,7 +108,7 @@ def main():
         "dice_above_0.75": Counter(row["reason"] or "good" for row in segmented if row["dice"] > 0.75),
         "mean_dice_and_share_flagged": {step: np.mean(pairs, axis=0).tolist() for step, pairs in steps.items()},
     }
-    record("quality", figures)
+    record("quality", {options.model: figures})
 
 
 if __name__ == "__main__":

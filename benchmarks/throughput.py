@@ -5,27 +5,25 @@ A peer is a shell command with {input} and {output}. It is started once per core
 """
 
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
 from common import argument_parser, record
 
-from defnet_deploy.backends.options import Options
-from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segment
+from defnet_deploy.benchmarking.throughput import gather, time_segment
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
-from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.records import FileState, Record, Task
-from defnet_deploy.results.shards import Shard
-from defnet_deploy.screening.threads import Threads
+from defnet_deploy.model.folder import BUNDLED_FOLDER
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.records import FileState, Record
 
 CPU = ("--model", BUNDLED_FOLDER, "--backend", "cpu")
+OURS = {"defnet": (), "int8": ("--precision", "int8"), "accurate": ("--model", "accurate")}
 
 
 def seconds_for(*commands):
@@ -42,7 +40,10 @@ def time_peer(template, inputs, output):
 
 
 def median_run(inputs, output, *options):
-    runs = [time_segment(inputs, "-o", output, "--overwrite", *CPU, *options) for _ in range(3)]
+    runs = []
+    for _ in range(3):
+        shutil.rmtree(output, ignore_errors=True)
+        runs.append(time_segment(inputs, "-o", output, *CPU, *options))
     first_mask = min(row.finished for row in ResultsFolder(output).journal.read().values()) - runs[-1].started
     return statistics.median(run.seconds for run in runs), runs[-1].peak_memory_mb, first_mask
 
@@ -65,58 +66,46 @@ def resume_100k(folder, template, scratch):
     return {"seconds": timed.seconds, "peak_memory_mb": timed.peak_memory_mb, "report_seconds": report}
 
 
-def outside_the_network(names, folder):
-    """Stage times on one core, and photos per second on one and all cores with the network's answer replayed."""
-    with closing(Threads(load_model(BUNDLED_FOLDER), Options(backend="cpu"), cores=1)) as threads:
-        stages = stage_times(threads, names, folder)
-        answers, network = {}, threads.segmenter.backend.run
-        threads.segmenter.backend.run = lambda tiles: (
-            answers[key]
-            if (key := tiles[..., ::16, ::16].tobytes()) in answers
-            else answers.setdefault(key, network(tiles))
-        )
-        tasks, rates = [Task(name, name) for name in names] * 3, {}
-        for threads.workers in (available_cores(), 1, available_cores()):  # the first round fills `answers`
-            started = time.perf_counter()
-            list(threads.run(tasks, Destination(folder.read_run(), folder, Shard())))
-            rates[threads.workers] = len(tasks) / (time.perf_counter() - started)
-    total = sum(stages.values()) - stages["network"]
-    return {"stage_ms": stages, "ms_outside_network": total, "photos_per_second_by_workers": rates}
+def time_monai(setting, inputs, output):
+    script = shlex.join([sys.executable, str(Path(__file__).with_name("monai_peer.py")), setting])
+    return time_peer(script + " {input} {output} {part} {parts}", inputs, output)
 
 
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--peer", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"))
-    parser.add_argument("--monai", type=int, default=0, metavar="PHOTOS", help="also time MONAI, on so many of them")
+    parser.add_argument("--monai", action="store_true", help="also time MONAI; at the paper's stride on every fourth")
     options = parser.parse_args()
     large = sorted((options.data / "HRF" / "images").iterdir())[:20]
     photos = large + sorted((options.data / "CHASE_DB1").glob("*.jpg"))
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        inputs, out = gather(photos, len(photos), scratch / "photos"), ResultsFolder(scratch / "out")
-        seconds, memory, first_mask = median_run(inputs, out.path)
-        rate = len(photos) / seconds
-        figures = {"defnet": {"seconds": seconds, "photos_per_second": rate, "peak_memory_mb": memory}}
-        for peer, command in options.peer:
-            theirs = len(photos) / time_peer(command, inputs, scratch / peer)
-            figures[peer] = {"photos_per_second": theirs, "defnet_is_faster_by": rate / theirs}
-        if count := options.monai:
-            some = gather(photos[:: len(photos) // count], count, scratch / "some")
-            script = shlex.join([sys.executable, str(Path(__file__).with_name("monai_peer.py"))])
-            theirs = count / time_peer(script + " {input} {output} {part} {parts}", some, scratch / "monai")
-            figures["monai"] = {"photos": count, "photos_per_second": theirs, "defnet_is_faster_by": rate / theirs}
+        inputs, out = gather(photos, len(photos), scratch / "photos"), ResultsFolder(scratch / "defnet")
+        runs = {name: median_run(inputs, scratch / name, *choice) for name, choice in OURS.items()}
+        seconds, memory, first_mask = runs["defnet"]
+        rates = {name: len(photos) / run[0] for name, run in runs.items()}
+        rates |= {peer: len(photos) / time_peer(command, inputs, scratch / peer) for peer, command in options.peer}
+        if options.monai:
+            rates["monai, best"] = len(photos) / time_monai("best", inputs, scratch / "monai")
+            some = gather(photos[::4], len(photos) // 4, scratch / "some")
+            rates["monai, paper"] = len(photos) // 4 / time_monai("paper", some, scratch / "monai")
+        figures = {
+            "photos_per_second": rates,
+            "faster_by": {
+                name: {peer: rates[name] / rates[peer] for peer in rates if peer not in OURS} for name in OURS
+            },
+            "peak_memory_mb": memory,
+        }
 
         tenfold = time_segment(gather(photos, 10 * len(photos), scratch / "tenfold"), "-o", scratch / "o10", *CPU)
         helping = shlex.join([sys.executable, "-m", "defnet_deploy", "--help"])
-        names = sorted(path.name for path in inputs.iterdir())[: len(large)]
         figures |= {
             "first_mask_seconds": first_mask,
             "help_seconds": statistics.median(seconds_for(helping) for _ in range(5)),
             "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
             "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
             "time_ratio_with_flips": time_segment(inputs, "-o", scratch / "flips", *CPU, "--flips").seconds / seconds,
-            "8_megapixel_jpeg": outside_the_network(names, out),
             "resuming_100k": resume_100k(out, photos[-1], scratch),
         }
     record("throughput", figures)

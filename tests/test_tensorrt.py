@@ -17,8 +17,10 @@ from defnet_deploy import DefnetError, Segmenter
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.selection import create_backend
 from defnet_deploy.backends.tensorrt.library import load_library
+from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
 from defnet_deploy.model.folder import SAMPLE_PHOTO, load_model
+from defnet_deploy.model.precisions import FP16, INT8
 from defnet_deploy.model.profile import Shapes
 
 pytest.importorskip("tensorrt_rtx")
@@ -27,9 +29,9 @@ from stand_ins.engine import PRELUDE, Engine, Runtime
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 
 
-def build(model=None, **shapes):
+def build(model=None, precision=FP16, **shapes):
     return export_engine(
-        load_library(), model or load_model(), Shapes(**shapes), Path("engines"), lambda *progress: None
+        load_library(), model or load_model(), precision, Shapes(**shapes), Path("engines"), lambda *progress: None
     )
 
 
@@ -57,6 +59,17 @@ def test_photos_share_batches_and_buffers_on_two_streams(driver, engine, clean):
         assert driver.allocations == allocated
     assert {1} < {shape[0] for shape in Runtime.shapes} <= {1, 2, 4}
     assert Runtime.most_running == 2
+
+
+@pytest.mark.stand_in
+def test_int8_takes_an_engine_of_its_own(driver, engine, clean):
+    with pytest.raises(DefnetError, match="--int8"):
+        Segmenter(backend="tensorrt", precision="int8")
+    build(precision=INT8)
+    with Segmenter(precision="int8") as segmenter:
+        result = segmenter.predict(clean.canvas)
+    assert (result.options.backend, result.options.precision) == ("tensorrt", "int8")
+    assert 0.96 < dice(result.mask, clean.mask) < 0.998
 
 
 @pytest.mark.stand_in

@@ -12,7 +12,7 @@ from support import LABEL, PHOTO, ROOT, defnet, refusal, rows, start, wait_for, 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.datasets.labels import Labelled, load_sample
-from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.folder import BUNDLED_FOLDER, BUNDLED_MODELS, load_model
 from defnet_deploy.model.profile import Profile
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import Preprocessing, read_toml
@@ -266,6 +266,7 @@ def test_committed_recipes_and_profiles_load():
     profiles = {path.name: read_toml(path, Profile) for path in ROOT.glob("export/*.toml")}
     assert recipes["default.toml"] == Recipe()
     assert profiles["default.toml"] == Profile()
-    provenance = load_model(BUNDLED_FOLDER).description.provenance
-    assert recipes["bundled.toml"] == msgspec.convert(provenance.recipe, Recipe)
-    assert provenance.training_photos.keys() == {"CHASE_DB1", "HRF", "FIVES"}
+    for name in BUNDLED_MODELS:
+        provenance = load_model(name).description.provenance
+        assert recipes[f"{name}.toml"] == msgspec.convert(provenance.recipe, Recipe)
+        assert provenance.training_photos.keys() == {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg"}

@@ -123,6 +123,19 @@ def test_a_correction_is_not_erased_while_its_photo_stays(slip, photos):
     assert name not in rows()
 
 
+def test_of_outputs_without_a_record_only_the_edited_ones_are_kept(photos):
+    defnet("segment", photos, "--save", "overlay,probability,fov")
+    edited = [Path("defnet-out", rows()["a.jpg"][output]) for output in ("overlay", "probability", "fov")]
+    for path in edited:
+        Image.open(path).rotate(1).save(path)
+    contents = {path.read_bytes() for path in edited}
+    Path("defnet-out/journal/1-of-1.jsonl").unlink()
+    for name in ("a.jpg", "b.jpg"):
+        (photos / name).unlink()
+    defnet("segment", photos)
+    assert {path.read_bytes() for path in Path("defnet-out").rglob("*.jpg.*") if "visit" not in str(path)} == contents
+
+
 def test_a_patient_whose_name_is_taken_over_is_withdrawn_and_the_rest_keep_their_columns(photos):
     defnet("segment", photos, "--pixel-size", 10)
     before, corrected = rows(), correct_mask("a.jpg")

@@ -1,5 +1,6 @@
 """The `defnet` process: its settings, and its exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -9,9 +10,12 @@ from defnet_deploy.cli.interrupts import exit_if_interrupted, watch_interrupts
 from defnet_deploy.cli.terminal import WarningHandler, warn
 from defnet_deploy.errors import CheckError, DefnetError
 
+_OBJECTS_PER_COLLECTION = 50_000  # At the usual 700, the collector walks the imported modules again and again.
+
 
 def main() -> None:
     watch_interrupts()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         _configure_libraries()
         from defnet_deploy.cli.commands import app
@@ -26,6 +30,8 @@ def main() -> None:
             warn(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
             sys.exit(2)
         raise
+    finally:
+        gc.freeze()  # spares the interpreter a last walk
 
 
 def _configure_libraries() -> None:

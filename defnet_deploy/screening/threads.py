@@ -36,9 +36,7 @@ class Threads:
         backend = self.segmenter.backend
         # Threads that wait for a GPU use no core.
         self.workers = workers or cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
-        self._needs_processes = (workers or cores) > (
-            _CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU
-        )
+        self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
         self._processes = Processes(self.segmenter)
 
     def __str__(self) -> str:
@@ -48,7 +46,7 @@ class Threads:
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         is_long = len(tasks) >= _PHOTOS_WORTH_A_PROCESS * self.workers
         run = (
-            self._processes.compute if self._needs_processes and is_long else partial(compute, segmenter=self.segmenter)
+            self._processes.compute if self.needs_processes and is_long else partial(compute, segmenter=self.segmenter)
         )
 
         def finish(task: Task) -> Record:

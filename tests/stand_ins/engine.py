@@ -22,7 +22,7 @@ from defnet_deploy.files import sha256
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 PRELUDE = "from stand_ins.engine import Runtime; Runtime.install()"
-_TYPES = {"tensor(uint8)": trt.uint8, "tensor(float16)": trt.float16}
+_TYPES = {"tensor(uint8)": trt.uint8, "tensor(float16)": trt.float16, "tensor(float)": trt.float32}
 _driver = ctypes.CDLL("libcuda.so.1") if "STAND_IN" in os.environ else None
 
 
