@@ -33,7 +33,8 @@ def load_probe(model: Model) -> tuple[Pixels, Floats]:
 
 def check_probe(model: Model, backend: Backend) -> None:
     tile, expected = load_probe(model)
-    error = np.abs(backend.run(tile[None])[0] - expected).max()
+    errors = np.sort(np.abs(backend.run(tile[None])[0] - expected), axis=None)
+    error = errors[-1 - int(backend.precision.probe_outliers * len(errors))]
     if not error <= backend.precision.probe_error * expected.max():  # written so that NaN fails
         remedy = "use another backend" if backend.on_gpu else f"run {model.export_command(backend.precision)}"
         raise BackendFault(f"its answer to the probe tile is off by {error:.2g}; {remedy}")

@@ -4,6 +4,7 @@ ONNX Runtime's own quantiser can write symmetric graphs, but its CPU kernels the
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from defnet_deploy.network.defnet import INPUT_STEP
 _WEIGHT_LEVELS = 63  # Processors without VNNI add pairs of products in 16 bits, which full-range weights can overflow.
 _LARGEST_LOGIT = 8
 _KEEP_THEIR_STEP = ("MaxPool", "Resize")
+_REPEATING: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _COMPUTE = ("Conv", "Relu", "Add", "Mul", "Concat")
 
 
@@ -45,7 +47,8 @@ class _Rewriter:
         nodes = model.graph.node
         self._rectified = {node.input[0] for node in nodes if node.op_type == "Relu"}
         convolutions = [node.output[0] for node in nodes if node.op_type == "Conv"]
-        self._cells, self._logits, self._output = convolutions[0], convolutions[-1], model.graph.output[0].name
+        self._cells, self._logits = convolutions[0], convolutions[-1]
+        self._gates = [node.output[0] for node in nodes if node.op_type == "Sigmoid"][:-1]
         self._unrounded: set[str] = set()
 
     def add(self, node: NodeProto) -> None:
@@ -55,11 +58,14 @@ class _Rewriter:
             node = self._as_convolution(node)
         if is_quantised and node.op_type == "Conv":
             self._quantise_kernel(node)
+        if node.op_type == "Resize" and source in self._gates:
+            # A gate is smooth, and ONNX Runtime resizes integers only by repeating them.
+            node = helper.make_node("Resize", node.input, node.output, mode="nearest", **_REPEATING)
         self.nodes.append(node)
 
         if name == self._cells:
             self._round(node, INPUT_STEP)  # which loses nothing
-        elif node.op_type == "Sigmoid" and name != self._output:
+        elif name in self._gates:
             self._round(node, 1 / LEVELS)
         elif not is_quantised:
             return

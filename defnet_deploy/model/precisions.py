@@ -16,6 +16,8 @@ class Precision:
     """As a share of the probe's peak, so that a blank answer fails however faint the model is."""
     held_to: Literal["probabilities", "masks"]
     """What must match PyTorch's; a profile says how closely."""
+    probe_outliers: float = 0
+    """The share of the probe's pixels that may be further off."""
 
     def __str__(self) -> str:
         return self.name.upper()
@@ -23,5 +25,7 @@ class Precision:
 
 FP32 = Precision("fp32", "float32", "model.onnx", export_flag="", probe_error=1e-3, held_to="probabilities")
 FP16 = Precision("fp16", "float16", "model.fp16.onnx", export_flag="--fp16", probe_error=0.05, held_to="masks")
-INT8 = Precision("int8", "int8", "model.int8.onnx", export_flag="--int8", probe_error=0.4, held_to="masks")
+INT8 = Precision(
+    "int8", "int8", "model.int8.onnx", export_flag="--int8", probe_error=0.2, held_to="masks", probe_outliers=0.02
+)
 PRECISIONS = {precision.name: precision for precision in (FP32, FP16, INT8)}
