@@ -33,7 +33,8 @@ def test_reports_latency_and_throughput(photos):
 def test_percentiles_are_of_the_timings(monkeypatch):
     monkeypatch.setattr("defnet_deploy.benchmarking.latency.timings", lambda *_: np.arange(101)[::-1] / 1000)
     latencies = measure_latencies(load_model(), "cpu", 0, lambda *progress: None)
-    np.testing.assert_allclose([(row.p50_ms, row.p95_ms, row.p99_ms) for row in latencies], [(50, 95, 99)] * 7)
+    np.testing.assert_allclose([(row.p50_ms, row.p95_ms, row.p99_ms) for row in latencies], [(50, 95, 99)] * 14)
+    assert {row.precision for row in latencies} == {"fp32", "int8"}
 
 
 def test_the_gpu_report_outlives_a_failing_first_step():

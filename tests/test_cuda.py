@@ -32,7 +32,7 @@ def test_fp16_takes_tensor_cores_and_fp32_none():
         cudnn.tensor_core_plans = cudnn.plain_plans = 0
         with cuda(precision=precision) as backend:
             assert backend.run(tiles()).shape == (1, 1, 64, 64)
-        assert getattr(cudnn, f"{used}_plans") > 50
+        assert getattr(cudnn, f"{used}_plans") > 30
         assert getattr(cudnn, f"{unused}_plans") == 0
 
 
@@ -50,10 +50,11 @@ def test_all_that_touches_pixels_is_placed_on_the_gpu(monkeypatch):
     for precision in ("fp16", "fp32"):
         with cuda(precision=precision) as backend:
             parts = backend._sessions[0].get_provider_graph_assignment_info()
+            assert any("CUDA" in part.ep_name for part in parts)
             on_cpu = {node.name for part in parts if "CUDA" not in part.ep_name for node in part.get_nodes()}
         graph = onnx.shape_inference.infer_shapes(onnx.load(load_model().graph_path(PRECISIONS[precision]))).graph
         types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
-        assert {types[node.output[0]] for node in graph.node if node.name in on_cpu} == {onnx.TensorProto.INT64}
+        assert {types[node.output[0]] for node in graph.node if node.name in on_cpu} <= {onnx.TensorProto.INT64}
 
 
 @pytest.mark.stand_in

@@ -97,7 +97,10 @@ def test_another_tools_masks_score_like_our_own():
     defnet("segment", PHOTO, "--save", "probability")
     ours = scores()
     assert scores("--predictions", "defnet-out/masks") == ours | {"auc": None}
-    assert scores("--predictions", "defnet-out/probabilities")["f1"] == pytest.approx(ours["f1"], abs=0.002)
+    Path("halves").mkdir()
+    (probability,) = Path("defnet-out/probabilities").iterdir()
+    Image.open(probability).point(lambda level: 255 * (level > 127)).save(Path("halves", probability.name))
+    assert scores("--predictions", probability.parent) == scores("--predictions", "halves")
     assert 0 < abs(scores("--backend", "cpu", "--precision", "fp16")["auc"] - ours["auc"]) < 1e-3
     assert "could both belong" in refusal("evaluate", PHOTO.parent, "--predictions", "defnet-out")
     assert "no prediction for" in refusal("evaluate", PHOTO.parent, "--predictions", "defnet-out/journal")

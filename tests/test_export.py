@@ -71,7 +71,7 @@ def test_verify_fails_on_corrupted_weights_and_on_overflow(model_copy):
 
 def rescaled_inner_unit(network, factor):
     """The same function, but with one activation `factor` times larger and the next variance to match."""
-    first, second = network.encoders[0].blocks[1].body
+    first, second = network.decoder[-1].body
     with torch.no_grad():
         first.norm.weight *= factor
         first.norm.bias *= factor

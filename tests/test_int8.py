@@ -1,14 +1,17 @@
 """The quantised graph: close to FP32, fit for TensorRT, and never mixed with other rows."""
 
 import json
+import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
 import torch
 from onnx import numpy_helper
+from PIL import Image
 from support import PHOTO, defnet, refusal, rows, with_network, without
 
 from defnet_deploy import Segmenter
@@ -51,10 +54,17 @@ def test_the_graph_is_symmetric_and_the_cpu_runs_it_in_integers(name, clean):
 def test_export_calibrates_on_photos_and_keeps_none_of_them(model_copy, photos):
     (model_copy / INT8.graph_file).unlink()
     assert "--int8" in refusal("segment", photos, "--model", model_copy, "--precision", "int8")
+    shutil.copy(load_model("bundled").graph_path(INT8), model_copy)
+    command = "segment", photos / "a.jpg", "--model", model_copy, "--precision", "int8"
+    defnet(*command)
     before = {path.name: path.read_bytes() for path in model_copy.iterdir()}
     (photos / "broken.jpg").write_text("no photo")
+    Image.fromarray(cv2.circle(np.zeros((600, 600, 3), np.uint8), (300, 300), 280, (200, 110, 50), -1)).save(
+        photos / "blank.png"
+    )
     output = defnet("export", model_copy, "--int8", "--calibrate", photos, prelude=without("tensorrt_rtx"))
     assert "Left out" in output
+    assert "another calibration" in refusal(*command)
     assert {path.name for path in model_copy.iterdir()} == {*before, INT8.graph_file}
     graph = (model_copy / INT8.graph_file).read_bytes()
     assert b"photos/" not in graph

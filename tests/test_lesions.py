@@ -55,6 +55,10 @@ def test_slips_are_refused_with_their_cause(sets, rgb):
         load_corpus(own, Recipe(), own[0])
     with pytest.raises(DefnetError, match="names Own, but the sets are own"):
         load_corpus(own, Recipe(data=Data(weights={"Own": 2})))
+    save(bled / "lesions/misspelt.png", rgb[..., 0])
+    with pytest.raises(DefnetError, match=r"misspelt\.png has no photo"):
+        load_corpus(own, Recipe(), bled)
+    (bled / "lesions/misspelt.png").unlink()
     for level, cause in ((0, "mark no lesions"), (255, "mostly white")):
         save(bled / "lesions/blot.png", np.full(rgb.shape[:2], level, np.uint8))
         with pytest.raises(DefnetError, match=cause):

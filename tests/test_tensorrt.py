@@ -222,7 +222,9 @@ def test_verify_needs_a_backend_to_pass_on_the_gpu():
     def on_gpu(status):
         output = defnet("verify", "--json", "v.json", prelude=PRELUDE, env=environment(cudnn=False), status=status)
         rows = json.loads(Path("v.json").read_text())["backends"]
-        return output, {row["backend"]: row["passed"] for row in rows if row["backend"] != "cpu"}
+        return output, {
+            row["backend"]: row["passed"] for row in rows if row["backend"] != "cpu" and row["precision"] != "int8"
+        }
 
     output, verdicts = on_gpu(status=1)
     assert "no backend passed on it" in output

@@ -16,7 +16,7 @@ def export(
     fp16: Annotated[bool, Option("--fp16", help="Also write the FP16 graph, and build a TensorRT engine.")] = False,
     int8: Annotated[bool, Option("--int8", help="Also write the INT8 graph, and build a TensorRT engine.")] = False,
     calibrate: Annotated[
-        list[Path] | None, Option(metavar="INPUT", help="Photos or a folder, for --int8. Default: the sample photo.")
+        list[Path] | None, Option(metavar="DIR", help="A folder of photos, for --int8. Default: the sample photo.")
     ] = None,
     photos: Annotated[int, Option(min=1, help="Calibrate on at most this many photos.")] = 16,
     profile_file: ProfileFile = None,
@@ -34,7 +34,8 @@ def export(
     for precision in (FP32, *reduced):
         path = model.graph_path(precision)
         if parity := provide_graph(model, precision, profile.tolerances, canvases if precision == INT8 else ()):
-            say(f"Wrote {path}: against PyTorch, largest error {parity.max_error:.1e} and mask Dice {parity.dice:.5f}")
+            dice = parity.pooled_dice
+            say(f"Wrote {path}: against PyTorch, largest error {parity.max_error:.1e} and mask Dice {dice:.5f}")
         else:
             say(f"Kept {path}, which belongs to these weights")
     for precision in reduced:

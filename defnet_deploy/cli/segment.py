@@ -23,6 +23,7 @@ from defnet_deploy.cli.options import (
 from defnet_deploy.cli.terminal import progress_bar, say, say_files, say_set_aside, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
+from defnet_deploy.files import content_digest
 from defnet_deploy.model.precisions import INT8
 from defnet_deploy.text import printable
 
@@ -97,7 +98,7 @@ def segment(
         tile=options.tiling.tile,
         stride=options.tiling.stride,
         flips=options.flips,
-        int8=options.precision == INT8.name,
+        int8_graph=content_digest(model.read_graph(INT8)) if options.precision == INT8.name else "",
         save=outputs,
         measure=measure or pixel_size is not None,
     )

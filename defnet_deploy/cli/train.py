@@ -73,6 +73,8 @@ def train(
     provenance = model.description.provenance
     for name, count in provenance.training_photos.items():
         say(f"{name}: {count} training and {provenance.validation_photos.get(name, 0)} validation photos")
+    if lesions:
+        say(f"Lesions from {sum(row['role'] == 'lesions' for row in model.read_split())} photos")
     say(f"{provenance.steps:,} steps in {provenance.minutes} minutes on {provenance.device}")
     if start:
         say(f"Validation F1: {position.log[0].validation_f1:.4f} before, {position.best.validation_f1:.4f} after")

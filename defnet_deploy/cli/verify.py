@@ -34,9 +34,10 @@ def verify(
     found = verification.verify(reference, tolerances, engine)
     verdicts, tolerances, passed = found.verdicts, found.tolerances, found.passed
     title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"
-    header = "Backend", "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Result", "Device or cause"
+    measures = "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Pooled Dice"
+    header = "Backend", *measures, "Result", "Device or cause"
     table(header, map(_row, verdicts), title)
-    dice = f"Dice at least {tolerances.fp16_dice:g} in FP16 and {tolerances.int8_dice:g} in INT8"
+    dice = f"Dice at least {tolerances.fp16_dice:g} in FP16 and, pooled, {tolerances.int8_dice:g} in INT8"
     say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; {dice}")
     if found.leaves_gpu_unproven:
         warn("FAIL: this machine has a GPU, and no backend passed on it")
@@ -47,13 +48,14 @@ def verify(
 
 
 def _row(verdict: "Verdict") -> list[str]:
-    figures = [""] * 4
+    figures = [""] * 5
     if found := verdict.parity:
         figures = [
             f"{found.max_error:.1e}",
             f"{found.mean_error:.1e}",
             f"{found.flipped_pixels:,}",
             f"{found.dice:.5f}",
+            f"{found.pooled_dice:.5f}" if found.vessel_pixels else "",
         ]
     result = {True: "pass", False: "FAIL", None: "not run"}[verdict.passed]
     return [f"{verdict.backend} {verdict.precision}", *figures, result, verdict.note or verdict.device]

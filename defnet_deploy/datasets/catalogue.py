@@ -9,6 +9,7 @@ from defnet_deploy.datasets.layouts import OWN, PUBLIC, Layout, Split
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.formats import is_photo
 
+NO_PHOTO = "has no photo"
 _SEARCH_DEPTH = 3
 _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
@@ -110,7 +111,7 @@ def pair_files(root: Path, layout: Layout, parents: tuple[str, ...], dataset: st
         if wanted and split and split != wanted:
             continue
         if name not in photos:
-            unpaired.append(f"{labels.get(name) or masks[name]} has no photo")
+            unpaired.append(f"{labels.get(name) or masks[name]} {NO_PHOTO}")
         elif name not in labels:
             unpaired.append(f"{photos[name]} has no label")
         else:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from defnet_deploy.datasets.catalogue import Sample, pair_files
+from defnet_deploy.datasets.catalogue import NO_PHOTO, Sample, pair_files
 from defnet_deploy.datasets.layouts import LESIONS
 from defnet_deploy.errors import DefnetError
 
@@ -13,8 +13,11 @@ def find_lesions(folder: Path) -> list[Sample]:
         raise DefnetError(f"{folder} is not a folder")
     root = folder.resolve()
     for layout in LESIONS:
-        if samples := pair_files(root, layout, (root.name,), "lesions", "train").samples:
-            return samples
+        found = pair_files(root, layout, (root.name,), "lesions", "train")
+        if found.samples:
+            if orphans := [sentence for sentence in found.unpaired if sentence.endswith(NO_PHOTO)]:
+                raise DefnetError("cannot train: " + "; ".join(orphans))
+            return found.samples
     raise DefnetError(
         f"{folder} holds no outlined lesions for training: expected images/ and lesions/ with files of the same"
         " names, or IDRiD's segmentation folder"

@@ -60,6 +60,11 @@ def export_graph(
         parity = reference.compare(CpuBackend(trial, Options(precision=precision.name)))
     _save_probe(model, canvas)
     if not reference.accepts(parity, precision, tolerances):
+        if precision == INT8:
+            raise CheckError(
+                f"the INT8 graph's masks match PyTorch's only to a Dice of {parity.pooled_dice:.4f}, so it was not"
+                " written, and any earlier one is kept. Give --calibrate photos that show vessels well, or use FP32"
+            )
         found = f"largest error {parity.max_error:.2g}, mask Dice {parity.dice:.4f}"
         found = "it overflows" if math.isnan(parity.max_error) else found
         raise CheckError(

@@ -39,6 +39,12 @@ class Parity:
     flipped_pixels: int
     dice: float
     """Of the worst photo."""
+    vessel_pixels: int = 0
+    """In our masks and PyTorch's together."""
+
+    @property
+    def pooled_dice(self) -> float:
+        return 1 - self.flipped_pixels / max(self.vessel_pixels, 1)
 
 
 class Reference:
@@ -62,12 +68,14 @@ class Reference:
             mean_error=float(np.mean([photo.mean_error for photo in photos])),
             flipped_pixels=sum(photo.flipped_pixels for photo in photos),
             dice=min(photo.dice for photo in photos),
+            vessel_pixels=sum(photo.vessel_pixels for photo in photos),
         )
 
     def accepts(self, parity: Parity, precision: Precision, tolerances: Tolerances) -> bool:
-        if precision.held_to == "masks":
-            return parity.dice >= tolerances.lowest_dice(precision) and not math.isnan(parity.max_error)
-        return parity.max_error <= self.error_limit(parity, tolerances)
+        if precision.held_to == "probabilities":
+            return parity.max_error <= self.error_limit(parity, tolerances)
+        found = parity.pooled_dice if precision.held_to == "pooled masks" else parity.dice
+        return found >= tolerances.lowest_dice(precision) and not math.isnan(parity.max_error)
 
     def error_limit(self, parity: Parity, tolerances: Tolerances) -> float:
         """No graph can be asked to follow PyTorch more closely than PyTorch follows exact arithmetic."""
@@ -93,4 +101,5 @@ class Reference:
         errors, threshold = np.abs(actual - expected)[:, canvas.inside], self.model.description.threshold
         masks = [[canvas.to_mask(plane, threshold) for plane in pair] for pair in zip(actual, expected, strict=True)]
         flipped = sum(int(np.count_nonzero(ours != theirs)) for ours, theirs in masks)
-        return Parity(float(errors.max()), float(errors.mean()), flipped, min(dice(*pair) for pair in masks))
+        drawn = sum(int(np.count_nonzero(mask)) for pair in masks for mask in pair)
+        return Parity(float(errors.max()), float(errors.mean()), flipped, min(dice(*pair) for pair in masks), drawn)

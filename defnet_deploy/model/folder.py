@@ -104,7 +104,8 @@ def _open(folder: Path) -> Model:
         description = parse_description((folder / DESCRIPTION_FILE).read_bytes(), str(folder / DESCRIPTION_FILE))
         weights = (folder / WEIGHTS_FILE).read_bytes()
     except OSError as error:
-        raise FormatError(f"{folder} is not a model folder: {error.filename}: {error.strerror}") from None
+        hint = "" if folder.exists() else f". The bundled models are called {' and '.join(BUNDLED_MODELS)}"
+        raise FormatError(f"{folder} is not a model folder: {error.filename}: {error.strerror}{hint}") from None
     if sha256(weights) != description.weights_sha256:
         raise FormatError(f"{folder / WEIGHTS_FILE} is damaged or from another model; restore it from a copy")
     return Model(folder, description)

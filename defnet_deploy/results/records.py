@@ -27,8 +27,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     tile: int
     stride: int
     flips: bool = False
-    int8: bool = False
-    """FP32 and FP16 give the same masks to within a few pixels, and may share a table. INT8 may not."""
+    int8_graph: str = ""
+    """Its digest, if one ran. FP32 and FP16 give nearly the same masks and may share a table; calibrations may not."""
     save: frozenset[Output]
     measure: bool
     pixel_size_um: float | None = None
@@ -46,8 +46,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
         if self.flips != earlier.flips:
             return f"a run {'with' if earlier.flips else 'without'} --flips"
-        if self.int8 != earlier.int8:
-            return f"a run {'with' if earlier.int8 else 'without'} --precision int8"
+        if bool(self.int8_graph) != bool(earlier.int8_graph):
+            return f"a run {'with' if earlier.int8_graph else 'without'} --precision int8"
+        if self.int8_graph != earlier.int8_graph:
+            return "another calibration of this model's INT8 graph"
         return None
 
     def continuing(self, earlier: "Run") -> "Run":

@@ -24,8 +24,13 @@ def adaptation_recipe(start: Model, photos: int, changes: Path | None) -> Recipe
         learning_rate=_LEARNING_RATE,
     )
     recipe = Recipe(architecture=about.architecture, preprocessing=about.preprocessing, schedule=schedule)
-    if changes:
+    if not changes:
+        return recipe
+    fixed = DefnetError(f"--from takes [architecture] and [preprocessing] from the model; remove them from {changes}")
+    try:
         recipe = read_toml(changes, Recipe, defaults=recipe)
+    except DefnetError as error:
+        raise (fixed if "$.architecture" in str(error) else error) from None
     if (recipe.architecture, recipe.preprocessing) != (about.architecture, about.preprocessing):
-        raise DefnetError(f"--from takes [architecture] and [preprocessing] from the model; remove them from {changes}")
+        raise fixed
     return recipe

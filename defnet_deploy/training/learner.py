@@ -106,7 +106,9 @@ class Learner:
         except msgspec.ValidationError:
             raise DefnetError(f"{path} is from another release of defnet; {_AGAIN}") from None
         if (position.recipe, position.photos, position.start) != (like.recipe, like.photos, like.start):
-            raise DefnetError(f"the unfinished run used another recipe, --from or photos; give those, or {_AGAIN}")
+            raise DefnetError(
+                f"the unfinished run used another recipe, --from, --lesions or photos; give those, or {_AGAIN}"
+            )
 
         self.network.load_state_dict(groups.pop("network"))
         self.candidate.load_state_dict(groups.pop("candidate"))
