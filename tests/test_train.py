@@ -263,13 +263,10 @@ def test_a_wrong_recipe_is_refused(text, named):
 
 def test_committed_recipes_and_profiles_load():
     recipes = {path.name: read_toml(path, Recipe) for path in ROOT.glob("train/**/*.toml")}
-    recipes["bundled.toml"] = read_toml(ROOT / "train" / "bundled.toml", Recipe, recipes["bundled-start.toml"])
     profiles = {path.name: read_toml(path, Profile) for path in ROOT.glob("export/*.toml")}
     assert recipes["default.toml"] == Recipe()
     assert profiles["default.toml"] == Profile()
     for name in BUNDLED_MODELS:
         provenance = load_model(name).description.provenance
-        assert recipes[f"{name}.toml"] == msgspec.convert(
-            {key: provenance.recipe[key] for key in Recipe.__struct_fields__}, Recipe
-        )
+        assert recipes[f"{name}.toml"] == msgspec.convert(provenance.recipe, Recipe)
         assert provenance.training_photos.keys() == {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg"}
