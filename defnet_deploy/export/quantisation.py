@@ -17,7 +17,7 @@ from defnet_deploy.network.defnet import INPUT_STEP
 
 _WEIGHT_LEVELS = 63  # Processors without VNNI add pairs of products in 16 bits, which full-range weights can overflow.
 _LARGEST_LOGIT = 8
-_KEEP_THEIR_STEP = ("MaxPool", "Resize")
+_KEEP_THEIR_STEP = ("MaxPool", "Resize", "DepthToSpace")
 _REPEATING: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _COMPUTE = ("Conv", "Relu", "Add", "Mul", "Concat")
 
@@ -59,8 +59,8 @@ class _Rewriter:
         if is_quantised and node.op_type == "Conv":
             self._quantise_kernel(node)
         if node.op_type == "Resize" and source in self._gates:
-            # A gate is smooth, and ONNX Runtime resizes integers only by repeating them.
-            node = helper.make_node("Resize", node.input, node.output, mode="nearest", **_REPEATING)
+            self._repeat_gate(node)
+            return
         self.nodes.append(node)
 
         if name == self._cells:
@@ -92,6 +92,16 @@ class _Rewriter:
             helper.make_node("QuantizeLinear", [node.output[0], scale, zero_point], [f"{name}/int8"]),
             helper.make_node("DequantizeLinear", [f"{name}/int8", scale, zero_point], [name]),
         ]
+
+    def _repeat_gate(self, resize: NodeProto) -> None:
+        """A gate is smooth, and ONNX Runtime resizes integers quickly only by doubling each."""
+        source, name = resize.input[0], resize.output[0]
+        doublings = int(np.log2(numpy_helper.to_array(self.constants[resize.input[2]])[-1]))
+        twice = self._constant("twice", np.array([1, 1, 2, 2], np.float32))
+        for result in (*(f"{name}/{index}" for index in range(1, doublings)), name):
+            self.nodes.append(helper.make_node("Resize", [source, "", twice], [result], mode="nearest", **_REPEATING))
+            self._round(self.nodes[-1], *self._formats[source])
+            source = result
 
     def _as_convolution(self, pool: NodeProto) -> NodeProto:
         """ONNX Runtime's INT8 pooling takes ten times as long."""
