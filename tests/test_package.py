@@ -23,7 +23,8 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_one_package_and_a_small_model(wheel):
     files = zipfile.ZipFile(wheel).infolist()
     assert {file.filename.split("/")[0] for file in files if ".dist-info" not in file.filename} == {"defnet_deploy"}
-    assert 0 < sum(file.file_size for file in files if "/bundled/model/" in file.filename) < 5e6
+    for model in ("model", "accurate"):
+        assert 0 < sum(file.file_size for file in files if f"/bundled/{model}/" in file.filename) < 5e6
     assert any(file.filename.endswith("report.html.jinja") for file in files)
 
 
