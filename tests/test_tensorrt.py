@@ -218,6 +218,14 @@ def test_a_gpu_that_cannot_start_is_diagnosed(backend, fault, diagnosis):
     assert line.endswith(diagnosis)
 
 
+def test_verify_holds_a_given_engine_to_its_own_precision_only():
+    defnet("export", "--fp16", env=environment())
+    (engine,) = Path("engines").glob("*.engine")
+    defnet("verify", "--engine", engine, "--json", "v.json", prelude=PRELUDE, env=environment(cudnn=False))
+    rows = json.loads(Path("v.json").read_text())["backends"]
+    assert [(row["precision"], row["passed"]) for row in rows if row["backend"] == "tensorrt"] == [("fp16", True)]
+
+
 def test_verify_needs_a_backend_to_pass_on_the_gpu():
     def on_gpu(status):
         output = defnet("verify", "--json", "v.json", prelude=PRELUDE, env=environment(cudnn=False), status=status)

@@ -51,6 +51,9 @@ def verify(reference: Reference, tolerances: Tolerances, engine: PathLike[str] |
                 own_engine = engine if runtime == TENSORRT else None
                 options = replace(reference.options, backend=runtime.name, precision=precision.name, engine=own_engine)
                 verdicts.append(_judge(reference, options, precision, tolerances))
+    if engine and any(each.backend == TENSORRT.name and each.device for each in verdicts):
+        # An engine has one precision, so it rightly failed to open in the other.
+        verdicts = [each for each in verdicts if each.backend != TENSORRT.name or each.device]
     exact = (each.parity for each in verdicts if each.parity and PRECISIONS[each.precision].held_to == "probabilities")
     limit = max((reference.error_limit(parity, tolerances) for parity in exact), default=FP32_ERROR)
     return Verification(verdicts, msgspec.structs.replace(tolerances, fp32_error=limit))
