@@ -42,28 +42,24 @@ def _read_fov(path: Path, canvas: Canvas) -> Mask:
     return fov
 
 
-def _prepare(sample: Sample, settings: Preprocessing) -> Canvas:
+def _load_marked(sample: Sample, settings: Preprocessing, rule: str) -> tuple[Canvas, Mask]:
     try:
-        return prepare(sample.photo, settings)
+        canvas = prepare(sample.photo, settings)
     except PhotoError as error:
         raise DefnetError(f"{sample.photo}: {error}") from None
+    marked = read_label(sample.label, canvas.photo.shape)
+    if marked[canvas.retina.box.slices].mean() > 0.5:
+        raise DefnetError(f"{sample.label} is mostly white; {rule}")
+    return canvas, marked
 
 
 def load_outlined(sample: Sample, settings: Preprocessing) -> tuple[Canvas, Mask]:
     """A photo, and its lesions."""
-    canvas = _prepare(sample, settings)
-    lesions = read_label(sample.label, canvas.photo.shape)
-    if lesions[canvas.retina.box.slices].mean() > 0.5:
-        raise DefnetError(f"{sample.label} is mostly white; lesions must be white on black")
-    return canvas, lesions
+    return _load_marked(sample, settings, "lesions must be white on black")
 
 
 def load_sample(sample: Sample, settings: Preprocessing) -> Labelled:
-    canvas = _prepare(sample, settings)
-    shape = canvas.photo.shape
-    vessels = read_label(sample.label, shape)
-    if vessels[canvas.retina.box.slices].mean() > 0.5:
-        raise DefnetError(f"{sample.label} is mostly white; labels must be white vessels on black")
+    canvas, vessels = _load_marked(sample, settings, "labels must be white vessels on black")
     if not vessels.any():
         logger.warning("%s marks no vessels", sample.label)
     return Labelled(canvas, vessels, _read_fov(sample.mask, canvas) if sample.mask else canvas.fov())

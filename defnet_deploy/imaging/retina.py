@@ -11,7 +11,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.impostors import is_all_there_is, refuse_drawing, refuse_several_retinas
 from defnet_deploy.imaging.oval import estimate_squeeze
-from defnet_deploy.imaging.rim import Circle, Rim, find_rim, thumbnail
+from defnet_deploy.imaging.rim import Circle, Rim, find_rim, median, thumbnail
 
 MIN_DIAMETER = 64
 _EDGE_BLUR = 1.5
@@ -152,15 +152,9 @@ def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:
     height, width = box.shape
     across = np.linspace(0.35, 0.65, 9)
     columns, rows = crop.take((across * width).astype(int), axis=1), crop[(across * height).astype(int)]
-    down, along = map(_middle_line, (columns.swapaxes(0, 1), rows))
+    down, along = (median(lines.astype(np.float32, order="F")) for lines in (columns.swapaxes(0, 1), rows))
     top, left, bottom, right = (_border(line, backgrounds) for line in (down, along, down[::-1], along[::-1]))
     return Box(box.top + top, box.left + left, box.bottom - bottom, box.right - right)
-
-
-def _middle_line(lines: Pixels) -> Floats:
-    """The median of nine lines of colours."""
-    middle: Floats = np.sort(lines.astype(np.int32, order="F"), axis=0)[4].astype(np.float32)
-    return middle
 
 
 def _border(line: Floats, backgrounds: Floats) -> int:

@@ -50,8 +50,8 @@ def corner_colour(small: Pixels) -> Floats:
     return np.asarray(np.median(small[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0))
 
 
-def _median(values: Floats) -> Floats:
-    """Along the first axis. NumPy's own takes five times as long on so few values, and imports masked arrays."""
+def median(values: Floats) -> Floats:
+    """Along the first axis. NumPy's own is slow on so few values, and imports masked arrays."""
     ordered, count = np.sort(values, axis=0), len(values)
     middle: Floats = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
     return middle
@@ -145,16 +145,16 @@ def _refine(rgb: Pixels, circle: Circle, reach: float) -> Rim | None:
 
     if agreeing < _MIN_ARC_SHARE * in_frame.sum() or _is_tissue(profiles[:, -1], profiles[:, 0]):
         return None
-    return Rim(Circle(*fitted.tolist()), _median(profiles[:, -1]), agreeing / in_frame.sum())
+    return Rim(Circle(*fitted.tolist()), median(profiles[:, -1]), agreeing / in_frame.sum())
 
 
 def _is_tissue(outside: Floats, inside: Floats) -> bool:
     """Whether the retina simply goes on beyond the circle, judged from the colours on each side of it."""
-    colour = _median(outside)
+    colour = median(outside)
     red, _, blue = colour
     # Scattered light tints a camera's own background only faintly, and a lighter one is painted flat by software.
-    is_red = red > 1.5 * blue + 10 and red > 0.6 * _median(inside[:, 0])
-    is_shaded = colour.max() > 60 and _median(np.abs(outside - colour).ravel()) > 2.5
+    is_red = red > 1.5 * blue + 10 and red > 0.6 * median(inside[:, 0])
+    is_shaded = colour.max() > 60 and median(np.abs(outside - colour).ravel()) > 2.5
     return bool(is_red or is_shaded)
 
 
