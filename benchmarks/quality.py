@@ -18,7 +18,7 @@ from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.canvas import resize
+from defnet_deploy.imaging.frame import resize
 from defnet_deploy.model.folder import BUNDLED_MODELS
 
 DIAMETER = 900

@@ -8,7 +8,8 @@ from defnet_deploy.errors import DefnetError, PhotoError
 
 if TYPE_CHECKING:
     from defnet_deploy.backends.options import Options
-    from defnet_deploy.segmenter import Segmentation, Segmenter
+    from defnet_deploy.segmentation import Segmentation
+    from defnet_deploy.segmenter import Segmenter
 
 __version__ = "0.3.0"
 __all__ = ["DefnetError", "Options", "PhotoError", "Segmentation", "Segmenter"]

@@ -1,61 +1,17 @@
 """Source in, Segmentation out."""
 
 import weakref
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from os import PathLike
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Self, Unpack
 
-from defnet_deploy.analysis.measurements import Measurements, measure_retina
-from defnet_deploy.analysis.quality import Quality, assess
-from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.backends.networks import Networks
 from defnet_deploy.backends.options import OptionChanges, Options
-from defnet_deploy.backends.predictor import Predictor
-from defnet_deploy.backends.selection import choose_backend
-from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.canvas import Canvas, Source, prepare, require_channels
-from defnet_deploy.model.description import VESSELS
-from defnet_deploy.model.folder import Model, load_model
-
-
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    """One photo's result. `mask`, `probability` and `fov` have the photo's size as displayed, and are made on use."""
-
-    canvas: Canvas = field(repr=False)
-    canvas_probability: Floats = field(repr=False)
-    threshold: float
-    options: Options
-    """As they were in force: they name the backend and precision that ran."""
-
-    @cached_property
-    def probability(self) -> Floats:
-        """From 0 to 1, and 0 outside the retina."""
-        return self.canvas.to_photo(self.canvas_probability)
-
-    @cached_property
-    def mask(self) -> Mask:
-        """True on vessels: where `probability`, to within 2/255, exceeds `threshold`."""
-        return self.canvas.to_mask(self.canvas_probability, self.threshold)
-
-    @cached_property
-    def fov(self) -> Mask:
-        """True on the retina."""
-        return self.canvas.fov()
-
-    @cached_property
-    def quality(self) -> Quality:
-        return assess(self.canvas, self.canvas_probability, self.threshold)
-
-    @cached_property
-    def measurements(self) -> Measurements:
-        return measure_retina(self.mask, self.canvas.retina)
-
-    def with_mask(self, mask: Mask) -> Self:
-        """A copy that has, and is measured from, a corrected mask."""
-        corrected = replace(self)
-        vars(corrected)["mask"] = mask
-        return corrected
+from defnet_deploy.imaging.canvas import Canvas, Source
+from defnet_deploy.model.kinds import VESSELS
+from defnet_deploy.model.model_set import ModelSource, load_model_set
+from defnet_deploy.pipeline import Pipeline
+from defnet_deploy.segmentation import Segmentation
 
 
 class Segmenter:
@@ -64,48 +20,41 @@ class Segmenter:
     Args:
         model: A model folder, "bundled" or "accurate"; by default ./defnet-model if there is one, else "bundled".
         backend: Like any other of the `Options`, it may be given by itself, and then overrides `options`.
+        anatomy_models: Folders to use in place of the bundled "arteries" and "landmarks".
     """
 
     def __init__(
         self,
-        model: str | PathLike[str] | Model | None = None,
+        model: ModelSource | None = None,
         backend: str | None = None,
         *,
+        anatomy_models: Iterable[ModelSource] = (),
         options: Options | None = None,
         **changes: Unpack[OptionChanges],
     ) -> None:
         options = options or Options()
-        options = replace(options, backend=backend or options.backend, **changes)
-        self.model = model if isinstance(model, Model) else load_model(model)
-        about = self.model.description
-        require_channels(about.inputs)
-        if VESSELS not in about.outputs:
-            raise DefnetError(f"{self.model.folder} marks {', '.join(about.outputs)}, not vessels")
-        choice = choose_backend(self.model, options)
-        self.backend, self.passed_over = choice.backend, choice.passed_over
-        self.options = replace(options, backend=self.backend.name, precision=self.backend.precision.name)
-        self._predictor = Predictor(self.backend, self.options, about.inputs)
+        self.models = load_model_set(model, anatomy_models)
+        self.model = self.models[VESSELS]
+        self.networks = Networks(self.models, replace(options, backend=backend or options.backend, **changes))
+        self.backend, self.passed_over = self.networks.choice.backend, self.networks.choice.passed_over
+        self.options = self.networks.options
+        descriptions = {kind: each.description for kind, each in self.models.items()}
+        self.pipeline = Pipeline(descriptions, self.options, self.networks.infer)
         # The batching threads would keep a forgotten Segmenter's GPU memory for ever.
-        self._release = weakref.finalize(self, self._predictor.close)
+        self._release = weakref.finalize(self, self.networks.close)
 
-    def segment(self, photo: Source) -> Segmentation:
+    def segment(self, photo: Source, *, anatomy: bool = False) -> Segmentation:
         """Take a path, a file's bytes or an RGB array. Raises `PhotoError` if it cannot be read or shows no retina."""
-        return self.predict(self.prepare(photo))
+        found = self.predict(self.prepare(photo))
+        return self.pipeline.with_anatomy(found) if anatomy else found
 
     def prepare(self, photo: Source) -> Canvas:
         """The first half of `segment`: all that comes before the network."""
-        return prepare(photo, self.model.description.preprocessing)
+        return self.pipeline.prepare(photo)
 
     def predict(self, canvas: Canvas) -> Segmentation:
         """The second half of `segment`."""
-        about = self.model.description
-        vessels = self.find_vessels(canvas.channels(about.inputs), canvas.inside)
-        return Segmentation(canvas, vessels, about.threshold, self.options)
-
-    def find_vessels(self, pixels: Pixels, inside: Mask) -> Floats:
-        """The network's part of `predict`, for a canvas that lies in another process."""
-        vessels: Floats = self._predictor.probabilities(pixels, inside)[self.model.description.outputs.index(VESSELS)]
-        return vessels
+        return self.pipeline.predict(canvas)
 
     def close(self) -> None:
         """Release the backend's threads and GPU memory. Predictions under way end with a `DefnetError`."""

@@ -84,13 +84,15 @@ def read_versioned(content: bytes, kind: type[S], newest: int, name: str) -> S:
         raise FormatError(f"{name} is damaged: {error}") from None
 
 
-def read_toml(path: Path, kind: type[S], defaults: S | None = None) -> S:
-    """Keys that the file leaves out come from `defaults`, or else from `kind`."""
+def read_toml(path: Path, kind: type[S], defaults: S | None = None, fixed: tuple[str, ...] = ()) -> S:
+    """Keys that the file leaves out come from `defaults`, or else from `kind`. It may not change the `fixed` ones."""
     try:
         given = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
-        for name, table in (msgspec.to_builtins(defaults) or {}).items():
-            if isinstance(table, dict) and isinstance(given.setdefault(name, {}), dict):
-                given[name] = table | given[name]
+        for name, default in (msgspec.json.decode(msgspec.json.encode(defaults)) or {}).items():
+            if isinstance(given.setdefault(name, default), dict) and isinstance(default, dict):
+                given[name] = default | given[name]
+            if name in fixed and given[name] != default:
+                raise DefnetError(f"--from takes {', '.join(fixed)} from the model; remove them from {path}")
         return msgspec.convert(given, kind)
     except UnicodeDecodeError:
         raise DefnetError(f"{path} is not UTF-8 text; save it as UTF-8") from None

@@ -128,15 +128,15 @@ def test_a_whole_photo_gives_the_networks_mask(backend, clean):
 
 
 @pytest.mark.parametrize(("name", "precision"), [("cpu", "fp16"), ("torch", "fp32")])
-def test_channels_go_in_and_come_out(name, precision, three_in_two_out, clean):
+def test_channels_go_in_and_come_out(name, precision, three_in_two_out):
     model, tiles, expected = three_in_two_out
     with closing(create_backend(model, Options(backend=name, precision=precision))) as backend:
         np.testing.assert_allclose(backend.run(tiles), expected, atol=0.01)
-        with closing(Predictor(backend, Options(tile=64, stride=32, flips=True), ("enhanced",) * 3)) as predictor:
-            first, second = predictor(canvas_of(tiles[0, 0], clean))
+        with closing(Predictor(backend, Options(tile=64, stride=32, flips=True))) as predictor:
+            first, second = predictor.probabilities(tiles[0], np.ones(tiles.shape[2:], bool))
     assert first.shape == tiles.shape[2:]
     assert np.abs(first - second).mean() > 0.01
-    with pytest.raises(DefnetError, match="an input that this release cannot make, red"):
+    with pytest.raises(DefnetError, match="no use for a model that maps red"):
         Segmenter(model)
 
 

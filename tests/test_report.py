@@ -42,9 +42,19 @@ def test_shows_counts_pictures_and_names_as_text(photos, rgb, browser):
     text = browser.find_element("tag name", "body").text
     assert browser.title == "Vessel segmentation report"
     assert [count.text for count in browser.find_elements("css selector", "#counts b")] == ["5", "3", "1", "1"]
-    for expected in (f"{markup}.png", f"{markup}.jpg", "not an image: 1", "too dark", "tortuosity", "bundled"):
+    for expected in (f"{markup}.png", f"{markup}.jpg", "not an image: 1", "too dark", "Artery-to-vein ratio"):
         assert expected in text
-    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    methods = browser.find_element("id", "methods").text
+    for expected in (
+        "defnet 0.",
+        "model bundled (",
+        "Of 5 photographs, 1 gave no",
+        "too dark: 1",
+        "leaves 3.",
+        "Knudtson",
+    ):
+        assert expected in methods
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 

@@ -12,10 +12,11 @@ from support import LABEL, PHOTO, ROOT, defnet, refusal, rows, start, wait_for, 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.datasets.labels import Labelled, load_sample
-from defnet_deploy.model.folder import BUNDLED_FOLDER, BUNDLED_MODELS, load_model
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, BUNDLED_FOLDER, BUNDLED_MODELS, load_model
 from defnet_deploy.model.profile import Profile
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import Preprocessing, read_toml
+from defnet_deploy.training.adaptation import adaptation_recipe
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches, TrainingPhoto
@@ -190,6 +191,18 @@ def test_adapting_a_model_gains_or_else_keeps_the_start(learning_rate, own_set, 
     assert "remove them" in refusal("train", "--from", "bundled", "--recipe", "tiny.toml", "--overwrite")
 
 
+def test_an_outlier_is_never_the_one_validation_photo_of_an_adaptation(own_set, clean):
+    """The labels grow bolder, so that the start scores photo 1 in the middle."""
+    for turns in range(3):
+        bold = cv2.dilate(clean.mask.astype(np.uint8), np.ones((3, 3)), iterations=turns)
+        Image.fromarray(np.rot90(bold, turns)).save(f"data/labels/{turns}.png")
+    start = load_model("bundled")
+    recipe = adaptation_recipe(start, 3, None)
+    assert recipe.loss.skeleton == start.description.provenance.recipe["loss"]["skeleton"] > 0
+    held_out = load_corpus([own_set], recipe, start=start).held_out
+    assert [sample.name for sample in held_out if held_out[sample]] == ["1"]
+
+
 def test_a_useless_model_is_used_only_when_named_and_replaces_no_good_one(own_set, model_copy):
     Path("tiny.toml").write_text(TINY.replace("steps = 240", "steps = 1"))
     mine = Path("defnet-model/unfinished/chapter.txt")
@@ -266,7 +279,7 @@ def test_committed_recipes_and_profiles_load():
     profiles = {path.name: read_toml(path, Profile) for path in ROOT.glob("export/*.toml")}
     assert recipes["default.toml"] == Recipe()
     assert profiles["default.toml"] == Profile()
-    for name in BUNDLED_MODELS:
+    for name in (*BUNDLED_MODELS, *BUNDLED_ANATOMY):
         provenance = load_model(name).description.provenance
         assert recipes[f"{name}.toml"] == msgspec.convert(provenance.recipe, Recipe)
-        assert provenance.training_photos.keys() == {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg"}
+        assert provenance.training_photos.keys() <= {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg", "centres", "outlines"}

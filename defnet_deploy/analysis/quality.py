@@ -24,6 +24,8 @@ class Quality(msgspec.Struct, frozen=True):
     """From 0 to 1; below 0.5 is poor."""
     reason: str
     """Empty for a good photo."""
+    gradable_share: float | None = None
+    """The part of the retina in which vessels can be seen. Releases before 0.3.0 did not record it."""
 
     @property
     def grade(self) -> str:

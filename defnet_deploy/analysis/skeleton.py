@@ -1,5 +1,6 @@
 """A mask's centre lines, as smooth paths between junctions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -31,26 +32,43 @@ def trace(mask: Mask) -> Skeleton:
     neighbours = cv2.boxFilter(lines, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) - lines
     branches = lines * (neighbours <= 2)
     contours, _ = cv2.findContours(branches, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    paths = [_smoothed(path) for contour in contours if len(path := _one_way(contour[:, 0])) > 1]
-    arcs = np.array([np.abs(np.diff(path)).sum() for path in paths])
-    chords = np.array([abs(path[-1] - path[0]) for path in paths])
+    points, sizes = _one_way(contours)
+    if not sizes.size:
+        return Skeleton(np.zeros(0), np.zeros(0), float(np.count_nonzero(lines)))
+    smooth, lasts = _smoothed(points, sizes), np.cumsum(sizes) - 1
+    travelled = np.cumsum(np.abs(np.diff(smooth, prepend=0)))
+    arcs, chords = (np.abs(along[lasts] - along[lasts - sizes + 1]) for along in (travelled, smooth))
     # A path of n pixels has n - 1 steps; every pixel not stepped onto counts as one unit.
-    steps = sum(len(path) - 1 for path in paths)
-    return Skeleton(arcs, chords, float(arcs.sum() + np.count_nonzero(lines) - steps))
+    return Skeleton(arcs, chords, float(arcs.sum() + np.count_nonzero(lines) - (sizes - 1).sum()))
 
 
-def _one_way(contour: Floats) -> Floats:
-    """A thin line's contour runs there and back; keep the part between its turns, as complex numbers."""
-    points: Floats = contour @ (1, 1j)
-    ring = np.concatenate([points[-1:], points, points[:1]])
-    turns = np.flatnonzero(ring[:-2] == ring[2:])
-    return points[turns[0] : turns[1] + 1] if len(turns) == 2 else points[:0]
+def _places(sizes: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each point of paths that lie end to end: its path's first index, that path's size, and its place in it."""
+    firsts, own_sizes = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
+    return firsts, own_sizes, np.arange(len(firsts)) - firsts
 
 
-def _smoothed(path: Floats) -> Floats:
+def _one_way(contours: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """A thin line's contour runs there and back. Gives the points between its turns as x + iy, and each path's size."""
+    sizes = np.array([len(contour) for contour in contours], int)
+    points = np.concatenate([np.zeros((0, 1, 2)), *contours])[:, 0] @ (1, 1j)
+    firsts, own_sizes, places = _places(sizes)
+    turns = np.flatnonzero(points[firsts + (places - 1) % own_sizes] == points[firsts + (places + 1) % own_sizes])
+    starts, ends = turns[np.bincount(firsts[turns])[firsts[turns]] == 2].reshape(-1, 2).T
+    sizes = ends - starts + 1
+    return points[np.repeat(starts, sizes) + _places(sizes)[2]], sizes
+
+
+def _smoothed(points: Floats, sizes: Floats) -> Floats:
     """Without this, the pixel grid's staircase would add up to 8% to a straight line. The ends stay in place."""
     reach = len(_SMOOTHING) // 2
-    if len(path) <= reach:
-        return np.linspace(path[0], path[-1], len(path))
-    mirrored = np.concatenate([2 * path[0] - path[reach:0:-1], path, 2 * path[-1] - path[-2 : -reach - 2 : -1]])
-    return np.convolve(mirrored, _SMOOTHING, mode="valid")
+    starts, lasts = (np.repeat(each, sizes + 2 * reach) for each in (np.cumsum(sizes) - sizes, sizes - 1))
+    places = _places(sizes + 2 * reach)[2] - reach
+    nearest = places.clip(0, lasts)
+    # Beyond each end, a path is reflected through it.
+    extended = 2 * points[starts + nearest] - points[starts + (2 * nearest - places).clip(0, lasts)]
+    smooth = np.convolve(extended, _SMOOTHING, mode="same")[places == nearest]
+    firsts, own_sizes, places = _places(sizes)
+    last = own_sizes - 1
+    straight = points[firsts] + (points[firsts + last] - points[firsts]) * places / last
+    return np.asarray(np.where(own_sizes <= reach, straight, smooth))

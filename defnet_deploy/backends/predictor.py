@@ -13,12 +13,12 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
 from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
 from defnet_deploy.forks import never_free, watch_forks
-from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.imaging.tiling import stitch
-from defnet_deploy.model.description import ENHANCED
 
 logger = logging.getLogger(__name__)
 
+CLOSED = "this Segmenter is closed"
 _NO_ROOM = "out of GPU memory with a single tile; lower --tile, or free the GPU"
 _FLIPS = (np.s_[:, :, :], np.s_[:, :, ::-1], np.s_[:, ::-1, :], np.s_[:, ::-1, ::-1])
 
@@ -26,9 +26,9 @@ _FLIPS = (np.s_[:, :, :], np.s_[:, :, ::-1], np.s_[:, ::-1, :], np.s_[:, ::-1, :
 class Predictor:
     """Owns the backend. Any thread may call it, or close it, at any time."""
 
-    def __init__(self, backend: Backend, options: Options, inputs: tuple[str, ...] = (ENHANCED,)) -> None:
+    def __init__(self, backend: Backend, options: Options) -> None:
         self.backend = backend
-        self._tiling, self._flips, self._inputs = options.tiling, options.flips, inputs
+        self._tiling, self._flips = options.tiling, options.flips
         self._batch_size = backend.batch_limit
         self._batcher = Batcher(self._run, backend.batch_limit, backend.lanes) if backend.on_gpu else None
         self._stitcher = backend if isinstance(backend, Stitcher) else None
@@ -38,9 +38,9 @@ class Predictor:
         self._is_released = False
         watch_forks(self)
 
-    def __call__(self, canvas: Canvas) -> Floats:
+    def __call__(self, canvas: Frame) -> Floats:
         """Probabilities of shape (outputs, H, W), which are 0 outside the retina."""
-        return self.probabilities(canvas.channels(self._inputs), canvas.inside)
+        return self.probabilities(canvas.inputs, canvas.inside)
 
     def probabilities(self, pixels: Pixels, inside: Mask) -> Floats:
         with self._in_use():
@@ -51,7 +51,7 @@ class Predictor:
 
     def close(self) -> None:
         """Callers in mid-prediction get an error at their next batch, and the last to leave releases the backend."""
-        self._refusal = "this Segmenter is closed"
+        self._refusal = CLOSED
         self._release_if_unused()
 
     def after_fork(self) -> None:

@@ -97,7 +97,7 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     run, shard = folder.read_run(), Shard()
     destination = Destination(run, folder, shard)
     folder.scratch(shard).mkdir(exist_ok=True)
-    compute(Task(images[0], "timed"), destination, threads.segmenter)
+    compute(Task(images[0], "timed"), destination, threads.segmenter.pipeline)
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -109,7 +109,7 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     for image in images:
         task = Task(image, f"timed/{image}")
         folder.store(
-            task, process(task, destination, partial(compute, segmenter=threads.segmenter, on_stage=lap)), shard
+            task, process(task, destination, partial(compute, pipeline=threads.segmenter.pipeline, on_stage=lap)), shard
         )
         lap("write")
     return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}

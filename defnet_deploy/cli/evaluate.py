@@ -44,19 +44,24 @@ def evaluate(
     stride: Stride = None,
     json_file: JsonFile = None,
 ) -> None:
-    """Score a model or given masks against labels: AUC, F1, accuracy, sensitivity, specificity and clDice."""
+    """Score a model or given masks against labels. `--model arteries` and `--model landmarks` score anatomy."""
     from defnet_deploy.backends.options import Options
     from defnet_deploy.backends.protocol import describe
-    from defnet_deploy.datasets.catalogue import find_datasets
-    from defnet_deploy.evaluation import job
+    from defnet_deploy.datasets.anatomy_labels import find_sets
+    from defnet_deploy.evaluation import anatomy, job
     from defnet_deploy.evaluation.pairing import find_predictions, with_masks
+    from defnet_deploy.evaluation.scores import METRICS
+    from defnet_deploy.model.kinds import VESSELS
     from defnet_deploy.segmenter import Segmenter
 
     options = Options(backend=backend, precision=precision, tile=tile, stride=stride, flips=flips)
     if predictions and (model_folder or options != Options()):
         raise DefnetError("--predictions scores masks as they are, so it takes no option that runs a model")
     model = None if predictions else announced_model(model_folder)
-    datasets = find_datasets(data, None if split == "all" else split)
+    kind = model.description.kind if model else VESSELS
+    if kind != VESSELS and (masks or errors):
+        raise DefnetError("--masks and --errors are for vessel models only")
+    datasets = find_sets(kind, data, None if split == "all" else split)
     for sentence in (sentence for dataset in datasets for sentence in dataset.unpaired):
         warn(f"Left out: {sentence}")
     if masks:
@@ -69,29 +74,34 @@ def evaluate(
             judged: job.Judged = find_predictions(datasets, predictions)
             about = {"predictions": printable(str(predictions))}
         else:
-            judged = segmenter = opened.enter_context(Segmenter(model, options=options))
-            say(f"Backend: {describe(segmenter.backend)}")
-            about = {"model": segmenter.model.hash, "threshold": segmenter.model.description.threshold}
-            about |= {"tiling": options.tiling, "flips": flips, "precision": segmenter.options.precision}
+            vessels, others = (model, []) if kind == VESSELS else (announced_model(None), [model])
+            judged = opened.enter_context(Segmenter(vessels, anatomy_models=filter(None, others), options=options))
+            say(f"Backend: {describe(judged.backend)}")
+            about = {"model": judged.models[kind].hash, "threshold": judged.models[kind].description.threshold}
+            about |= {"tiling": options.tiling, "flips": flips, "precision": judged.options.precision}
         advance = opened.enter_context(progress_bar("Evaluating"))
+
+        def on_photo() -> None:
+            advance(next(done) / total, "")
+
         evaluations = {
-            dataset.name: job.evaluate(dataset, judged, errors, lambda: advance(next(done) / total, ""))
+            dataset.name: anatomy.evaluate_anatomy(dataset, kind, judged, on_photo)
+            if kind != VESSELS and isinstance(judged, Segmenter)
+            else job.evaluate(dataset, judged, errors, on_photo)
             for dataset in datasets
         }
     for name, evaluation in evaluations.items():
-        _show(f"{name}, split: {split}", evaluation)
+        _show(f"{name}, split: {split}", evaluation, anatomy.METRICS.get(kind, METRICS))
     if json_file:
         save_json(json_file, {**about, "split": split, "sets": evaluations})
 
 
-def _show(title: str, evaluation: "Evaluation") -> None:
-    from defnet_deploy.evaluation.scores import METRICS
-
+def _show(title: str, evaluation: "Evaluation", metrics: dict[str, str]) -> None:
     def cells(scores: dict[str, float]) -> list[str]:
-        return ["" if math.isnan(scores.get(metric, math.nan)) else f"{scores[metric]:.4f}" for metric in METRICS]
+        return ["" if math.isnan(scores.get(metric, math.nan)) else f"{scores[metric]:.4f}" for metric in metrics]
 
     model, second = evaluation.model, evaluation.second_observer
-    header = ["Photo", *METRICS.values()]
+    header = ["Photo", *metrics.values()]
     rows = [[name, *cells(scores)] for name, scores in (*model.photos.items(), ("Pooled", model.pooled))]
     if second:
         header.append("Second observer's F1")

@@ -11,13 +11,17 @@ from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.model.precisions import PRECISIONS
 
 if TYPE_CHECKING:
-    from defnet_deploy.imaging.canvas import Canvas
+    from defnet_deploy.imaging.frame import Frame
     from defnet_deploy.model.folder import Model
     from defnet_deploy.model.profile import Profile
 
 MODEL_HELP = "A model folder, `bundled` or `accurate`. Default: ./defnet-model if it exists, else bundled."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
+AnatomyModels = Annotated[
+    list[Path] | None,
+    Option("--anatomy", metavar="DIR", help="Your own model of arteries, or of landmarks. Give it once for each."),
+]
 BackendName = Annotated[
     str,
     Option(
@@ -69,15 +73,16 @@ def sample_photos(inputs: list[Path] | None, most: int) -> list[Path]:
     return [listing.root / listing.images[index * found // count] for index in range(count)]
 
 
-def sample_canvases(inputs: list[Path] | None, most: int, model: "Model") -> "list[Canvas]":
-    from defnet_deploy.imaging.canvas import prepare
+def sample_canvases(inputs: list[Path] | None, most: int, model: "Model") -> "list[Frame]":
+    from defnet_deploy.export.samples import preparing_for
 
     canvases = []
-    for path in sample_photos(inputs, most):
-        try:
-            canvases.append(prepare(path, model.description.preprocessing))
-        except PhotoError as error:
-            warn(f"Left out {path}: {error}")
+    with preparing_for(model.description) as prepare:
+        for path in sample_photos(inputs, most):
+            try:
+                canvases.append(prepare(path))
+            except PhotoError as error:
+                warn(f"Left out {path}: {error}")
     if not canvases:
         raise DefnetError("none of the photos could be read")
     return canvases

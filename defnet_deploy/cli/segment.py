@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 
 from defnet_deploy.cli.interrupts import INTERRUPTED
 from defnet_deploy.cli.options import (
+    AnatomyModels,
     BackendName,
     Engine,
     Flips,
@@ -29,9 +30,9 @@ from defnet_deploy.text import printable
 
 if TYPE_CHECKING:
     from defnet_deploy.backends.options import Options
-    from defnet_deploy.model.folder import Model
+    from defnet_deploy.model.model_set import ModelSet
     from defnet_deploy.results.naming import Output
-    from defnet_deploy.results.records import Record
+    from defnet_deploy.results.records import Record, Run
     from defnet_deploy.screening.job import Executor, Summary
 
 _FAILURES_SHOWN = 20
@@ -41,11 +42,14 @@ def segment(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, or folders to search recursively.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="Results folder.")] = Path("defnet-out"),
     model_folder: ModelFolder = None,
+    anatomy_folders: AnatomyModels = None,
     backend: BackendName = "auto",
-    save: Annotated[str, Option(help="Any of mask,probability,overlay,fov. Masks are always written.")] = "mask",
-    measure: Annotated[bool, Option("--measure", help="Add density, fractal dimension, tortuosity and width.")] = False,
+    save: Annotated[
+        str, Option(help="Any of probability,overlay,fov,arteries,veins,disc. Masks are always written.")
+    ] = "mask",
+    measure: Annotated[bool, Option("--measure", help="Add the disc, calibres, density, tortuosity and more.")] = False,
     pixel_size: Annotated[
-        float | None, Option(metavar="UM", help="Micrometres per pixel of these inputs, for width_um.")
+        float | None, Option(metavar="UM", help="Micrometres per pixel of these inputs, for the _um columns.")
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Redo these inputs, and erase the results of photos that have left them.")
@@ -65,6 +69,7 @@ def segment(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
     from defnet_deploy import __version__
     from defnet_deploy.backends.options import Options
+    from defnet_deploy.model.model_set import load_model_set
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE
     from defnet_deploy.results.records import FORMAT, Run
@@ -84,6 +89,8 @@ def segment(
     )
     part, outputs = Shard.parse(shard), _outputs(save)
     model = announced_model(model_folder)
+    models = load_model_set(model, anatomy_folders or ())
+    _, *anatomy = models.values()
     folder = ResultsFolder(output)
     listing = list_for(folder, inputs)
     if pixel_size is not None:
@@ -99,11 +106,15 @@ def segment(
         stride=options.tiling.stride,
         flips=options.flips,
         int8_graph=content_digest(model.read_graph(INT8)) if options.precision == INT8.name else "",
+        anatomy=tuple(each.hash for each in anatomy),
+        anatomy_names=tuple(printable(str(each)) for each in anatomy),
         save=outputs,
         measure=measure or pixel_size is not None,
     )
 
-    with closing(_executor(model, options, workers, ray)) as executor:
+    if run.has_anatomy:
+        say(f"Anatomy: {' and '.join(run.anatomy_names)}")
+    with closing(_executor(models, run, options, workers, ray)) as executor:
         say(f"Backend: {executor}")
         with progress_bar("Segmenting") as advance:
 
@@ -134,15 +145,19 @@ def _outputs(save: str) -> "frozenset[Output]":
     return frozenset(output for output in OUTPUTS if output in wanted)
 
 
-def _executor(model: "Model", options: "Options", workers: int | None, ray: str | None) -> "Executor":
+def _executor(models: "ModelSet", run: "Run", options: "Options", workers: int | None, ray: str | None) -> "Executor":
     if ray is None:
         from defnet_deploy.screening.threads import Threads
 
-        return Threads(model, options, workers)
+        model, *anatomy = models.values()
+        threads = Threads(model, options, workers, anatomy=anatomy)
+        if run.has_anatomy:
+            threads.open_anatomy()
+        return threads
     require_extra("ray", "--ray")
     from defnet_deploy.screening.cluster import Cluster
 
-    return Cluster(ray, model, options, workers, lambda backend: say(f"Actors run {backend}"))
+    return Cluster(ray, models, options, workers, lambda backend: say(f"Actors run {backend}"))
 
 
 def _summarise(summary: "Summary", skipped: Counter[str], seconds: float) -> None:

@@ -1,6 +1,7 @@
 """`defnet train`."""
 
 import math
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -14,11 +15,19 @@ from defnet_deploy.extras import require_extra
 
 def train(
     data: Annotated[list[Path] | None, Argument(help="Labelled sets, or folders of them. Default: data.")] = None,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Model folder.")] = Path("defnet-model"),
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Default: defnet-model; for anatomy, defnet-arteries or defnet-landmarks.",
+        ),
+    ] = None,
     recipe_file: Annotated[Path | None, Option("--recipe", metavar="FILE", help="Settings (TOML).")] = None,
     start_folder: Annotated[
         Path | None,
-        Option("--from", metavar="MODEL", help="Adapt this model to your photos: a folder, `bundled` or `accurate`."),
+        Option("--from", metavar="MODEL", help="Adapt this model to your photos: a folder, or a bundled one's name."),
     ] = None,
     lesions: Annotated[
         Path | None, Option(metavar="DIR", help="Photos with outlined haemorrhages, to learn that they are no vessels.")
@@ -34,8 +43,9 @@ def train(
 ) -> None:
     """Train a model on labelled photos."""
     started = time.monotonic()
-    from defnet_deploy.datasets.catalogue import find_datasets
-    from defnet_deploy.model.folder import load_model
+    from defnet_deploy.datasets.anatomy_labels import find_sets
+    from defnet_deploy.model.folder import DEFAULT_FOLDER, load_model
+    from defnet_deploy.model.kinds import VESSELS
     from defnet_deploy.settings import read_toml
     from defnet_deploy.training.adaptation import adaptation_recipe
     from defnet_deploy.training.recipe import Recipe
@@ -45,10 +55,11 @@ def train(
     data, start = data or [Path("data")], load_model(start_folder) if start_folder else None
     if start:
         say(f"From: {start}")
-        photos = sum(len(dataset.samples) for dataset in find_datasets(data, "train"))
+        photos = sum(len(dataset.samples) for dataset in find_sets(start.description.kind, data, "train"))
         recipe = adaptation_recipe(start, photos, recipe_file)
     else:
         recipe = read_toml(recipe_file, Recipe) if recipe_file else Recipe()
+    output = output or (DEFAULT_FOLDER if recipe.kind == VESSELS else Path(f"defnet-{recipe.learn}"))
     require_extra("train", "training")
     from defnet_deploy.training import job
     from defnet_deploy.training.position import Position
@@ -81,3 +92,5 @@ def train(
         if position.best.step == 0:
             say("Training did not improve on the start, so the model has its weights and threshold")
     say(f"Model: {model}, threshold {model.description.threshold}")
+    if recipe.kind != VESSELS:
+        say(f"`defnet segment` uses it when given --anatomy {shlex.quote(str(output))}")

@@ -1,9 +1,10 @@
 """Recognises the sets in a folder and pairs their files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from defnet_deploy.datasets.layouts import OWN, PUBLIC, Layout, Split
 from defnet_deploy.errors import DefnetError
@@ -12,6 +13,18 @@ from defnet_deploy.imaging.formats import is_photo
 NO_PHOTO = "has no photo"
 _SEARCH_DEPTH = 3
 _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+
+
+class Centres(NamedTuple):
+    """As x + iy, in the photo's pixels."""
+
+    disc: complex
+    fovea: complex
+
+    @property
+    def disc_radius(self) -> float:
+        """As it usually is, since the fovea lies two and a half diameters away."""
+        return abs(self.disc - self.fovea) / 5
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,7 @@ class Sample:
     label: Path
     mask: Path | None
     second_label: Path | None
+    centres: Centres | None = None
 
 
 @dataclass(frozen=True)
@@ -49,11 +63,19 @@ def find_datasets(folders: Sequence[Path], split: Split | None) -> list[Dataset]
 
     datasets: dict[str, Dataset] = {}
     for root, (layout, parents) in found.items():
-        name = layout.name or root.name
-        while name in datasets:
-            name += "+"
+        name = free_name(layout.name or root.name, datasets)
         datasets[name] = pair_files(root, layout, parents, name, split)
-    if not (chosen := [dataset for dataset in datasets.values() if dataset.samples or dataset.unpaired]):
+    return with_photos(datasets.values(), folders, split)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "+"
+    return name
+
+
+def with_photos(datasets: Iterable[Dataset], folders: Sequence[Path], split: Split | None) -> list[Dataset]:
+    if not (chosen := [dataset for dataset in datasets if dataset.samples or dataset.unpaired]):
         raise DefnetError(f"{', '.join(map(str, folders))} holds no photo of the {split} split")
     return chosen
 
@@ -81,7 +103,7 @@ def _index(root: Path, files: list[Path], pattern: str | None) -> dict[str, Path
     return index
 
 
-def _split_by_folder(folders: tuple[str, ...]) -> Split | None:
+def split_by_folder(folders: tuple[str, ...]) -> Split | None:
     """The innermost folder that is named for a split decides."""
     return next((_SPLIT_FOLDERS[name] for name in map(str.lower, reversed(folders)) if name in _SPLIT_FOLDERS), None)
 
@@ -104,7 +126,7 @@ def pair_files(root: Path, layout: Layout, parents: tuple[str, ...], dataset: st
 
     samples, unpaired, listed = [], [], _listed_splits(root, layout)
     for name in sorted(photos.keys() | labels.keys() | masks.keys()):
-        split = listed.get(name) or layout.split(name) or _split_by_folder((*parents, *name.split("/")[:-1]))
+        split = listed.get(name) or layout.split(name) or split_by_folder((*parents, *name.split("/")[:-1]))
         if listed and name not in listed:
             unpaired.append(f"{name} of {dataset} is in neither of its lists")
             continue

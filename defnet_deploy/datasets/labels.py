@@ -42,11 +42,15 @@ def _read_fov(path: Path, canvas: Canvas) -> Mask:
     return fov
 
 
-def _load_marked(sample: Sample, settings: Preprocessing, rule: str) -> tuple[Canvas, Mask]:
+def prepare_sample(sample: Sample, settings: Preprocessing) -> Canvas:
     try:
-        canvas = prepare(sample.photo, settings)
+        return prepare(sample.photo, settings)
     except PhotoError as error:
         raise DefnetError(f"{sample.photo}: {error}") from None
+
+
+def _load_marked(sample: Sample, settings: Preprocessing, rule: str) -> tuple[Canvas, Mask]:
+    canvas = prepare_sample(sample, settings)
     marked = read_label(sample.label, canvas.photo.shape)
     if marked[canvas.retina.box.slices].mean() > 0.5:
         raise DefnetError(f"{sample.label} is mostly white; {rule}")

@@ -11,7 +11,7 @@ _STARE_TRAIN = ("0001", "0003", "0005", "0077", "0082", "0162", "0235", "0239", 
 _STARE_TEST = ("0002", "0004", "0044", "0081", "0139", "0163", "0236", "0240", "0291", "0324")
 _STARE = rf"(?:[^/]+/)?(im(?:{'|'.join(_STARE_TRAIN + _STARE_TEST)}))"
 _DRIVE = r"(?:(?:training|test)/)?"
-_FIVES = r"((?:train/|test/)?)"
+_SPLIT = r"((?:train/|test/)?)"
 _HRF = r"(\d\d_(?:h|g|dr))"
 _AVSEG = r"(\d{3}_[ADGN])"
 _CHASE = r"(Image_\d\d[LR])"
@@ -70,8 +70,8 @@ PUBLIC = (
     ),
     Layout(
         "FIVES",
-        photo=rf"{_FIVES}Original/([^/]+)\.png",
-        label=rf"{_FIVES}Ground truth/([^/]+)\.png",
+        photo=rf"{_SPLIT}Original/([^/]+)\.png",
+        label=rf"{_SPLIT}Ground truth/([^/]+)\.png",
     ),
     Layout(
         "Fundus-AVSeg",
@@ -80,6 +80,8 @@ PUBLIC = (
         split_lists=(("train", "training.txt"), ("test", "testing.txt")),
     ),
 )
+
+DISCS = Layout(None, rf"{_SPLIT}images/(.+?){_SUFFIX}", rf"{_SPLIT}discs/(.+?){_SUFFIX}")
 
 LESIONS = (
     Layout(

@@ -19,8 +19,9 @@ from defnet_deploy.backends.probe import save_probe
 from defnet_deploy.errors import CheckError
 from defnet_deploy.export.parity import Parity, Reference
 from defnet_deploy.export.quantisation import quantise
+from defnet_deploy.export.samples import preparing_for
 from defnet_deploy.files import write_atomically
-from defnet_deploy.imaging.canvas import Canvas, prepare
+from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import (
     GRAPH_AXES,
     GRAPH_FLOPS_KEY,
@@ -40,16 +41,17 @@ _DEFAULT_TOLERANCES = Tolerances()
 
 
 def export_graph(
-    model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES, photos: Sequence[Canvas] = ()
+    model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES, photos: Sequence[Frame] = ()
 ) -> Parity:
     """An INT8 graph is calibrated and checked on `photos`, or else on the sample photo."""
-    preprocessing = model.description.preprocessing
-    if preprocessing.diameter == "native":
-        preprocessing = msgspec.structs.replace(preprocessing, diameter=512)
-    canvas = prepare(SAMPLE_PHOTO, preprocessing)
+    about = model.description
+    if about.preprocessing.diameter == "native":
+        about = msgspec.structs.replace(about, preprocessing=msgspec.structs.replace(about.preprocessing, diameter=512))
+    with preparing_for(about) as prepare:
+        canvas = prepare(SAMPLE_PHOTO)
     photos = photos or [canvas]
     if precision == INT8:
-        graph = quantise(trace(model, FP32), [photo.channels(model.description.inputs) for photo in photos])
+        graph = quantise(trace(model, FP32), [photo.inputs for photo in photos])
     else:
         graph = trace(model, precision)
     reference = Reference(model, photos, Options(), use_gpu=False)
@@ -106,9 +108,9 @@ def trace(model: Model, precision: Precision) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def _save_probe(model: Model, canvas: Canvas) -> None:
+def _save_probe(model: Model, canvas: Frame) -> None:
     """From the public sample, beside its optic disc: model folders get shared, so they hold no patient's pixels."""
     top, left = int(canvas.shape[0] * 0.3), int(canvas.shape[1] * 0.1)
-    tile = canvas.channels(model.description.inputs)[:, top : top + PROBE_SIDE, left : left + PROBE_SIDE]
+    tile = canvas.inputs[:, top : top + PROBE_SIDE, left : left + PROBE_SIDE]
     probability = Deployed(load_network(model), fold=False)(torch.tensor(tile)[None])
     save_probe(model, tile, probability[0].numpy())

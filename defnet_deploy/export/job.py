@@ -10,7 +10,7 @@ from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, DefnetError
 from defnet_deploy.export.engines import OnProgress, export_engine
 from defnet_deploy.extras import has_extra, require_extra
-from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import Precision
 from defnet_deploy.model.profile import Shapes, Tolerances
@@ -27,7 +27,7 @@ class Engine:
 
 
 def provide_graph(
-    model: Model, precision: Precision, tolerances: Tolerances, photos: Sequence[Canvas] = ()
+    model: Model, precision: Precision, tolerances: Tolerances, photos: Sequence[Frame] = ()
 ) -> "Parity | None":
     """None if the graph was kept: a bundled one always is, and any other where PyTorch is missing."""
     if model.is_bundled and photos:

@@ -17,7 +17,7 @@ from defnet_deploy.backends.pytorch import TorchBackend
 from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import NotANumberError
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32, Precision
 from defnet_deploy.model.profile import Tolerances
@@ -50,7 +50,7 @@ class Parity:
 class Reference:
     """PyTorch's answers for some photos."""
 
-    def __init__(self, model: Model, canvases: Sequence[Canvas], options: Options, *, use_gpu: bool) -> None:
+    def __init__(self, model: Model, canvases: Sequence[Frame], options: Options, *, use_gpu: bool) -> None:
         self.model, self._canvases, self._use_gpu = model, canvases, use_gpu
         self.options = replace(options, backend=TORCH.name, precision=FP32.name, engine=None)
         backend = self._torch(torch.float32)
@@ -94,10 +94,10 @@ class Reference:
         return TorchBackend(network, self.model.description.preprocessing, self.options, use_gpu=self._use_gpu)
 
     def _predict(self, backend: Backend) -> list[Floats]:
-        with closing(Predictor(backend, self.options, self.model.description.inputs)) as predictor:
+        with closing(Predictor(backend, self.options)) as predictor:
             return [predictor(canvas) for canvas in self._canvases]
 
-    def _compare_photo(self, canvas: Canvas, actual: Floats, expected: Floats) -> Parity:
+    def _compare_photo(self, canvas: Frame, actual: Floats, expected: Floats) -> Parity:
         errors, threshold = np.abs(actual - expected)[:, canvas.inside], self.model.description.threshold
         masks = [[canvas.to_mask(plane, threshold) for plane in pair] for pair in zip(actual, expected, strict=True)]
         flipped = sum(int(np.count_nonzero(ours != theirs)) for ours, theirs in masks)

@@ -1,4 +1,4 @@
-"""Ophthalmic DICOM. Only the pixels and their size leave this module, never a patient's tags."""
+"""Ophthalmic DICOM. Only the pixels, their size and the side of the eye leave this module, never a patient's tags."""
 
 import io
 import struct
@@ -20,7 +20,7 @@ from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.extras import install_hint
 from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit
-from defnet_deploy.imaging.photo import Photo, cut_short, inverted, refuse_zeroed, several_pictures, to_rgb
+from defnet_deploy.imaging.photo import Eye, Photo, cut_short, inverted, refuse_zeroed, several_pictures, to_rgb
 
 _JPEG_LS_FRAME = b"\xff\xf7"
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -56,7 +56,7 @@ def _read(file: IO[bytes]) -> Photo:
     elif data.PhotometricInterpretation == "MONOCHROME1":
         pixels = inverted(pixels)
     has_its_size = pixels.shape[:2] == (data.Rows, data.Columns)
-    return Photo(to_rgb(pixels), pixel_size_um=_pixel_size_um(data) if has_its_size else None)
+    return Photo(to_rgb(pixels), pixel_size_um=_pixel_size_um(data) if has_its_size else None, eye=_eye(data))
 
 
 def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> None:
@@ -139,6 +139,12 @@ def _to_true_colours(stored: Pixels, data: pydicom.Dataset) -> Pixels:
     if first < 32 and (max(others) < 32 or 112 < min(others) <= max(others) < 144):
         is_ycbcr = min(others) > 112
     return convert_color_space(stored, "YBR_FULL", "RGB") if is_ycbcr else stored
+
+
+def _eye(data: pydicom.Dataset) -> Eye | None:
+    """The picture's own tag comes before that of its series."""
+    side = str(data.get("ImageLaterality") or data.get("Laterality")).strip().upper()
+    return "left" if side in ("L", "OS") else "right" if side in ("R", "OD") else None
 
 
 def _pixel_size_um(data: pydicom.Dataset) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import cv2
 import numpy as np
@@ -11,6 +11,8 @@ from PIL import Image
 
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
+
+Eye: TypeAlias = Literal["left", "right"]
 
 LARGEST_PREVIEW = 0.9
 """Of the photo's side; a larger picture in the same file is another photo."""
@@ -25,6 +27,8 @@ class Photo:
     pixel_size_um: float | None = None
     decode_in_full: Callable[[], Pixels] | None = None
     """For a reduced photo."""
+    eye: Eye | None = None
+    """If the file says which."""
 
     def full_size(self) -> Pixels:
         return self.decode_in_full() if self.decode_in_full else self.rgb

@@ -63,6 +63,22 @@ class Retina:
     def diameter(self) -> float:
         return 2 * self.circle.radius
 
+    def shape_at(self, diameter: int) -> Shape:
+        """Of the box, with the retina round and at that diameter."""
+        height, width = (
+            max(1, round(side * diameter / max(self.diameter, *self.round_shape))) for side in self.round_shape
+        )
+        return height, width
+
+    def from_photo(self, point: complex, shape: Shape) -> complex:
+        """Where x + iy lies once the box is drawn at `shape`. Points count from the first pixel's outer corner."""
+        (height, width), box = shape, self.box
+        return complex((point.real - box.left) * width / box.shape[1], (point.imag - box.top) * height / box.shape[0])
+
+    def to_photo(self, point: complex, shape: Shape) -> complex:
+        (height, width), box = shape, self.box
+        return complex(point.real * box.shape[1] / width + box.left, point.imag * box.shape[0] / height + box.top)
+
     def enlarged(self, factor: int) -> "Retina":
         circle = Circle(*(value * factor for value in self.circle))
         return replace(self, circle=circle, box=Box(*(edge * factor for edge in self.box)))

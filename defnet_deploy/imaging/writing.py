@@ -8,8 +8,6 @@ from isal import isal_zlib
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
 
-VESSEL_COLOUR = (0, 255, 200)
-
 
 def mask_png(mask: Mask) -> bytes:
     """A 1-bit PNG. Pillow and OpenCV pack the bits one by one, and take several times as long."""
@@ -31,10 +29,3 @@ def probability_png(probability: Floats) -> bytes:
 def colour_picture(rgb: Pixels, suffix: str) -> bytes:
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, bgr, [cv2.IMWRITE_JPEG_QUALITY, 88] if suffix == ".jpg" else [])[1].tobytes()
-
-
-def overlay(rgb: Pixels, vessels: Mask, fov: Mask) -> Pixels:
-    """Black outside the retina, where names get burnt in."""
-    picture = cv2.copyTo(rgb, fov.view(np.uint8))
-    picture[vessels] = picture[vessels] // 4 + np.uint8(np.multiply(VESSEL_COLOUR, 0.75))
-    return picture

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
+from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
 from defnet_deploy.settings import Architecture, Preprocessing, Settings, read_versioned
 
 FORMAT = 2
@@ -14,7 +16,6 @@ DESCRIPTION_FILE = "model.json"
 USABLE_F1 = 0.5
 """Below this validation F1, training has failed."""
 
-ENHANCED, VESSELS = "enhanced", "vessels"
 Channels = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
@@ -36,9 +37,17 @@ class Description(Settings, frozen=True, omit_defaults=True):
     threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)]
     weights_sha256: str
     provenance: Provenance
-    inputs: Channels = (ENHANCED,)
+    inputs: Channels = VESSELS.inputs
     """The names of the network's input channels, in order."""
-    outputs: Channels = (VESSELS,)
+    outputs: Channels = VESSELS.outputs
+
+    @property
+    def kind(self) -> Kind:
+        for kind in KINDS.values():
+            if (kind.inputs, kind.outputs) == (self.inputs, self.outputs):
+                return kind
+        channels = f"{', '.join(self.inputs)} to {', '.join(self.outputs)}"
+        raise DefnetError(f"this release has no use for a model that maps {channels}; upgrade defnet")
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / DESCRIPTION_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")

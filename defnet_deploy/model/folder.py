@@ -19,6 +19,8 @@ DEFAULT_FOLDER = Path("defnet-model")
 _BUNDLE = Path(__file__).parent.parent / "bundled"
 BUNDLED_FOLDER = _BUNDLE / "model"
 BUNDLED_MODELS = {"bundled": BUNDLED_FOLDER, "accurate": _BUNDLE / "accurate"}
+BUNDLED_ANATOMY = {"arteries": _BUNDLE / "arteries", "landmarks": _BUNDLE / "landmarks"}
+_BY_NAME = BUNDLED_MODELS | BUNDLED_ANATOMY
 SAMPLE_PHOTO = _BUNDLE / "retina.jpg"
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -38,7 +40,11 @@ class Model:
 
     @property
     def bundled_name(self) -> str | None:
-        return next((name for name, path in BUNDLED_MODELS.items() if path.resolve() == self.folder.resolve()), None)
+        return next((name for name, path in _BY_NAME.items() if path.resolve() == self.folder.resolve()), None)
+
+    @property
+    def name(self) -> str:
+        return self.bundled_name or str(self.folder)
 
     @property
     def is_bundled(self) -> bool:
@@ -53,8 +59,7 @@ class Model:
         return model_hash(self.description)
 
     def __str__(self) -> str:
-        name = self.bundled_name or self.folder
-        return f"{name} ({self.hash[:8]}, validation F1 {self.description.provenance.validation_f1:.3f})"
+        return f"{self.name} ({self.hash[:8]}, validation F1 {self.description.provenance.validation_f1:.3f})"
 
     def read_split(self) -> list[dict[str, str]]:
         """The photos that it has met; none if the list was deleted for sharing."""
@@ -67,7 +72,7 @@ class Model:
         return self.folder / precision.graph_file
 
     def export_command(self, precision: Precision) -> str:
-        words = "defnet", "export", self.bundled_name or str(self.folder), precision.export_flag
+        words = "defnet", "export", self.name, precision.export_flag
         return f"`{shlex.join(filter(None, words))}`"
 
     def read_graph(self, precision: Precision) -> bytes:
@@ -88,8 +93,8 @@ class Model:
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
     """Open a model folder: by default ./defnet-model if training has succeeded there, else the bundled one."""
     if folder is not None:
-        is_name = str(folder) in BUNDLED_MODELS and not Path(folder, DESCRIPTION_FILE).exists()
-        return _open(BUNDLED_MODELS[str(folder)] if is_name else Path(folder))
+        is_name = str(folder) in _BY_NAME and not Path(folder, DESCRIPTION_FILE).exists()
+        return _open(_BY_NAME[str(folder)] if is_name else Path(folder))
     if any((DEFAULT_FOLDER / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
         if not (model := _open(DEFAULT_FOLDER)).has_failed:
             return model
@@ -104,7 +109,7 @@ def _open(folder: Path) -> Model:
         description = parse_description((folder / DESCRIPTION_FILE).read_bytes(), str(folder / DESCRIPTION_FILE))
         weights = (folder / WEIGHTS_FILE).read_bytes()
     except OSError as error:
-        hint = "" if folder.exists() else f". The bundled models are called {' and '.join(BUNDLED_MODELS)}"
+        hint = "" if folder.exists() else f". The bundled models are called {', '.join(_BY_NAME)}"
         raise FormatError(f"{folder} is not a model folder: {error.filename}: {error.strerror}{hint}") from None
     if sha256(weights) != description.weights_sha256:
         raise FormatError(f"{folder / WEIGHTS_FILE} is damaged or from another model; restore it from a copy")

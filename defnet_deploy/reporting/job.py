@@ -35,5 +35,5 @@ def write_report(folder: ResultsFolder) -> Report:
         rows = folder.write_table(run, records, folder.read_inventory())
     unprocessed = sum(row.is_unprocessed for row in rows)
     return Report(
-        run, folder.write_report(render_page(folder.path, run, rows, unprocessed)), len(rows), unprocessed, stale
+        run, folder.write_report(render_page(folder.custody, run, rows, unprocessed)), len(rows), unprocessed, stale
     )

@@ -12,7 +12,7 @@ from defnet_deploy.files import content_digest
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.writing import mask_png
 from defnet_deploy.results.custody import Custody
-from defnet_deploy.results.naming import output_path
+from defnet_deploy.results.naming import FROM_THE_MASK, output_path
 from defnet_deploy.results.records import Edit, Record, Result, Written
 
 
@@ -44,12 +44,13 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
 
     measurements = measure_retina(mask, result.retina) if result.measurements or result.edit else None
     if our_digest != result.files["mask"].digest:
-        return record.with_result(edit=Edit(file), measurements=measurements)
-    # Only saved anew, or changed back. An overlay of the correction must go with it.
-    files = {output: each for output, each in result.files.items() if not (output == "overlay" and result.edit)}
+        return record.with_result(edit=Edit(file), measurements=measurements, classes=None)
+    # Only saved anew, or changed back. What was made from the correction must go with it.
+    files = {output: each for output, each in result.files.items() if not (output in FROM_THE_MASK and result.edit)}
     if result.edit and result.edit.is_drawn:
         custody.discard(record, but=files.keys())
-    return record.with_result(edit=None, measurements=measurements, files=files | {"mask": file})
+    classes = None if result.edit else result.classes
+    return record.with_result(edit=None, measurements=measurements, classes=classes, files=files | {"mask": file})
 
 
 def corrected_mask(folder: Path, result: Result) -> Mask:

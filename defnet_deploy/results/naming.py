@@ -11,15 +11,21 @@ from typing import Literal, TypeAlias
 from defnet_deploy.files import sha256
 from defnet_deploy.text import printable
 
-Output: TypeAlias = Literal["mask", "probability", "overlay", "fov"]
+Output: TypeAlias = Literal["mask", "probability", "overlay", "fov", "arteries", "veins", "disc"]
 
 OUTPUTS: dict[Output, tuple[str, str]] = {
     "mask": ("masks", ".png"),
     "probability": ("probabilities", ".png"),
     "overlay": ("overlays", ".jpg"),
     "fov": ("fov", ".png"),
+    "arteries": ("arteries", ".png"),
+    "veins": ("veins", ".png"),
+    "disc": ("discs", ".png"),
 }
 """Each output's folder and suffix."""
+OF_ANATOMY = frozenset[Output](("arteries", "veins", "disc"))
+FROM_THE_MASK = frozenset[Output](("overlay", "arteries", "veins"))
+"""They go out of date when it is corrected."""
 
 RUN_FILE = "defnet-run.json"
 """Marks a folder of results, which are never read as input."""

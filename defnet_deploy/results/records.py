@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from defnet_deploy.analysis.classes import ClassMeasurements
+from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.errors import Cause
 from defnet_deploy.imaging.retina import Retina
-from defnet_deploy.results.naming import Output
+from defnet_deploy.results.naming import OF_ANATOMY, Output
 
 FORMAT = 3
 """Formats 1 and 2 are read as they are. They know no file by its content, so nothing may be added to them."""
@@ -29,10 +31,17 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     flips: bool = False
     int8_graph: str = ""
     """Its digest, if one ran. FP32 and FP16 give nearly the same masks and may share a table; calibrations may not."""
+    anatomy: tuple[str, ...] = ()
+    """The hashes of the models for it, which count only once it is asked for."""
+    anatomy_names: tuple[str, ...] = ()
     save: frozenset[Output]
     measure: bool
     pixel_size_um: float | None = None
     """Up to format 2, for all rows."""
+
+    @property
+    def has_anatomy(self) -> bool:
+        return self.measure or bool(self.save & OF_ANATOMY)
 
     def conflict_with(self, earlier: "Run") -> str | None:
         """Why this run's results may not join those of an earlier one."""
@@ -42,6 +51,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"another input folder, {earlier.input}"
         if self.model != earlier.model:
             return f"another model, {earlier.model_name}"
+        if earlier.has_anatomy and earlier.anatomy not in ((), self.anatomy):
+            return f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
         if (self.tile, self.stride) != (earlier.tile, earlier.stride):
             return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
         if self.flips != earlier.flips:
@@ -89,7 +100,7 @@ class Edit(msgspec.Struct, frozen=True, gc=False):
     problem: str = ""
     """Why it cannot be measured."""
     is_drawn: bool = False
-    """Whether the overlay shows it."""
+    """Whether the outputs that are made from the mask show it."""
 
 
 class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -107,6 +118,10 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Up to format 2, instead of `files`."""
     edit: Edit | None = None
     version: str = ""
+    landmarks: Landmarks | None = None
+    classes: ClassMeasurements | None = None
+    omitted: tuple[Output, ...] = ()
+    """Outputs that were asked for, and that this photo cannot have."""
 
     @property
     def outputs(self) -> list[Output]:

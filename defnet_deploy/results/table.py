@@ -3,35 +3,33 @@
 import csv
 from pathlib import Path
 
-import msgspec
-
-from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.analysis.scale import why_unusable
+from defnet_deploy.results.columns import CLASS_COLUMNS, LANDMARK_COLUMNS, VESSEL_COLUMNS, measure_note, measured
 from defnet_deploy.results.naming import OUTPUTS, output_path
-from defnet_deploy.results.records import FORMAT, Record, Result, Run
+from defnet_deploy.results.records import FORMAT, Record, Run
 from defnet_deploy.text import spreadsheet_text
 
 _COLUMNS = (
     *("image", "status", "error", "mask", "width", "height", "fov_x", "fov_y", "fov_diameter"),
     *("quality", "quality_score", "quality_reason"),
 )
-_MEASURED = (*Measurements.__struct_fields__, "width_um")
 # These come last, so that earlier columns keep their places.
-_SINCE_FORMAT_3 = ("fov_outline", "mask_source", "duplicate_of", "defnet_version")
-_MEASURED_SINCE_FORMAT_3 = ("pixel_size_um", "measure_note")
+_SINCE_FORMAT_3 = ("fov_outline", "mask_source", "duplicate_of", "defnet_version", "gradable_share")
+_MEASURED_SINCE_FORMAT_3 = ("pixel_size_um", *LANDMARK_COLUMNS, *CLASS_COLUMNS)
 
 
 def write_table(path: Path, run: Run, records: list[Record]) -> None:
     extra_outputs = [output for output in OUTPUTS if output in run.save and output != "mask"]
-    columns = [*_COLUMNS, *(_MEASURED if run.measure else ()), *extra_outputs, "backend"]
+    columns = [*_COLUMNS, *(VESSEL_COLUMNS if run.measure else ()), *extra_outputs, "backend"]
     if run.format == FORMAT:
         columns += [*_SINCE_FORMAT_3, *(_MEASURED_SINCE_FORMAT_3 if run.measure else ())]
+        columns += ["measure_note"] * run.has_anatomy
     first_with: dict[str, object] = {}
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
         for record in records:
-            row = _row(record, run)
+            row = table_row(record, run)
             is_comparable = record.digest and record.file_state and record.file_state.size
             if is_comparable and (first := first_with.setdefault(record.digest, row["image"])) != row["image"]:
                 row["duplicate_of"] = first
@@ -47,7 +45,7 @@ def read_statuses(path: Path) -> dict[str, str]:
         return {}
 
 
-def _row(record: Record, run: Run) -> dict[str, object]:
+def table_row(record: Record, run: Run) -> dict[str, object]:
     row: dict[str, object] = {"image": spreadsheet_text(record.image)}
     if problem := record.problem:
         row |= {"status": "failed", "error": spreadsheet_text(f"{problem.cause}: {problem.detail}")}
@@ -67,35 +65,14 @@ def _row(record: Record, run: Run) -> dict[str, object]:
             "backend": result.backend,
             "mask_source": "edited" if result.edit else "model",
             "defnet_version": result.version,
+            "gradable_share": None if quality.gradable_share is None else f"{quality.gradable_share:.3f}",
+            "measure_note": measure_note(result, run),
         }
         for output in result.outputs:
             row[output] = output_path(output, result.stem)
         if run.measure:
             row |= {name: f"{value:.5g}" for name, value in measured(result, run).items()}
-            row["measure_note"] = measure_note(result)
+            row["eye"] = result.landmarks and result.landmarks.eye
             if result.pixel_size_um and not why_unusable(result.pixel_size_um, result.retina):
                 row["pixel_size_um"] = f"{result.pixel_size_um:.6g}"
     return row
-
-
-def measured(result: Result, run: Run) -> dict[str, float]:
-    """The measurements that this photo has, by column."""
-    if not result.measurements:
-        return {}
-    values = msgspec.structs.asdict(result.measurements)
-    pixel_size = run.pixel_size_um or result.pixel_size_um
-    # An earlier release's table is rebuilt as it was.
-    if pixel_size and values["width_px"] and (run.format < FORMAT or not why_unusable(pixel_size, result.retina)):
-        values["width_um"] = values["width_px"] * pixel_size
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def measure_note(result: Result) -> str:
-    if not result.measurements:
-        return "not measured yet; run `defnet segment` on this photo again"
-    notes = (
-        "too few vessels" if None in msgspec.structs.astuple(result.measurements) else "",
-        why_unusable(result.pixel_size_um, result.retina) if result.pixel_size_um else "no pixel size",
-        "" if result.retina.has_rim else "a borderless crop, not comparable with whole photos",
-    )
-    return "; ".join(filter(None, notes))

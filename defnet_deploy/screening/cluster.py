@@ -12,6 +12,7 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.runtimes import CPU
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import Model
+from defnet_deploy.model.model_set import ModelSet
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.records import Record, Task
 from defnet_deploy.screening.ray_connection import connect
@@ -22,8 +23,8 @@ _MAX_CORES_PER_GPU = 16
 
 
 class PhotoActor:
-    def __init__(self, model: Model, options: Options, destination: Destination, cores: int) -> None:
-        self._open = cache(lambda: Threads(model, options, cores=cores))
+    def __init__(self, models: list[Model], options: Options, destination: Destination, cores: int) -> None:
+        self._open = cache(lambda: Threads(models[0], options, cores=cores, anatomy=models[1:]))
         self._destination = destination
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
@@ -43,13 +44,13 @@ class Cluster:
     """Rows are pickled, as Ray does with all that it sends: Arrow's strings cannot hold every file name."""
 
     def __init__(
-        self, address: str, model: Model, options: Options, actors: int | None, on_backend: Callable[[str], None]
+        self, address: str, models: ModelSet, options: Options, actors: int | None, on_backend: Callable[[str], None]
     ) -> None:
         """`on_backend` hears once of each kind of backend that the actors have opened."""
         self._on_backend = cache(on_backend)
         self._ray = connect(address)
         self._address = address
-        self._model = replace(model, folder=model.folder.resolve())
+        self._models = [replace(model, folder=model.folder.resolve()) for model in models.values()]
         self._options = replace(options, engine=options.engine and Path(options.engine).resolve())
         resources = self._ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
@@ -77,7 +78,7 @@ class Cluster:
         items = [{"task": pickle.dumps(task)} for task in tasks]
         results = data.from_items(items, override_num_blocks=len(tasks) // block).map_batches(
             PhotoActor,
-            fn_constructor_args=(self._model, self._options, destination, self._cores),
+            fn_constructor_args=(self._models, self._options, destination, self._cores),
             compute=data.ActorPoolStrategy(min_size=1, initial_size=self._actors, max_size=self._actors),
             batch_size=block,  # Ray demands a number wherever a GPU is asked for.
             num_cpus=self._cores,

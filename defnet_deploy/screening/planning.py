@@ -6,7 +6,7 @@ from pathlib import Path
 from defnet_deploy.analysis.scale import is_possible
 from defnet_deploy.results.corrections import reviewed
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.naming import REPORT_FILE, TABLE_FILE, output_path
+from defnet_deploy.results.naming import FROM_THE_MASK, REPORT_FILE, TABLE_FILE, output_path
 from defnet_deploy.results.records import NOT_PROCESSED, Inventory, Record, Result, Run, Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.cohort import Cohort
@@ -104,9 +104,11 @@ class Planner:
         return self._cohort.revise(record.with_result(pixel_size_um=asked).revised(given_pixel_size_um=asked))
 
     def _is_complete(self, result: Result, run: Run) -> bool:
-        if not run.save <= result.files.keys() or (run.measure and not result.measurements):
+        if not run.save <= {*result.files, *result.omitted} or (
+            run.measure and not (result.measurements and result.classes)
+        ):
             return False
-        if result.edit and "overlay" in run.save and not result.edit.is_drawn:
+        if result.edit and run.save & FROM_THE_MASK and not result.edit.is_drawn:
             return False
         is_unchanged = self._folder.custody.is_unchanged
         others = ((output, file) for output, file in result.files.items() if output != "mask")

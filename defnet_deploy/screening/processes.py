@@ -15,11 +15,11 @@ from typing import Any
 from defnet_deploy.arrays import Floats
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.imaging.limits import admit
+from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.records import Task
 from defnet_deploy.screening import child
 from defnet_deploy.screening.worker import Computed, blaming_the_photo
-from defnet_deploy.segmenter import Segmenter
 
 
 class _Gone(Exception):
@@ -55,8 +55,8 @@ class _Child:
 class Processes:
     """Starts one child for each thread that calls `compute` while all others are busy."""
 
-    def __init__(self, segmenter: Segmenter) -> None:
-        self._segmenter = segmenter
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._lock = threading.Lock()
         self._idle: list[_Child] = []
         self._all: set[_Child] = set()
@@ -84,7 +84,7 @@ class Processes:
             admit(content[0], 1)
             return None
         with blaming_the_photo():
-            return self._segmenter.find_vessels(*content)
+            return self._pipeline.infer(*content)
 
     def _take(self) -> _Child:
         with self._lock:
@@ -94,7 +94,7 @@ class Processes:
                 return self._idle.pop()
             self._all.add(worker := _Child())
         try:
-            worker.ask(self._segmenter.model.description, self._segmenter.options)
+            worker.ask(self._pipeline.models, self._pipeline.options)
         except _Gone:
             self._end(worker)
             raise DefnetError("a worker process could not start; lower --workers") from None

@@ -4,7 +4,7 @@ Each thread takes a photo through all stages, so one photo is read while another
 written. On a GPU the threads meet in the backend's batches. Where they would queue for the GIL, each has a process.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import partial
 
 import cv2
@@ -28,25 +28,41 @@ _PHOTOS_WORTH_A_PROCESS = 4
 
 
 class Threads:
-    def __init__(self, model: Model, options: Options, workers: int | None = None, cores: int | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        options: Options,
+        workers: int | None = None,
+        cores: int | None = None,
+        anatomy: Sequence[Model] = (),
+    ) -> None:
         cores = cores or available_cores()
         cv2.setNumThreads(0)  # The photos already run in parallel.
-        self.segmenter = Segmenter(model, options=options, threads=max(1, cores // (workers or cores)))
+        self.segmenter = Segmenter(
+            model, anatomy_models=anatomy, options=options, threads=max(1, cores // (workers or cores))
+        )
         self._budget = PixelBudget(cores)
         backend = self.segmenter.backend
         # Threads that wait for a GPU use no core.
         self.workers = workers or cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
         self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
-        self._processes = Processes(self.segmenter)
+        self._processes = Processes(self.segmenter.pipeline)
 
     def __str__(self) -> str:
         passed_over = (f"\n  not {name}: {reason}" for name, reason in self.segmenter.passed_over.items())
         return f"{describe(self.segmenter.backend)}, workers: {self.workers}" + "".join(passed_over)
 
+    def open_anatomy(self) -> None:
+        """Early, so that a backend which cannot run it stops the command before any result is replaced."""
+        for kind in self.segmenter.models:
+            self.segmenter.networks.open(kind)
+
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         is_long = len(tasks) >= _PHOTOS_WORTH_A_PROCESS * self.workers
         run = (
-            self._processes.compute if self.needs_processes and is_long else partial(compute, segmenter=self.segmenter)
+            self._processes.compute
+            if self.needs_processes and is_long
+            else partial(compute, pipeline=self.segmenter.pipeline)
         )
 
         def finish(task: Task) -> Record:

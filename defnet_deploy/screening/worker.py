@@ -4,27 +4,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.files import file_digest
-from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.corrections import corrected_mask
 from defnet_deploy.results.encoders import ENCODERS
 from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.naming import Output
+from defnet_deploy.results.naming import FROM_THE_MASK, Output
 from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Task
-from defnet_deploy.segmenter import Segmentation
 
 OnStage = Callable[[str], None]
-
-
-class Segments(Protocol):
-    def prepare(self, photo: Path) -> Canvas: ...
-
-    def predict(self, canvas: Canvas) -> Segmentation: ...
 
 
 class Computed(NamedTuple):
@@ -51,10 +44,10 @@ def process(task: Task, destination: Destination, run: Callable[[Task, Destinati
 
 
 def compute(
-    task: Task, destination: Destination, segmenter: Segments, on_stage: OnStage = lambda stage: None
+    task: Task, destination: Destination, pipeline: Pipeline, on_stage: OnStage = lambda stage: None
 ) -> Computed:
     with blaming_the_photo():
-        return _compute(task, destination, segmenter, on_stage)
+        return _compute(task, destination, pipeline, on_stage)
 
 
 @contextmanager
@@ -70,20 +63,24 @@ def blaming_the_photo() -> Iterator[None]:
         raise PhotoError(Cause.UNEXPECTED, ascii(error)) from None
 
 
-def _compute(task: Task, destination: Destination, segmenter: Segments, on_stage: OnStage) -> Computed:
+def _compute(task: Task, destination: Destination, pipeline: Pipeline, on_stage: OnStage) -> Computed:
     run, edited = destination.run, task.earlier.result if task.earlier and task.keeps_edit else None
-    canvas = segmenter.prepare(Path(run.input, task.image))
+    canvas = pipeline.prepare(Path(run.input, task.image))
     on_stage("read and enhance")
-    segmentation = segmenter.predict(canvas)
+    segmentation = pipeline.predict(canvas)
     on_stage("network")
     quality = segmentation.quality
     on_stage("quality")
+    if run.has_anatomy:
+        segmentation = pipeline.with_anatomy(segmentation)
+        on_stage("anatomy")
     if edited:
         segmentation = segmentation.with_mask(corrected_mask(destination.folder.path, edited))
     outputs = sorted(run.save - {"mask"} if edited else run.save)
-    contents = {output: ENCODERS[output](segmentation) for output in outputs}
+    contents = {output: content for output in outputs if (content := ENCODERS[output](segmentation))}
     on_stage("resize and encode")
-    measurements = segmentation.measurements if run.measure else None
+    measurements, anatomy = segmentation.measurements if run.measure else None, segmentation.anatomy
+    classes = anatomy.measurements if anatomy and run.measure else None
     on_stage("measure")
     result = Result(
         stem=task.stem,
@@ -95,7 +92,10 @@ def _compute(task: Task, destination: Destination, segmenter: Segments, on_stage
         measurements=measurements,
         pixel_size_um=task.pixel_size_um or canvas.photo.pixel_size_um,
         files={"mask": edited.files["mask"]} if edited else {},
-        edit=replace(edited.edit, is_drawn="overlay" in contents) if edited and edited.edit else None,
+        edit=replace(edited.edit, is_drawn=bool(run.save & FROM_THE_MASK)) if edited and edited.edit else None,
         version=run.version,
+        landmarks=anatomy.landmarks if anatomy else None,
+        classes=classes,
+        omitted=tuple(output for output in outputs if output not in contents),
     )
     return Computed(result, contents)

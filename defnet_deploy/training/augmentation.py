@@ -8,16 +8,28 @@ from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.training.recipe import Augmentation
 
 
-def cut_patch(planes: Pixels, centre: Floats, side: int, settings: Augmentation, random: Generator) -> Pixels:
-    """A flipped, turned and zoomed square of all planes around `centre` (x, y)."""
+def random_view(centre: Floats, side: int, settings: Augmentation, random: Generator, step: float = 1) -> Floats:
+    """Maps a flipped, turned and zoomed square onto the place around `centre` (x, y), `step` pixels to one."""
     angle = int(random.integers(4)) * np.pi / 2
     if random.random() < settings.rotation:
         angle = random.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = turn * [random.choice((-1, 1)), 1] * settings.scale ** random.uniform(-1, 1)
+    linear = turn * [random.choice((-1, 1)), 1] * settings.scale ** random.uniform(-1, 1) * step
     # Whole-pixel offsets spare an unzoomed quarter turn any interpolation.
-    matrix = np.c_[linear, centre - linear @ (side // 2, side // 2)]
-    return cv2.warpAffine(planes, matrix, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return np.asarray(np.c_[linear, centre - linear @ (side // 2, side // 2)])
+
+
+def cut(planes: Pixels, view: Floats, side: int) -> Pixels:
+    return cv2.warpAffine(planes, view, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+
+
+def cut_patch(planes: Pixels, centre: Floats, side: int, settings: Augmentation, random: Generator) -> Pixels:
+    return cut(planes, random_view(centre, side, settings, random), side)
+
+
+def grain(shape: tuple[int, ...], random: Generator) -> Floats:
+    noise: Floats = cv2.GaussianBlur(random.standard_normal(shape, np.float32), (0, 0), random.uniform(0.3, 1.1))
+    return noise * float(random.uniform(1, 7) / noise.std())
 
 
 def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels:
@@ -32,8 +44,7 @@ def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels
         mean = values.mean()
         values = (values - mean) * 1.6 ** random.uniform(-1, 1) + mean + random.uniform(-25, 25)
     if random.random() < settings.noise:
-        grain = cv2.GaussianBlur(random.standard_normal(pixels.shape, np.float32), (0, 0), random.uniform(0.3, 1.1))
-        values += grain * (random.uniform(1, 7) / grain.std())
+        values += grain(pixels.shape, random)
     changed = np.rint(values.clip(0, 255)).astype(np.uint8)
     if random.random() < settings.compression:
         _, data = cv2.imencode(".jpg", changed, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 90))])

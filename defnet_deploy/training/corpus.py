@@ -2,31 +2,40 @@
 
 import csv
 import io
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
-
-from defnet_deploy.datasets.catalogue import Dataset, Sample, find_datasets
+from defnet_deploy.backends.runtimes import CPU
+from defnet_deploy.datasets.anatomy_labels import find_sets
+from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.datasets.labels import Labelled, load_outlined, load_sample
 from defnet_deploy.datasets.lesion_sets import find_lesions
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import file_digest, sha256
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.model.folder import Model
+from defnet_deploy.model.folder import BUNDLED_MODELS, Model
+from defnet_deploy.model.kinds import VESSELS
+from defnet_deploy.segmenter import Segmenter
 from defnet_deploy.text import spreadsheet_text
+from defnet_deploy.training.anatomy_patches import stored_diameter
+from defnet_deploy.training.anatomy_photos import AnatomyPhoto
+from defnet_deploy.training.holding_out import hold_out
 from defnet_deploy.training.lesions import Lesions
 from defnet_deploy.training.patches import TrainingPhoto
 from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.validation import HeldOut
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    training: list[TrainingPhoto]
-    validation: dict[str, list[Labelled]]
+    training: list[TrainingPhoto | AnatomyPhoto]
+    validation: dict[str, list[HeldOut]]
     held_out: dict[Sample, bool]
     lesions: dict[Sample, Lesions]
 
@@ -53,43 +62,66 @@ class Corpus:
         return table.getvalue()
 
 
-def load_corpus(folders: Sequence[Path], recipe: Recipe, lesion_folder: Path | None = None) -> Corpus:
-    datasets = find_datasets(folders, "train")
+def load_corpus(
+    folders: Sequence[Path], recipe: Recipe, lesion_folder: Path | None = None, start: Model | None = None
+) -> Corpus:
+    datasets = find_sets(recipe.kind, folders, "train")
     _refuse([sentence for dataset in datasets for sentence in dataset.unpaired])
     names = [dataset.name for dataset in datasets]
     strangers = sorted(recipe.data.weights.keys() - names)
     _refuse([f"`data.weights` names {name}, but the sets are {', '.join(names)}" for name in strangers])
-    held_out = _hold_out(datasets, recipe)
+    held_out = hold_out(datasets, recipe, start)
     lesions = _load_lesions(lesion_folder, recipe)
+    training, validation = [], defaultdict(list)
+    for sample, photo in zip(held_out, _load_photos(held_out, recipe), strict=True):
+        if isinstance(photo, HeldOut) and held_out[sample]:
+            validation[sample.dataset].append(photo)
+        elif not isinstance(photo, Labelled):
+            training.append(photo)
+    return Corpus(training, dict(validation), held_out, lesions)
+
+
+def _load_photos(held_out: dict[Sample, bool], recipe: Recipe) -> Sequence[TrainingPhoto | HeldOut]:
+    if recipe.kind != VESSELS:
+        diameters = {True: int(recipe.preprocessing.diameter), False: stored_diameter(recipe)}
+        with Segmenter(BUNDLED_MODELS["accurate"], CPU.name, threads=1) as segmenter:
+            return _load_all(
+                lambda each: AnatomyPhoto.load(each, recipe.kind, diameters[held_out[each]], segmenter), held_out
+            )
     with_vessels: set[str] = set()
 
-    def load(sample: Sample) -> TrainingPhoto | Labelled | DefnetError:
-        try:
-            labelled = load_sample(sample, recipe.preprocessing)
-        except DefnetError as error:
-            return error
+    def load(sample: Sample) -> TrainingPhoto | Labelled:
+        labelled = load_sample(sample, recipe.preprocessing)
         if (labelled.vessels & labelled.fov).any():
             with_vessels.add(sample.dataset)
         return labelled if held_out[sample] else TrainingPhoto.of(sample.dataset, labelled)
 
-    with ThreadPoolExecutor(available_cores()) as pool:
-        loaded = list(pool.map(load, held_out))
-    _refuse([str(item) for item in loaded if isinstance(item, DefnetError)])
-    _refuse(
-        [f"the labels of {dataset.name} mark no vessels" for dataset in datasets if dataset.name not in with_vessels]
-    )
+    photos = _load_all(load, held_out)
+    blank = {sample.dataset for sample in held_out} - with_vessels
+    _refuse([f"the labels of {name} mark no vessels" for name in sorted(blank)])
+    return photos
 
-    validation: dict[str, list[Labelled]] = {}
-    for sample, item in zip(held_out, loaded, strict=True):
-        if isinstance(item, Labelled):
-            validation.setdefault(sample.dataset, []).append(item)
-    return Corpus([item for item in loaded if isinstance(item, TrainingPhoto)], validation, held_out, lesions)
+
+def _load_all(load: Callable[[Sample], Loaded], samples: Iterable[Sample]) -> list[Loaded]:
+    """Names every file that is wrong, not just the first."""
+
+    def attempt(sample: Sample) -> Loaded | DefnetError:
+        try:
+            return load(sample)
+        except DefnetError as error:
+            return error
+
+    with ThreadPoolExecutor(available_cores()) as pool:
+        loaded = list(pool.map(attempt, samples))
+    _refuse([str(item) for item in loaded if isinstance(item, DefnetError)])
+    return [item for item in loaded if not isinstance(item, DefnetError)]
 
 
 def _load_lesions(folder: Path | None, recipe: Recipe) -> dict[Sample, Lesions]:
     if not folder:
         _refuse(["the recipe's `augmentation.lesions` needs --lesions"] if recipe.augmentation.lesions else [])
         return {}
+    _refuse([] if recipe.kind == VESSELS else ["--lesions is for vessel models only"])
     loaded = {sample: Lesions.of(*load_outlined(sample, recipe.preprocessing)) for sample in find_lesions(folder)}
     marked = {sample: lesions for sample, lesions in loaded.items() if lesions.places.size}
     _refuse([] if marked else [f"the masks in {folder} mark no lesions"])
@@ -99,23 +131,3 @@ def _load_lesions(folder: Path | None, recipe: Recipe) -> dict[Sample, Lesions]:
 def _refuse(problems: list[str]) -> None:
     if problems:
         raise DefnetError("cannot train: " + "; ".join(problems))
-
-
-def _hold_out(datasets: list[Dataset], recipe: Recipe) -> dict[Sample, bool]:
-    samples = [sample for dataset in datasets for sample in dataset.samples]
-    if named := set(recipe.data.validation_photos):
-        unknown = named - {sample.name for sample in samples}
-        _refuse([f"validation photo {name} is in no training split" for name in sorted(unknown)])
-        chosen = {(sample.dataset, sample.subject) for sample in samples if sample.name in named}
-    else:
-        chosen = set()
-        for dataset in datasets:
-            subjects = sorted({(sample.dataset, sample.subject) for sample in dataset.samples})
-            count = min(len(subjects) - 1, max(1, round(recipe.data.validation_share * len(subjects))))
-            order = np.random.default_rng(recipe.seed).permutation(len(subjects))
-            chosen |= {subjects[index] for index in order[:count]}
-
-    held_out = {sample: (sample.dataset, sample.subject) in chosen for sample in samples}
-    if len(set(held_out.values())) < 2:
-        raise DefnetError("cannot train: a set needs at least two labelled photos, to hold one out for validation")
-    return held_out

@@ -52,7 +52,7 @@ def train(
     if has_gpu() and not torch.cuda.is_available():
         logger.warning("Training on the CPU, and leaving the GPU unused: %s", why_not_on_gpu())
 
-    corpus = load_corpus(data, recipe, options.lesions)
+    corpus = load_corpus(data, recipe, options.lesions, options.start)
     learner = Learner(recipe)
     position = Position(recipe, corpus.fingerprint(), options.minutes, options.start.hash if options.start else "")
     workspace.create()

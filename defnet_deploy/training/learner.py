@@ -15,7 +15,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import snapshot
-from defnet_deploy.training.loss import vessel_loss
+from defnet_deploy.training.loss import segmentation_loss
 from defnet_deploy.training.position import Position
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.soap import Soap
@@ -43,7 +43,8 @@ class Learner:
         on_gpu = self.device.type == "cuda"
         torch.backends.cudnn.benchmark = on_gpu
         torch.manual_seed(recipe.seed)
-        self.network = DEFNet(recipe.architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = DEFNet(recipe.architecture, len(recipe.kind.inputs), len(recipe.kind.outputs))
+        self.network: DEFNet = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.candidate: DEFNet = copy.deepcopy(self.network) if recipe.schedule.averaging else self.network
         """What is validated: the running average, if there is one."""
         self.best: dict[str, Tensor] = {}
@@ -59,10 +60,10 @@ class Learner:
 
     def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
-        batch = batch.to(self.device, non_blocking=True)
+        batch, inputs = batch.to(self.device, non_blocking=True), len(self.recipe.kind.inputs)
         with self.autocast:
-            logits = self.network(batch[:, :1].float())
-        loss = vessel_loss(logits, batch[:, 1:], self.recipe.loss)
+            logits = self.network(batch[:, :inputs].float())
+        loss = segmentation_loss(logits, batch[:, inputs:], self.recipe.loss)
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:

@@ -14,6 +14,7 @@ from defnet_deploy.errors import NotANumberError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import CHECKPOINT_FILE, Model
+from defnet_deploy.model.kinds import VESSELS
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.training.corpus import Corpus
 from defnet_deploy.training.learner import Learner
@@ -25,6 +26,7 @@ from defnet_deploy.training.validation import validate
 logger = logging.getLogger(__name__)
 
 LOG_FILE = "metrics.csv"
+_ANATOMY_THRESHOLD = 0.5
 _CHECKPOINT_SECONDS = 30
 _MAX_SAMPLING_PROCESSES = 12
 _STEPS_PER_LOSS_CHECK = 16  # Reading a loss makes the host wait for a GPU.
@@ -103,7 +105,8 @@ def _check_loss(position: Position, loss: float) -> None:
 
 def _validate(learner: Learner, corpus: Corpus, position: Position, loss: float) -> None:
     try:
-        f1, threshold = validate(learner.candidate, learner.recipe.preprocessing, corpus.validation)
+        fixed = None if learner.recipe.kind == VESSELS else _ANATOMY_THRESHOLD
+        f1, threshold = validate(learner.candidate, learner.recipe.preprocessing, corpus.validation, fixed)
     except NotANumberError:
         raise Diverged("the network's output is NaN") from None
     logger.info("Step %d: loss %.4f, validation F1 %.4f", position.step, loss, f1)

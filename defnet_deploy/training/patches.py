@@ -1,6 +1,7 @@
 """Batches of random patches. Each depends only on the seed and its step, so a resumed run draws the same ones."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +12,8 @@ from torch.utils.data import Dataset
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.datasets.labels import Labelled
+from defnet_deploy.training.anatomy_patches import cut_anatomy_patch
+from defnet_deploy.training.anatomy_photos import AnatomyPhoto
 from defnet_deploy.training.augmentation import cut_patch, degrade
 from defnet_deploy.training.lesions import Lesions
 from defnet_deploy.training.recipe import LESION_SHARE, Recipe
@@ -31,9 +34,9 @@ class TrainingPhoto:
 
 
 class Batches(Dataset[torch.Tensor]):
-    """Maps a step to uint8 patches of shape (batch, 4 planes, side, side)."""
+    """Maps a step to uint8 patches of shape (batch, inputs and targets, side, side)."""
 
-    def __init__(self, photos: list[TrainingPhoto], lesions: list[Lesions], recipe: Recipe) -> None:
+    def __init__(self, photos: Sequence[TrainingPhoto | AnatomyPhoto], lesions: list[Lesions], recipe: Recipe) -> None:
         self.lesions = lesions
         self.photos = photos
         self.recipe = recipe
@@ -45,10 +48,13 @@ class Batches(Dataset[torch.Tensor]):
     def __getitem__(self, step: int) -> torch.Tensor:
         random = np.random.default_rng((self.recipe.seed, step))
         chosen = random.choice(len(self.photos), self.recipe.schedule.batch_size, p=self.odds)
-        patches = np.stack([self._patch(self.photos[index].planes, random) for index in chosen])
+        patches = np.stack([self._patch(self.photos[index], random) for index in chosen])
         return torch.from_numpy(patches).permute(0, 3, 1, 2)
 
-    def _patch(self, planes: Pixels, random: np.random.Generator) -> Pixels:
+    def _patch(self, photo: TrainingPhoto | AnatomyPhoto, random: np.random.Generator) -> Pixels:
+        if isinstance(photo, AnatomyPhoto):
+            return cut_anatomy_patch(photo, self.recipe, random)
+        planes = photo.planes
         candidates = random.integers(planes.shape[1::-1], size=(16, 2))
         centre = candidates[planes[candidates[:, 1], candidates[:, 0], 2].argmax()]  # the first inside the retina
         changes = self.recipe.augmentation

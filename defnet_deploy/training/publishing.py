@@ -52,6 +52,8 @@ def stage_model(
         threshold=position.best.threshold,
         weights_sha256=sha256(weights),
         provenance=provenance,
+        inputs=recipe.kind.inputs,
+        outputs=recipe.kind.outputs,
     )
     (folder / WEIGHTS_FILE).write_bytes(weights)
     (folder / SPLIT_FILE).write_text(corpus.split_table(start), encoding="utf-8")

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from defnet_deploy.model.kinds import KINDS, VESSELS, Kind, KindName
 from defnet_deploy.settings import Architecture, Count, Preprocessing, Settings, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1000)]
@@ -36,12 +37,16 @@ class Augmentation(Settings, frozen=True):
 
     scale: Annotated[float, Meta(ge=1, le=4)] = 1.2
     """Patches are zoomed in or out by up to this factor."""
+    field: Annotated[float, Meta(ge=0.25, le=1)] = 1.0
+    """For anatomy: the narrowest field to imitate, as a share of the photos' own."""
     rotation: Share = 0.5
     exposure: Share = 0.5
     blur: Share = 0.0
     noise: Share = 0.0
     compression: Share = 0.0
     blotches: Share = 0.0
+    grey: Share = 0.0
+    """For anatomy."""
     lesions: Share | None = None
     """Real ones, from the photos that `--lesions` names. With those, `LESION_SHARE` by default."""
 
@@ -58,6 +63,7 @@ class Data(Settings, frozen=True):
 
 
 class Recipe(Settings, frozen=True):
+    learn: KindName = "vessels"
     seed: Annotated[int, Meta(ge=0)] = 0
     architecture: Architecture = Architecture()
     preprocessing: Preprocessing = Preprocessing()
@@ -66,7 +72,16 @@ class Recipe(Settings, frozen=True):
     augmentation: Augmentation = Augmentation()
     data: Data = Data()
 
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.learn]
+
     def __post_init__(self) -> None:
+        changes = self.augmentation
+        if self.kind == VESSELS and (changes.field < 1 or changes.grey):
+            raise ValueError("`augmentation.field` and `augmentation.grey` are for anatomy; see `learn`")
+        if self.kind != VESSELS and (self.loss.skeleton or changes.lesions or self.preprocessing.diameter == "native"):
+            raise ValueError("`loss.skeleton`, `augmentation.lesions` and a native diameter are for vessels only")
         alignment = self.architecture.alignment
         if self.schedule.patch % alignment or self.schedule.patch < 2 * alignment:
             raise ValueError(f"`schedule.patch` must be a multiple of {alignment}, and at least {2 * alignment}")

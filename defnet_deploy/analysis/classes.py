@@ -1,0 +1,63 @@
+"""Arteries and veins: which a vessel is, and what each class measures."""
+
+import msgspec
+import numpy as np
+
+from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Zone, central_calibre, trunk_widths
+from defnet_deploy.analysis.measurements import Measurements, measure_retina
+from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.imaging.frame import Frame, shrink
+from defnet_deploy.imaging.retina import Retina
+from defnet_deploy.imaging.rim import Circle
+
+NO_COLOUR = "arteries cannot be told from veins without colour"
+_MARGIN = 0.3
+_CROSSING = 0.6
+_LEAST_OF_ZONE = 0.9
+_LEAST_HUE_CHANGE = 0.01
+
+
+class ClassMeasurements(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    arteries: Measurements | None = None
+    veins: Measurements | None = None
+    crae_px: float | None = None
+    crve_px: float | None = None
+    note: str = ""
+    """Why any is None, unless that is for want of a disc."""
+
+    @property
+    def avr(self) -> float | None:
+        return self.crae_px / self.crve_px if self.crae_px and self.crve_px else None
+
+
+def has_colour(frame: Frame) -> bool:
+    """A red-free photo has none, even if it was saved with a tint."""
+    side = 64
+    red, green = shrink(frame.colours, (side, side))[frame.retina.inside((side, side), margin=2)][:, :2].T.astype(float)
+    residue = np.linalg.lstsq(np.c_[green, np.ones_like(green)], red)[1].sum()
+    return bool(np.sqrt(residue / len(red)) > max(_LEAST_HUE_CHANGE * red.mean(), 0.7))
+
+
+def decide(probabilities: Floats) -> tuple[Floats, Floats]:
+    """For arteries and for veins, a score that exceeds 0.5 where a vessel is one. A crossing is both."""
+    artery, vein = probabilities
+    lead = (artery - vein) / (artery + vein + 0.05)
+    both = np.minimum(artery, vein) + (0.5 - _CROSSING)
+    return np.maximum(0.5 + (lead - _MARGIN) / 2, both).clip(0), np.maximum(0.5 - (lead + _MARGIN) / 2, both).clip(0)
+
+
+def measure_classes(arteries: Mask, veins: Mask, retina: Retina, disc: Circle | None) -> ClassMeasurements:
+    """The masks have the photo's size."""
+    shapes = measure_retina(arteries, retina), measure_retina(veins, retina)
+    notes = [f"too few {name}" for name, each in zip(("arteries", "veins"), shapes, strict=True) if not each.tortuosity]
+    calibres: list[float | None] = [None, None]
+    if disc and (zone := Zone(disc, retina)).share_in_view < _LEAST_OF_ZONE:
+        notes.append("too little of zone B is in view")
+    elif disc:
+        classes = ("arteries", arteries, ARTERY_FACTOR), ("veins", veins, VEIN_FACTOR)
+        for index, (name, mask, factor) in enumerate(classes):
+            if len(widths := trunk_widths(zone, mask)) >= FEWEST:
+                calibres[index] = central_calibre(widths, factor)
+            else:
+                notes.append(f"fewer than {FEWEST} {name} in zone B")
+    return ClassMeasurements(*shapes, calibres[0], calibres[1], "; ".join(notes))

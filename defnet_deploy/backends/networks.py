@@ -1,0 +1,60 @@
+"""A vessel network, and the anatomy networks beside it, each on its backend."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+
+from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.predictor import CLOSED, Predictor
+from defnet_deploy.backends.protocol import describe
+from defnet_deploy.backends.selection import choose_backend
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.forks import watch_forks
+from defnet_deploy.model.folder import Model
+from defnet_deploy.model.kinds import VESSELS, Kind
+from defnet_deploy.model.precisions import FP32
+
+logger = logging.getLogger(__name__)
+
+
+class Networks:
+    """Those for anatomy open on first use, so that plain segmentation pays nothing for them."""
+
+    def __init__(self, models: Mapping[Kind, Model], options: Options) -> None:
+        self._models = models
+        self.choice = choose_backend(models[VESSELS], options)
+        backend = self.choice.backend
+        self.options = replace(options, backend=backend.name, precision=backend.precision.name)
+        # Tiles, an engine and INT8 are the vessel model's own.
+        precision = FP32.name if options.precision == FP32.name else None
+        self._for_anatomy = Options(
+            backend=options.backend, precision=precision, flips=options.flips, threads=options.threads
+        )
+        self._predictors = {VESSELS: Predictor(backend, self.options)}
+        self._is_closed = False
+        self.after_fork()
+        watch_forks(self)
+
+    def open(self, kind: Kind) -> Predictor:
+        with self._lock:
+            if self._is_closed:
+                raise DefnetError(CLOSED)
+            if kind not in self._predictors:
+                backend = choose_backend(self._models[kind], self._for_anatomy).backend
+                logger.info("The %s model runs %s", kind.name, describe(backend))
+                self._predictors[kind] = Predictor(backend, self._for_anatomy)
+            return self._predictors[kind]
+
+    def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Floats:
+        return self.open(kind).probabilities(pixels, inside)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for predictor in self._predictors.values():
+            predictor.close()
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()

@@ -1,0 +1,92 @@
+"""Finds photos whose disc is outlined, or whose disc and fovea have their centres listed."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from defnet_deploy.datasets.catalogue import (
+    Centres,
+    Dataset,
+    Sample,
+    free_name,
+    pair_files,
+    split_by_folder,
+    with_photos,
+)
+from defnet_deploy.datasets.layouts import DISCS, Split
+from defnet_deploy.errors import DefnetError
+
+CENTRES_FILE = "centres.csv"
+_COLUMNS = ("image", "disc_x", "disc_y", "fovea_x", "fovea_y")
+
+
+def find_landmark_sets(folders: Sequence[Path], split: Split | None) -> list[Dataset]:
+    """Each folder is a set, or holds some."""
+    roots: dict[Path, None] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise DefnetError(f"{folder} is not a folder")
+        if not (found := [folder] if _is_set(folder) else sorted(filter(_is_set, folder.iterdir()))):
+            raise DefnetError(f"{folder} holds no labelled discs: expected images/ and discs/, or {CENTRES_FILE}")
+        roots |= dict.fromkeys(map(Path.resolve, found))
+    datasets: dict[str, Dataset] = {}
+    for root in roots:
+        name = free_name(root.name, datasets)
+        datasets[name] = _read_set(root, name, split)
+    return with_photos(datasets.values(), folders, split)
+
+
+def _has_outlines(folder: Path) -> bool:
+    return any((folder / split / "discs").is_dir() for split in ("", "train", "test"))
+
+
+def _is_set(folder: Path) -> bool:
+    return (folder / CENTRES_FILE).is_file() or _has_outlines(folder)
+
+
+def _read_set(root: Path, dataset: str, wanted: Split | None) -> Dataset:
+    outlined = pair_files(root, DISCS, (root.name,), dataset, wanted) if _has_outlines(root) else None
+    samples = {sample.photo: sample for sample in outlined.samples} if outlined else {}
+    unpaired = outlined.unpaired if outlined else []
+    for image, centres in _read_centres(root / CENTRES_FILE).items():
+        photo, split = root / image, split_by_folder((root.name, *image.parent.parts))
+        if wanted and split and split != wanted:
+            continue
+        if not photo.is_file():
+            unpaired.append(f"{root / CENTRES_FILE} lists {image}, which is not in {root}")
+            continue
+        name = image.with_suffix("").as_posix()
+        listed = Sample(dataset, name, name, split, photo, root / CENTRES_FILE, None, None)
+        samples[photo] = replace(samples.get(photo, listed), centres=centres)
+        unpaired = [sentence for sentence in unpaired if not sentence.startswith(f"{photo} ")]
+    return Dataset(dataset, list(samples.values()), unpaired)
+
+
+def _read_centres(path: Path) -> dict[Path, Centres]:
+    if not path.is_file():
+        return {}
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [[cell.strip() for cell in row] for row in csv.reader(file)]
+    except (UnicodeDecodeError, csv.Error):
+        raise DefnetError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    lines = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
+    header = [name.lower() for name in lines[0][1]] if lines else []
+    if any(header.count(name) != 1 for name in _COLUMNS):
+        raise DefnetError(f"{path} needs the columns {', '.join(_COLUMNS)}, once each and separated by commas")
+    listed: dict[Path, Centres] = {}
+    for number, row in lines[1:]:
+        cells = dict(zip(header, row, strict=False))
+        image = Path(cells.get("image", "").replace("\\", "/"))
+        try:
+            numbers = [float(cells.get(name, "")) for name in _COLUMNS[1:]]
+        except ValueError:
+            numbers = [math.nan]
+        if any(row[len(header) :]) or not all(map(math.isfinite, numbers)):
+            raise DefnetError(f"{path}, row {number}: expected a photo and four numbers, such as 162.4")
+        if image in listed:
+            raise DefnetError(f"{path}, row {number}: {image} is listed twice")
+        listed[image] = Centres(complex(*numbers[:2]), complex(*numbers[2:]))
+    return listed

@@ -1,0 +1,47 @@
+"""Results drawn on their photo."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Mask, Pixels
+
+# Red and blue are the field's custom, and the blue is light enough to stay apart for colour-blind readers.
+_VESSEL, _ARTERY, _VEIN, _UNDECIDED = (0, 255, 200), (255, 0, 30), (0, 120, 255), (225, 225, 225)
+_LANDMARK, _ZONE = (255, 255, 0), (255, 255, 255)
+_SUBPIXEL_BITS = 3
+
+
+class Ellipse(NamedTuple):
+    x: float
+    y: float
+    across: float
+    down: float
+
+
+def draw_vessels(
+    rgb: Pixels, fov: Mask, vessels: Mask, arteries: Mask | None = None, veins: Mask | None = None
+) -> Pixels:
+    """Black outside the retina, where names get burnt in. Crossings keep the colour of unclassified vessels."""
+    picture = cv2.copyTo(rgb, fov.view(np.uint8))
+    if arteries is None or veins is None:
+        colours = np.array(_VESSEL)
+    else:
+        colours = np.array([_UNDECIDED, _ARTERY, _VEIN, _VESSEL])[arteries[vessels] + 2 * veins[vessels]]
+    picture[vessels] = picture[vessels] // 4 + (colours * 0.75).astype(np.uint8)
+    return picture
+
+
+def draw_landmarks(
+    picture: Pixels, disc: Ellipse | None, zone: tuple[int, int], fovea: tuple[float, float] | None
+) -> None:
+    """`zone` is a ring around the disc, in its radii."""
+    thickness = max(1, round(min(picture.shape[:2]) / 450))
+    for radii, colour in ((1, _LANDMARK), (zone[0], _ZONE), (zone[1], _ZONE)):
+        if disc:
+            x, y, across, down = (round(value * 2**_SUBPIXEL_BITS) for value in disc)
+            axes = across * radii, down * radii
+            cv2.ellipse(picture, (x, y), axes, 0, 0, 360, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+    if fovea:
+        cv2.drawMarker(picture, (int(fovea[0]), int(fovea[1])), _LANDMARK, cv2.MARKER_CROSS, 14 * thickness, thickness)

@@ -1,0 +1,30 @@
+"""A vessel model, and the anatomy models that build on it."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import TypeAlias
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, Model, load_model
+from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
+
+ModelSource: TypeAlias = str | PathLike[str] | Model
+ModelSet: TypeAlias = dict[Kind, Model]
+
+
+def load_model_set(vessels: ModelSource | None, anatomy: Iterable[ModelSource] = ()) -> ModelSet:
+    """Each anatomy model takes the place of the bundled one of its kind."""
+    anatomy = [anatomy] if isinstance(anatomy, str | PathLike | Model) else anatomy
+    first, *others = (each if isinstance(each, Model) else load_model(each) for each in (vessels, *anatomy))
+    if (kind := first.description.kind) != VESSELS:
+        raise DefnetError(f"{first.name} marks the {' and '.join(kind.outputs)}, not vessels; it is for --anatomy")
+    models = {VESSELS: first}
+    for model in others:
+        if (kind := model.description.kind) == VESSELS:
+            raise DefnetError(f"{model.name} marks vessels, not anatomy; it is for --model")
+        if kind in models:
+            raise DefnetError(
+                f"{models[kind].name} and {model.name} both mark the {' and '.join(kind.outputs)}; give one"
+            )
+        models[kind] = model
+    return {kind: models.get(kind) or load_model(BUNDLED_ANATOMY[name]) for name, kind in KINDS.items()}

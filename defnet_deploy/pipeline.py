@@ -1,0 +1,42 @@
+"""The steps from a photo to its results, wherever the networks run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from defnet_deploy.analysis.classes import decide, has_colour
+from defnet_deploy.analysis.landmarks import find_landmarks
+from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.backends.options import Options
+from defnet_deploy.imaging.canvas import Canvas, Source, prepare
+from defnet_deploy.imaging.colour_canvas import ColourCanvas
+from defnet_deploy.model.description import Description
+from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
+from defnet_deploy.segmentation import Anatomy, Segmentation
+
+Infer = Callable[[Kind, Pixels, Mask], Floats]
+"""Gives that kind of network's probabilities for its inputs, which are 0 outside the mask."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    models: Mapping[Kind, Description]
+    options: Options
+    infer: Infer
+
+    def prepare(self, photo: Source) -> Canvas:
+        return prepare(photo, self.models[VESSELS].preprocessing)
+
+    def predict(self, canvas: Canvas) -> Segmentation:
+        (vessels,) = self.infer(VESSELS, canvas.inputs, canvas.inside)
+        return Segmentation(canvas, vessels, self.models[VESSELS].threshold, self.options)
+
+    def with_anatomy(self, found: Segmentation) -> Segmentation:
+        def run(kind: Kind) -> tuple[ColourCanvas, Floats]:
+            diameter = int(self.models[kind].preprocessing.diameter)
+            canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
+            return canvas, self.infer(kind, canvas.inputs, canvas.inside)
+
+        canvas, (disc, fovea) = run(LANDMARKS)
+        landmarks, disc_probability = find_landmarks(canvas, disc, fovea)
+        scores = decide(run(ARTERIES)[1]) if has_colour(canvas) else None
+        return replace(found, anatomy=Anatomy(landmarks, found.mask, found.canvas, disc_probability, scores))

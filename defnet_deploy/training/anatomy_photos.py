@@ -1,0 +1,67 @@
+"""A photo as an anatomy network learns from it: its inputs, the wanted outputs, and how far each is known."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.datasets.anatomy_labels import checked_centres, read_classes, read_disc
+from defnet_deploy.datasets.catalogue import Centres, Sample
+from defnet_deploy.datasets.labels import prepare_sample
+from defnet_deploy.imaging.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.model.kinds import ARTERIES, Kind
+from defnet_deploy.segmenter import Segmenter
+
+_BACKGROUND_WEIGHT = 12  # out of 255: enough to settle the outputs between the vessels
+_SURELY_DISC, _SURELY_NOT_DISC = 0.65, 1.4  # radii, around a centre
+
+
+@dataclass(frozen=True)
+class AnatomyPhoto:
+    dataset: str
+    inputs: Pixels
+    """Height x width x (vessels, red, green, blue)."""
+    targets: Pixels
+    """Height x width x (both outputs, then the weight of each)."""
+
+    @classmethod
+    def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
+        found = segmenter.predict(prepare_sample(sample, segmenter.model.description.preprocessing))
+        canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
+        planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
+        return cls(sample.dataset, canvas.planes, cv2.merge([plane * canvas.inside for plane in planes]))
+
+
+def _vessel_classes(sample: Sample, frame: Frame) -> list[Pixels]:
+    """A vessel's edge is left unknown: drawing it is the vessel model's job."""
+    vessels, arteries, veins = (frame.from_photo(mask * np.uint8(255)) for mask in read_classes(sample, frame))
+    classified = np.maximum(arteries, veins)
+    is_background = cv2.dilate(vessels, np.ones((5, 5), np.uint8)) == 0
+    known = np.where(is_background, np.uint8(_BACKGROUND_WEIGHT), classified)
+    nearby = [cv2.dilate(each, np.ones((3, 3), np.uint8)) for each in (arteries, veins)]
+    wanted = [
+        _levels(np.where(classified > 0, own > classified // 2, near > 0))
+        for own, near in zip((arteries, veins), nearby, strict=True)
+    ]
+    return [*wanted, known, known]
+
+
+def _landmarks(sample: Sample, frame: Frame) -> list[Pixels]:
+    """The fovea is drawn as a spot of the disc's usual size."""
+    disc, disc_known, fovea, fovea_known = np.zeros((4, *frame.shape), np.uint8)
+    if centres := checked_centres(sample, frame):
+        rows, columns = np.indices(frame.shape) + 0.5
+        disc_at, fovea_at = (frame.retina.from_photo(point, frame.shape) for point in centres)
+        radius = Centres(disc_at, fovea_at).disc_radius
+        from_disc, from_fovea = (np.abs(columns + 1j * rows - point) / radius for point in (disc_at, fovea_at))
+        disc, disc_known = _levels(from_disc < 1), _levels((from_disc < _SURELY_DISC) | (from_disc > _SURELY_NOT_DISC))
+        fovea, fovea_known[:] = _levels(from_fovea < 1), 255
+    if (outline := read_disc(sample, frame)) is not None:
+        disc, disc_known[:] = frame.from_photo(_levels(outline)), 255
+    return [disc, fovea, disc_known, fovea_known]
+
+
+def _levels(mask: Mask) -> Pixels:
+    return mask * np.uint8(255)
