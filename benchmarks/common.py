@@ -15,10 +15,12 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 
 
-def argument_parser(description):
+def argument_parser(description, *, needs_data=True):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     data = os.environ.get("DEFNET_DATA")
-    parser.add_argument("--data", type=Path, default=data, required=not data, help="default: $DEFNET_DATA")
+    parser.add_argument(
+        "--data", type=Path, default=data, required=needs_data and not data, help="default: $DEFNET_DATA"
+    )
     return parser
 
 

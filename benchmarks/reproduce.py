@@ -3,7 +3,6 @@
 tables     each of the paper's sets, trained on its own training split
 default    the default recipe on DRIVE
 ablation   the five networks
-trials     one change at a time, trained on HRF and FIVES and scored on CHASE_DB1's training photos
 """
 
 import json
@@ -16,15 +15,15 @@ from defnet_deploy.model.folder import load_model
 RECIPES = ROOT / "train"
 
 
-def train_and_score(name, recipe, training, scoring, split, options):
+def train_and_score(name, recipe, data, options):
     folder = options.runs / name
     if not (folder / "model.json").exists():
         budget = ("--minutes", options.minutes) if options.minutes else ()
-        defnet("train", *training, "-o", folder, "--recipe", recipe, "--resume", *budget)
+        defnet("train", data, "-o", folder, "--recipe", recipe, "--resume", *budget)
     scores = folder / "scores.json"
-    masks = options.data / "fov-masks"
-    arguments = ("--model", folder, "--split", split, "--json", scores, "--errors", folder / "errors")
-    defnet("evaluate", scoring, *arguments, *(("--masks", masks) if masks.is_dir() else ()))
+    masks = () if data == options.drive else ("--masks", options.data / "fov-masks")
+    arguments = ("--model", folder, "--json", scores, "--errors", folder / "errors")
+    defnet("evaluate", data, *arguments, *masks)
     (result,) = json.loads(scores.read_text())["sets"].values()
     about = load_model(folder).description
     return {
@@ -38,12 +37,8 @@ def train_and_score(name, recipe, training, scoring, split, options):
 
 
 def experiments(options):
-    """Name, recipe, training folders, scored folder and scored split."""
-    sets = {"DRIVE": options.drive, "CHASE_DB1": options.data / "CHASE_DB1", "STARE": options.data / "STARE"}
-    if options.experiment == "trials":
-        for recipe in sorted((RECIPES / "trials").glob("*.toml")):
-            yield recipe.stem, recipe, [options.data / "HRF", options.data / "FIVES"], sets["CHASE_DB1"], "train"
-        return
+    """Name, recipe and the set's folder."""
+    sets = {"DRIVE": options.drive} | {name: options.data and options.data / name for name in ("CHASE_DB1", "STARE")}
     for name, folder in sets.items():
         recipes = {
             "tables": [RECIPES / ("paper.toml" if options.paper else f"{name.lower()}.toml")],
@@ -51,19 +46,21 @@ def experiments(options):
             "ablation": sorted((RECIPES / "ablation").glob("*.toml")),
         }[options.experiment]
         for recipe in recipes if folder else ():
-            yield f"{name}/{recipe.stem}", recipe, [folder], folder, "test"
+            yield f"{name}/{recipe.stem}", recipe, folder
 
 
 def main():
-    parser = argument_parser(__doc__)
-    parser.add_argument("experiment", choices=("tables", "default", "ablation", "trials"))
+    parser = argument_parser(__doc__, needs_data=False)
+    parser.add_argument("experiment", choices=("tables", "default", "ablation"))
     parser.add_argument("--drive", type=Path, help="DRIVE's folder; without it, DRIVE is left out")
     parser.add_argument("--only", nargs="+", help="only the runs whose name starts with one of these")
     parser.add_argument("--paper", action="store_true", help="tables at the paper's width, which needs a GPU")
     parser.add_argument("--minutes", type=float, help="per model, instead of its recipe's steps")
     parser.add_argument("--runs", type=Path, default=ROOT / "runs", help="where the models go")
     options = parser.parse_args()
-    for name, *experiment in experiments(options):
+    if not (runs := list(experiments(options))):
+        parser.error("give --drive, or --data for the other sets")
+    for name, *experiment in runs:
         if not options.only or name.startswith(tuple(options.only)):
             record(options.experiment, {name: train_and_score(f"{options.experiment}/{name}", *experiment, options)})
 

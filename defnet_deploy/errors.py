@@ -1,5 +1,7 @@
 """Errors that a user can act on: each message names its cause and, where there is one, the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 
@@ -61,3 +63,16 @@ class PhotoError(DefnetError):
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}"
+
+
+@contextmanager
+def blaming_the_photo() -> Iterator[None]:
+    """One odd photo must not end a run of 100,000."""
+    try:
+        yield
+    except DefnetError:
+        raise
+    except MemoryError:
+        raise PhotoError(Cause.TOO_LARGE, "not enough memory; use fewer workers") from None
+    except Exception as error:
+        raise PhotoError(Cause.UNEXPECTED, ascii(error)) from None

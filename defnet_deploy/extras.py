@@ -4,7 +4,12 @@ from importlib.util import find_spec
 
 from defnet_deploy.errors import DefnetError
 
-_MODULES = {"train": ("torch", "safetensors", "onnx", "onnxscript"), "torch": ("torch", "safetensors"), "ray": ("ray",)}
+_MODULES = {
+    "train": ("torch", "safetensors", "onnx", "onnxscript"),
+    "torch": ("torch", "safetensors"),
+    "ray": ("ray",),
+    "serve": ("fastapi", "prometheus_client", "uvicorn"),
+}
 
 
 def install_hint(extra: str) -> str:

@@ -1,7 +1,8 @@
-"""A parallel map for folders of any size."""
+"""Parallel maps for any number of items."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -29,3 +30,17 @@ def bounded_map(
         raise
     finally:
         pool.shutdown()
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
+    """Results in the items' order. Items are drawn in the caller's thread, and only a few ahead."""
+    pool, pending = ThreadPoolExecutor(workers), deque[Future[R]]()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -7,8 +7,10 @@ from defnet_deploy.analysis.classes import decide, has_colour
 from defnet_deploy.analysis.landmarks import find_landmarks
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
-from defnet_deploy.imaging.canvas import Canvas, Source, prepare
+from defnet_deploy.imaging.canvas import Canvas, prepare
 from defnet_deploy.imaging.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.pose import Pose
+from defnet_deploy.imaging.sources import Held, Source
 from defnet_deploy.model.description import Description
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
 from defnet_deploy.segmentation import Anatomy, Segmentation
@@ -23,20 +25,28 @@ class Pipeline:
     options: Options
     infer: Infer
 
-    def prepare(self, photo: Source) -> Canvas:
+    def segment(self, photo: Source | Held, *, anatomy: bool) -> Segmentation:
+        found = self.predict(self.prepare(photo))
+        return self.with_anatomy(found) if anatomy else found
+
+    def prepare(self, photo: Source | Held) -> Canvas:
         return prepare(photo, self.models[VESSELS].preprocessing)
 
     def predict(self, canvas: Canvas) -> Segmentation:
         (vessels,) = self.infer(VESSELS, canvas.inputs, canvas.inside)
-        return Segmentation(canvas, vessels, self.models[VESSELS].threshold, self.options)
+        return Segmentation(canvas, vessels, self.options.threshold or self.models[VESSELS].threshold, self.options)
 
     def with_anatomy(self, found: Segmentation) -> Segmentation:
         def run(kind: Kind) -> tuple[ColourCanvas, Floats]:
             diameter = int(self.models[kind].preprocessing.diameter)
             canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
-            return canvas, self.infer(kind, canvas.inputs, canvas.inside)
+            pose = Pose.of(canvas.planes[..., 0])
+            return canvas, pose.undo(self.infer(kind, pose.apply(canvas.inputs), pose.apply(canvas.inside)))
 
         canvas, (disc, fovea) = run(LANDMARKS)
         landmarks, disc_probability = find_landmarks(canvas, disc, fovea)
         scores = decide(run(ARTERIES)[1]) if has_colour(canvas) else None
-        return replace(found, anatomy=Anatomy(landmarks, found.mask, found.canvas, disc_probability, scores))
+        return replace(
+            found,
+            anatomy=Anatomy(landmarks, found.mask, found.canvas, found.visibility.gradable, disc_probability, scores),
+        )

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from defnet_deploy.analysis.classes import NO_COLOUR, ClassMeasurements, measure_classes
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.analysis.measurements import Measurements, measure_retina
-from defnet_deploy.analysis.quality import Quality, assess
-from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.analysis.quality import Quality, Signals, assess, read_signals
+from defnet_deploy.analysis.visibility import Visibility, read_visibility
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.frame import Frame
@@ -21,6 +24,7 @@ class Anatomy:
     landmarks: Landmarks
     vessels: Mask = field(repr=False)
     frame: Frame = field(repr=False)
+    gradable: Mask = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
     class_scores: tuple[Floats, Floats] | None = field(repr=False)
 
@@ -41,7 +45,7 @@ class Anatomy:
     def measurements(self) -> ClassMeasurements:
         if self.arteries is None or self.veins is None:
             return ClassMeasurements(note=NO_COLOUR)
-        return measure_classes(self.arteries, self.veins, self.frame.retina, self.landmarks.disc)
+        return measure_classes(self.arteries, self.veins, self.frame.retina, self.landmarks.disc, self.gradable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,20 @@ class Segmentation:
 
     @cached_property
     def quality(self) -> Quality:
-        return assess(self.canvas, self.canvas_probability, self.threshold)
+        return assess(self.signals)
+
+    @cached_property
+    def signals(self) -> Signals:
+        """What `quality` is judged by."""
+        return read_signals(self.canvas, self._canvas_mask, self.visibility)
+
+    @cached_property
+    def visibility(self) -> Visibility:
+        return read_visibility(self.canvas, self._canvas_mask)
+
+    @cached_property
+    def _canvas_mask(self) -> Pixels:
+        return (self.canvas_probability > self.threshold).view(np.uint8)
 
     @cached_property
     def measurements(self) -> Measurements:

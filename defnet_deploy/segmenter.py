@@ -1,17 +1,25 @@
 """Source in, Segmentation out."""
 
+import io
 import weakref
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import Self, Unpack
 
 from defnet_deploy.backends.networks import Networks
 from defnet_deploy.backends.options import OptionChanges, Options
-from defnet_deploy.imaging.canvas import Canvas, Source
+from defnet_deploy.errors import DefnetError, PhotoError, blaming_the_photo
+from defnet_deploy.hardware import available_cores
+from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.limits import PixelBudget
+from defnet_deploy.imaging.sources import Held, Source, take
 from defnet_deploy.model.kinds import VESSELS
 from defnet_deploy.model.model_set import ModelSource, load_model_set
+from defnet_deploy.parallel import ordered_map
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.segmentation import Segmentation
+
+_ONE_PHOTO = (str, bytes, bytearray, memoryview, io.IOBase)
 
 
 class Segmenter:
@@ -44,9 +52,36 @@ class Segmenter:
         self._release = weakref.finalize(self, self.networks.close)
 
     def segment(self, photo: Source, *, anatomy: bool = False) -> Segmentation:
-        """Take a path, a file's bytes or an RGB array. Raises `PhotoError` if it cannot be read or shows no retina."""
-        found = self.predict(self.prepare(photo))
-        return self.pipeline.with_anatomy(found) if anatomy else found
+        """Take a path, a file's bytes, a binary file, a Pillow image or an RGB array.
+
+        Raises `PhotoError` if it is none of these, cannot be read or shows no retina.
+        """
+        return self.pipeline.segment(photo, anatomy=anatomy)
+
+    def segment_many(
+        self, photos: Iterable[Source], *, anatomy: bool = False, workers: int | None = None
+    ) -> Generator[Segmentation | PhotoError, None, None]:
+        """In parallel, in order, and only a few ahead of the caller. A bad photo's result is its error."""
+        if isinstance(photos, _ONE_PHOTO) or not isinstance(photos, Iterable) or getattr(photos, "ndim", 4) in (2, 3):
+            raise DefnetError("`segment_many` takes several photos, such as a list of paths; for one, use `segment`")
+        if workers is not None and workers < 1:
+            raise DefnetError("`workers` must be at least 1")
+        budget = PixelBudget(available_cores())
+
+        def taken(photo: Source) -> Held | PhotoError:
+            try:
+                return take(photo)
+            except PhotoError as error:
+                return error
+
+        def segmented(photo: Held | PhotoError) -> Segmentation | PhotoError:
+            try:
+                with budget.one_photo(), blaming_the_photo():
+                    return photo if isinstance(photo, PhotoError) else self.pipeline.segment(photo, anatomy=anatomy)
+            except PhotoError as error:
+                return PhotoError(error.cause, error.detail)  # Its traceback would keep the photo in memory.
+
+        return ordered_map(segmented, map(taken, photos), workers or self.networks.workers(available_cores()))
 
     def prepare(self, photo: Source) -> Canvas:
         """The first half of `segment`: all that comes before the network."""

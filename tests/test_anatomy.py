@@ -76,7 +76,7 @@ def test_saving_alone_says_why_a_file_is_missing(eyes):
 
 
 def test_a_tint_is_no_colour(segmenter, rgb):
-    assert segmenter.segment(np.uint8(rgb[..., 1:2] * [1.3, 1, 0.4]), anatomy=True).anatomy.arteries is None
+    assert segmenter.segment(np.uint8(rgb[..., 1:2] * [1, 0.7, 0.3]), anatomy=True).anatomy.arteries is None
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from defnet_deploy.analysis.calibres import Zone, central_calibre, trunk_widths
+from defnet_deploy.analysis.calibres import Zone, central_calibre, widths_by_circle
 from defnet_deploy.analysis.classes import measure_classes
 from defnet_deploy.imaging.retina import Box, Retina
 from defnet_deploy.imaging.rim import Circle
@@ -33,8 +33,9 @@ def spokes(widths, turn=7, bend=0):
     )
 
 
-def widths_of(mask):
-    return trunk_widths(Zone(DISC, RETINA), mask)
+def widths_of(mask, disc=DISC, retina=RETINA):
+    """On the outermost circle, the widest first."""
+    return sorted(widths_by_circle(Zone(disc, retina), mask)[-1], reverse=True)
 
 
 def test_knudtsons_formula_by_hand():
@@ -64,14 +65,14 @@ def test_the_trunk_counts_unless_it_has_branched_before_the_zone(radii, expected
 
 @pytest.mark.parametrize("degrees", [0, 33])
 def test_a_vessel_counts_once_despite_a_twig_a_gap_and_the_seam(degrees):
-    vessel = line(at(1, degrees), at(4, degrees), 16) | line(at(2.1, degrees), at(3.5, degrees + 20), 5)
-    assert widths_of(vessel & (abs(abs(PLACES) - 2.6 * RADIUS) > 4)) == pytest.approx([16], rel=0.03)
+    vessel = line(at(1, degrees), at(4, degrees), 16) | line(at(2.35, degrees), at(3.5, degrees + 25), 5)
+    assert widths_of(vessel & (abs(abs(PLACES) - 2.2 * RADIUS) > 4)) == pytest.approx([16], rel=0.03)
 
 
 def test_a_squeezed_photo_measures_as_if_round():
     mask = cv2.resize(spokes([16] * 6).view(np.uint8), (SIDE, 600), interpolation=cv2.INTER_NEAREST_EXACT) > 0
     oval = Retina(Circle(450, 300, 450), Box(0, 0, 600, SIDE), has_rim=True, squeeze=(1, 2 / 3))
-    assert trunk_widths(Zone(Circle(450, 300, RADIUS), oval), mask) == pytest.approx([16] * 6, rel=0.03)
+    assert widths_of(mask, Circle(450, 300, RADIUS), oval) == pytest.approx([16] * 6, rel=0.03)
 
 
 def test_what_cannot_be_told_is_empty_with_its_reason():

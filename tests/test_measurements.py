@@ -63,3 +63,8 @@ def test_one_eye_measures_the_same_mirrored_or_enlarged(change, scale, rgb, clea
     expected = msgspec.structs.asdict(clean.measurements)
     expected["width_px"] *= scale
     assert msgspec.structs.asdict(segmenter.segment(change(rgb)).measurements) == pytest.approx(expected, rel=0.05)
+
+
+def test_the_width_is_that_of_the_main_vessels_however_many_thin_ones_are_found():
+    main, thin = (abs(ROWS % 256 - 128) < 5) & (abs(COLUMNS) < 450), abs(ROWS % 256 - 30) < 1.5
+    assert measured(main | thin).width_px == measured(main).width_px == pytest.approx(10, rel=0.02)

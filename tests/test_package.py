@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from support import ROOT, defnet, rows
 
+from defnet_deploy import __version__
+
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
@@ -20,11 +22,12 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_holds_one_package_and_a_small_model(wheel):
+def test_the_wheel_holds_one_package_and_small_models(wheel):
     files = zipfile.ZipFile(wheel).infolist()
     assert {file.filename.split("/")[0] for file in files if ".dist-info" not in file.filename} == {"defnet_deploy"}
-    for model in ("model", "accurate"):
-        assert 0 < sum(file.file_size for file in files if f"/bundled/{model}/" in file.filename) < 5e6
+    bundled = [file for file in files if "/bundled/" in file.filename]
+    assert sum(file.filename.endswith("model.fp16.onnx") for file in bundled) == 4
+    assert sum(file.file_size for file in bundled) < 15e6
     assert any(file.filename.endswith("report.html.jinja") for file in files)
 
 
@@ -48,8 +51,13 @@ def test_the_readmes_examples_run():
     for command in commands:
         defnet(*shlex.split(command))
     assert rows()["retina.jpg"]["status"] == "ok"
-    (code,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    subprocess.run([sys.executable, "-c", code], check=True)
+    for page in (readme, (ROOT / "docs" / "python.md").read_text()):
+        (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+        subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_citation_names_this_release():
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def test_the_docs_links_lead_somewhere():

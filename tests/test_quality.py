@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 import skimage.data
+from PIL import Image
 
-from defnet_deploy import PhotoError
-from defnet_deploy.analysis.quality import assess
+from defnet_deploy import PhotoError, Segmenter
 
 
 def test_a_clear_photo_is_good(clean):
@@ -32,6 +34,63 @@ def test_a_degraded_photo_is_poor_with_its_reason(reason, degrade, rgb, clean, s
     assert quality.score < 0.5
 
 
+def shaded(rgb, share):
+    return rgb * np.clip((np.linspace(0, 1, len(rgb)) - share) * 8, 0.05, 1)[:, None, None]
+
+
+def glaring(rgb, radius):
+    rows, columns = np.indices(rgb.shape[:2])
+    return rgb + 300 * np.exp(-((rows - 300) ** 2 + (columns - 500) ** 2) / radius**2)[..., None]
+
+
+@pytest.mark.parametrize(
+    ("degrade", "steps"),
+    [
+        (lambda rgb, sigma: cv2.GaussianBlur(rgb, (0, 0), sigma), (0.6, 1.2, 2.5, 4)),
+        (lambda rgb, veil: rgb * (1 - veil) + veil * np.float32([190, 140, 110]), (0.2, 0.5, 0.8, 0.92)),
+        (shaded, (0.1, 0.3, 0.5)),
+        (glaring, (60, 140, 260)),
+    ],
+    ids=["blur", "haze", "shadow", "glare"],
+)
+def test_each_step_lowers_the_score_and_a_good_photo_keeps_its_width(degrade, steps, rgb, clean, segmenter):
+    photos = (
+        degrade(rgb.astype(np.float32), step).clip(0, 255).astype(np.uint8) * clean.fov[..., None] for step in steps
+    )
+    results = [clean, *map(segmenter.segment, photos)]
+    assert (np.diff([result.quality.score for result in results]) < 0).all()
+    assert results[-1].quality.grade == "poor"
+    for result in (each for each in results if each.quality.grade == "good"):
+        assert result.measurements.width_px == pytest.approx(clean.measurements.width_px, rel=0.1)
+
+
+def test_the_gradable_share_is_what_a_smudge_leaves(rgb, clean, segmenter):
+    hidden = cv2.circle(np.zeros(rgb.shape[:2], np.uint8), (520, 300), 190, 1, cv2.FILLED) > 0
+    photo = np.where(hidden[..., None], cv2.GaussianBlur(rgb, (0, 0), 25), rgb)
+    quality = segmenter.segment(photo).quality
+    assert clean.quality.gradable_share > 0.97
+    assert quality.gradable_share == pytest.approx(1 - hidden.sum() / clean.fov.sum(), abs=0.09)
+    assert quality.reason == "partly obscured"
+
+
+@pytest.mark.parametrize("model", ["bundled", "accurate"])
+def test_hrfs_sharpest_photos_are_good_until_they_are_blurred(model, data):
+    with Segmenter(model, "cpu") as segmenter:
+        assert [segmenter.segment(data / f"HRF/images/{name}.jpg").quality.grade for name in ("11_h", "12_h")] == [
+            "good"
+        ] * 2
+        blurred = cv2.GaussianBlur(np.asarray(Image.open(data / "HRF/images/12_h.jpg")), (0, 0), 9)
+        assert segmenter.segment(blurred).quality.reason == "blurred"
+
+
+def test_a_small_sharp_photo_is_good_and_a_thumbnail_is_not(rgb, segmenter):
+    small, thumbnail = (
+        segmenter.segment(cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+        for scale in (0.72, 0.25)
+    )
+    assert (small.quality.grade, thumbnail.quality.grade) == ("good", "poor")
+
+
 def test_rows_left_at_zero_are_noticed(rgb, segmenter):
     assert segmenter.segment(np.pad(rgb[250:], ((250, 0), (0, 0), (0, 0)))).quality.reason == "cut off"
 
@@ -39,7 +98,7 @@ def test_rows_left_at_zero_are_noticed(rgb, segmenter):
 def test_an_impossible_mask_is_never_good(clean):
     """Fine stripes have a plausible width and plenty of length."""
     stripes = np.float32(np.indices(clean.canvas.shape)[0] % 8 < 5) * clean.canvas.inside
-    assert assess(clean.canvas, stripes, 0.5).reason == "too many vessels"
+    assert replace(clean, canvas_probability=stripes).quality.reason == "too many vessels"
 
 
 @pytest.mark.parametrize("in_a_circle", [False, True])

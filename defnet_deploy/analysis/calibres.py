@@ -1,11 +1,11 @@
 """Central calibres: the six widest vessels of zone B, combined as by Knudtson et al. (2003).
 
 The zone is unrolled, so that each row is a circle around the disc and a vessel is a run of pixels that goes on from
-row to row.
+row to row. Each circle gives a calibre, so that no one crossing or fork decides the result.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -21,15 +21,17 @@ ZONE_B = (2, 3)
 ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
 _ROWS, _COLUMNS = 48, 2880
-_SHORTEST = 8  # rows that give a steady width
+_SEAM = 40  # columns without a vessel, in whose middle the ring is cut
+_SHORTEST = 7  # rows that give a steady width
+_SHORTEST_TRUNK = _ROWS // 3
+_LEAST_IN_VIEW = 0.85  # Hiding the rest of a circle, on the nasal side, lowers labelled photos' calibres by under 2%.
 _LARGEST_GAP = 6  # rows for which a vessel may be lost, as at a crossing
 _DRIFT = 3  # columns that it may move in each of them
-_TWIG = 0.55  # of its sibling's width: too thin to take anything from the trunk
 _STEEPEST = 2.0  # the tangent of the angle between a vessel and the radius
 
 
 class Zone:
-    def __init__(self, disc: Circle, retina: Retina) -> None:
+    def __init__(self, disc: Circle, retina: Retina, gradable: Mask | None = None) -> None:
         self.radii = np.linspace(*ZONE_B, _ROWS) * disc.radius
         offsets = self.radii[:, None] * np.exp(2j * np.pi * np.arange(_COLUMNS) / _COLUMNS)
         across, down = retina.squeeze
@@ -37,15 +39,24 @@ class Zone:
         (x, y, radius), box = retina.circle, retina.box
         in_box = (box.left < self._x) & (self._x < box.right) & (box.top < self._y) & (self._y < box.bottom)
         self.inside: Mask = in_box & (np.hypot((self._x - x) / across, (self._y - y) / down) < 0.99 * radius)
+        seen = self.inside
+        if gradable is not None:
+            rows, columns = (
+                (place * cells / side).astype(int).clip(0, cells - 1)
+                for place, cells, side in zip(
+                    (self._y - box.top, self._x - box.left), gradable.shape, box.shape, strict=True
+                )
+            )
+            seen = seen & gradable[rows, columns]
+        self.circles_in_view = np.flatnonzero(seen.mean(axis=1) >= _LEAST_IN_VIEW)
 
     def unroll(self, mask: Mask) -> Mask:
         x, y = ((each - 0.5).astype(np.float32) for each in (self._x, self._y))
         return np.asarray(cv2.remap(mask.view(np.uint8), x, y, cv2.INTER_NEAREST) > 0) & self.inside
 
     @property
-    def share_in_view(self) -> float:
-        """Of its directions, those in which a vessel could be followed far enough to be measured."""
-        return float(self.inside[:_SHORTEST].all(axis=0).mean())
+    def is_in_view(self) -> bool:
+        return len(self.circles_in_view) >= _SHORTEST
 
 
 @dataclass(eq=False)
@@ -55,16 +66,43 @@ class _Stretch:
     runs: list[tuple[int, int, int]]
     """Row, first column, and the column after the last."""
     branches: list["_Stretch"] = field(default_factory=list)
-    has_parent: bool = False
 
 
-def trunk_widths(zone: Zone, vessels: Mask) -> list[float]:
-    """In the photo's pixels, the widest first. Where a vessel branches inside the zone, its trunk counts."""
+def zone_calibre(zone: Zone, vessels: Mask, factor: float) -> float | None:
+    """In the photo's pixels; None if the circles cross too few vessels."""
+    circles = widths_by_circle(zone, vessels)
+    if np.median([len(widths) for widths in circles]) < FEWEST:
+        return None
+    return _typical(np.array([central_calibre(widths, factor) for widths in circles if len(widths) >= FEWEST]))
+
+
+def widths_by_circle(zone: Zone, vessels: Mask) -> list[list[float]]:
+    """A trunk stands in for its branches if it runs a third of the zone; a shorter one cannot be measured steadily."""
     unrolled = zone.unroll(vessels)
-    unrolled = np.roll(unrolled, -int(unrolled.sum(axis=0).argmin()), axis=1)  # The seam goes between vessels.
-    roots = [stretch for stretch in _follow(unrolled) if not stretch.has_parent]
-    counted: set[_Stretch] = set()
-    return sorted((width for root in roots for width in _trunks(root, zone.radii, counted)), reverse=True)
+    emptiest = int(unrolled.reshape(_ROWS, -1, _SEAM).sum(axis=(0, 2)).argmin())
+    stretches = _follow(np.roll(unrolled, -emptiest * _SEAM - _SEAM // 2, axis=1))
+    widths = {stretch: _widths(stretch, zone.radii) for stretch in stretches}
+    typical = {stretch: _typical(each) for stretch, each in widths.items() if len(each) >= _SHORTEST}
+    firsts, lasts = ({stretch: stretch.runs[end][0] for stretch in stretches} for end in (0, -1))
+    reaches: dict[_Stretch, int] = {}
+    for stretch in reversed(stretches):
+        reaches[stretch] = max([lasts[stretch], *(reaches[branch] for branch in stretch.branches)])
+
+    circles: list[list[float]] = [[] for _ in range(_ROWS)]
+    replaced: set[_Stretch] = set()
+    for stretch in stretches:
+        if stretch in replaced:
+            replaced.update(stretch.branches)
+        elif stretch not in typical:
+            firsts |= {branch: min(firsts[branch], firsts[stretch]) for branch in stretch.branches}
+        else:
+            # A vessel that runs into a wider one is not its trunk.
+            widest = max((typical.get(branch, 0) for branch in stretch.branches), default=0)
+            if is_trunk := len(widths[stretch]) >= _SHORTEST_TRUNK and typical[stretch] >= 0.9 * widest:
+                replaced.update(stretch.branches)
+            for circle in circles[firsts[stretch] : 1 + (reaches if is_trunk else lasts)[stretch]]:
+                circle.append(typical[stretch])
+    return [circles[row] for row in zone.circles_in_view]
 
 
 def central_calibre(widths: Sequence[float], factor: float) -> float:
@@ -89,7 +127,7 @@ def _follow(unrolled: Mask) -> list[_Stretch]:
             if len(before) == 1 and claims.count(before[0]) == 1:
                 before[0].runs.append(run)
                 continue
-            stretches.append(new := _Stretch([run], has_parent=bool(before)))
+            stretches.append(new := _Stretch([run]))
             ends.append(new)
             for parent in before:
                 parent.branches.append(new)
@@ -119,26 +157,4 @@ def _widths(stretch: _Stretch, radii: Floats) -> Floats:
 def _typical(widths: Floats) -> float:
     """The mean of the middle half, which leaves out the swellings at junctions."""
     quarter = len(widths) // 4
-    return float(np.sort(widths)[quarter : len(widths) - quarter].mean()) if len(widths) else 0
-
-
-def _trunks(stretch: _Stretch, radii: Floats, counted: set[_Stretch]) -> Iterator[float]:
-    if stretch in counted:
-        return
-    counted.add(stretch)
-    widths = _widths(stretch, radii)
-    while branches := [branch for branch in stretch.branches if branch not in counted]:
-        sizes = [_typical(_widths(branch, radii)) for branch in branches]
-        *others, (size, main) = sorted(zip(sizes, branches, strict=True), key=lambda pair: pair[0])
-        if all(other < _TWIG * size or len(branch.runs) < 3 for other, branch in others):
-            counted.add(stretch := main)
-            widths = np.append(widths, _widths(main, radii))
-        # Wider than its branches allow, it is two vessels side by side.
-        elif len(widths) < _SHORTEST or _typical(widths) > 1.1 * math.hypot(*sizes):
-            for branch in branches:
-                yield from _trunks(branch, radii, counted)
-            return
-        else:
-            break
-    if len(widths) >= _SHORTEST:
-        yield _typical(widths)
+    return float(np.sort(widths)[quarter : len(widths) - quarter].mean())

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Zone, central_calibre, trunk_widths
+from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Zone, zone_calibre
 from defnet_deploy.analysis.measurements import Measurements, measure_retina
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.imaging.frame import Frame, shrink
@@ -13,7 +13,6 @@ from defnet_deploy.imaging.rim import Circle
 NO_COLOUR = "arteries cannot be told from veins without colour"
 _MARGIN = 0.3
 _CROSSING = 0.6
-_LEAST_OF_ZONE = 0.9
 _LEAST_HUE_CHANGE = 0.01
 
 
@@ -46,18 +45,20 @@ def decide(probabilities: Floats) -> tuple[Floats, Floats]:
     return np.maximum(0.5 + (lead - _MARGIN) / 2, both).clip(0), np.maximum(0.5 - (lead + _MARGIN) / 2, both).clip(0)
 
 
-def measure_classes(arteries: Mask, veins: Mask, retina: Retina, disc: Circle | None) -> ClassMeasurements:
-    """The masks have the photo's size."""
-    shapes = measure_retina(arteries, retina), measure_retina(veins, retina)
+def measure_classes(
+    arteries: Mask, veins: Mask, retina: Retina, disc: Circle | None, gradable: Mask | None = None
+) -> ClassMeasurements:
+    """The classes have the photo's size. `gradable` spans the retina's box, at any size."""
+    shapes = measure_retina(arteries, retina, with_width=False), measure_retina(veins, retina, with_width=False)
     notes = [f"too few {name}" for name, each in zip(("arteries", "veins"), shapes, strict=True) if not each.tortuosity]
-    calibres: list[float | None] = [None, None]
-    if disc and (zone := Zone(disc, retina)).share_in_view < _LEAST_OF_ZONE:
+    crae = crve = None
+    if disc and not (zone := Zone(disc, retina, gradable)).is_in_view:
         notes.append("too little of zone B is in view")
     elif disc:
-        classes = ("arteries", arteries, ARTERY_FACTOR), ("veins", veins, VEIN_FACTOR)
-        for index, (name, mask, factor) in enumerate(classes):
-            if len(widths := trunk_widths(zone, mask)) >= FEWEST:
-                calibres[index] = central_calibre(widths, factor)
-            else:
-                notes.append(f"fewer than {FEWEST} {name} in zone B")
-    return ClassMeasurements(*shapes, calibres[0], calibres[1], "; ".join(notes))
+        crae, crve = zone_calibre(zone, arteries, ARTERY_FACTOR), zone_calibre(zone, veins, VEIN_FACTOR)
+        notes += [
+            f"fewer than {FEWEST} {name} in zone B"
+            for name, value in (("arteries", crae), ("veins", crve))
+            if not value
+        ]
+    return ClassMeasurements(*shapes, crae, crve, "; ".join(notes))

@@ -11,6 +11,7 @@ from defnet_deploy.imaging.retina import Retina
 DIAMETER = 1024
 BOX_SIDES = (4, 8, 16, 32, 64)
 _SHORTEST_SEGMENT = 10
+_MAIN_LENGTH = 3 * DIAMETER
 
 
 class Measurements(msgspec.Struct, frozen=True):
@@ -22,17 +23,17 @@ class Measurements(msgspec.Struct, frozen=True):
     width_px: float | None
 
 
-def measure_retina(mask: Mask, retina: Retina) -> Measurements:
+def measure_retina(mask: Mask, retina: Retina, *, with_width: bool = True) -> Measurements:
     """`mask` has the photo's size. An oval is stretched back first, so widths are in pixels along its longer axis."""
     mask = mask[retina.box.slices]
     if retina.outline == "oval":
         height, width = map(round, retina.round_shape)
         mask = cv2.resize(mask * np.uint8(255), (width, height)) > 127
     fov = retina.inside((mask.shape[0], mask.shape[1]))
-    return measure(mask & fov, fov, retina.diameter)
+    return measure(mask & fov, fov, retina.diameter, with_width=with_width)
 
 
-def measure(mask: Mask, fov: Mask, diameter: float) -> Measurements:
+def measure(mask: Mask, fov: Mask, diameter: float, *, with_width: bool = True) -> Measurements:
     """`diameter` is the retina's, in the mask's pixels. No vessel may lie outside `fov`."""
     area = np.count_nonzero(mask)
     scale = DIAMETER / diameter
@@ -40,10 +41,21 @@ def measure(mask: Mask, fov: Mask, diameter: float) -> Measurements:
     skeleton = trace(standard)
     return Measurements(
         vessel_density=float(area / np.count_nonzero(fov)),
-        fractal_dimension=_fractal_dimension(standard) if skeleton.length else None,
+        fractal_dimension=_fractal_dimension(standard) if standard.any() else None,
         tortuosity=_tortuosity(skeleton),
-        width_px=float(area * scale / skeleton.length) if skeleton.length else None,
+        width_px=width / scale if with_width and (width := _main_width(skeleton, standard)) else None,
     )
+
+
+def _main_width(skeleton: Skeleton, mask: Mask) -> float | None:
+    """Of the widest segments only. How many thin ones are found depends on the focus, and would decide a plain mean."""
+    if not (kept := skeleton.arcs >= _SHORTEST_SEGMENT).any():
+        return None
+    lengths = skeleton.arcs[kept] * skeleton.sizes[kept] / (skeleton.sizes[kept] - 1)  # n pixels have n - 1 steps
+    widths = skeleton.areas(mask)[kept] / lengths
+    order = np.argsort(-widths)
+    taken = np.diff(np.minimum(np.cumsum(lengths[order]), _MAIN_LENGTH), prepend=0)
+    return float(np.average(widths[order], weights=taken))
 
 
 def _rescaled(mask: Mask, scale: float) -> Mask:

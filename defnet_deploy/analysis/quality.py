@@ -1,27 +1,27 @@
-"""Whether a photo's mask can be trusted. This is not a clinical grade.
+"""Whether a photo's numbers can be trusted. This is not a clinical grade.
 
-Each limit lies where Dice collapses as labelled photos are degraded; benchmarks/quality.py shows the evidence.
+The limits lie where measurements go wrong as training photos are degraded; benchmarks/quality.py shows the evidence.
 """
 
-import math
 from typing import NamedTuple
 
 import cv2
 import msgspec
 import numpy as np
 
-from defnet_deploy.arrays import Floats
+from defnet_deploy.analysis.visibility import BURNT, DARK, Visibility
+from defnet_deploy.arrays import Pixels
 from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.retina import has_tissue_colour
 
-_SAMPLES_ACROSS = 128
-_DARK, _BURNT = 6, 249
+_SAMPLES = (64, 64)
 _CONTRAST_FLOOR = 10  # keeps the noise of dark areas from counting as contrast
+_TYPICAL_DETAIL = 0.001
 
 
 class Quality(msgspec.Struct, frozen=True):
     score: float
-    """From 0 to 1; below 0.5 is poor."""
+    """From 0 to 1; below 0.5 is poor. Within a grade, it rises with the vessel detail that can be seen."""
     reason: str
     """Empty for a good photo."""
     gradable_share: float | None = None
@@ -33,56 +33,63 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 class Signals(NamedTuple):
+    """Shares are of the retina."""
+
+    cut_off: float
+    """How much more of the diameter a border inside the frame hides on one side than on the other."""
+    light: float
+    """The median of the green channel."""
     dark: float
-    """The share of the retina where the network's channel is nearly black."""
     burnt: float
-    """The share where it is saturated."""
-    vessel_width: float
-    """The vessels' mean width, as a share of the retina's diameter. Blur widens them, and hides the thin ones."""
-    tree: float
-    """The length of the vessels that join into long pieces, in retina diameters."""
-    roughness: float
-    """Local contrast between the vessels, where a retina is smooth."""
     harshness: float
     """The strongest local contrast. Vessels are faint beside print or the edges of objects."""
+    is_texture: bool
     discoloured: float
-    """The share without a retina's colours."""
     pale: float
     """In a colour photo, the share that is light and nearly grey, like the white of an eye."""
     density: float
-    """The share that is marked as vessel."""
-    cut_off: float
-    """How much more of the diameter a border inside the frame hides on one side than on the other."""
+    sharpness: float
+    narrowness: float
+    detail: float
+    grain: float
+    gradable_share: float
 
 
-def read_signals(canvas: Canvas, probability: Floats, threshold: float) -> Signals:
-    vessels = cv2.compare(probability, threshold, cv2.CMP_GT)  # type: ignore[call-overload]
-    diameter = canvas.retina.diameter * canvas.scale
-    outlines, _ = cv2.findContours(vessels, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    lengths = [len(outline) / 2 for outline in outlines]
-
-    step = max(1, round(diameter / _SAMPLES_ACROSS))
+def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
+    step = max(1, max(canvas.shape) // 128)
     plane = canvas.plane[::step, ::step].astype(np.float32)
     inside = canvas.retina.inside((plane.shape[0], plane.shape[1]), margin=2)
     surroundings = cv2.blur(plane, (3, 3))
-    contrast = np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR)
-    between = inside & (cv2.dilate(vessels, np.ones((9, 9), np.uint8))[::step, ::step] == 0)
-    contrasts = np.sort(contrast[inside])
-    colours = cv2.resize(canvas.colours, (48, 48), interpolation=cv2.INTER_NEAREST)[canvas.retina.inside((48, 48))]
-    weakest, strongest = colours.min(axis=1), colours.max(axis=1)
+    contrasts, light = (
+        np.sort((np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR))[inside]),
+        np.sort(plane[inside]),
+    )
+    colours = cv2.resize(canvas.colours, _SAMPLES, interpolation=cv2.INTER_NEAREST)[canvas.retina.inside(_SAMPLES)]
+    weakest, strongest = (extreme.reduce(np.ascontiguousarray(colours.T)) for extreme in (np.minimum, np.maximum))
     is_coloured = np.mean(weakest < 0.75 * strongest) > 0.15
+    harshness = float(contrasts[int(0.98 * len(contrasts))])
     return Signals(
-        dark=float(np.mean(plane[inside] < _DARK)),
-        burnt=float(np.mean(plane[inside] > _BURNT)),
-        vessel_width=cv2.countNonZero(vessels) / max(sum(lengths), 1) / diameter,
-        tree=sum(length for length in lengths if length > diameter / 8) / diameter,
-        roughness=math.sqrt(cv2.mean(contrast**2, between.view(np.uint8))[0]),
-        harshness=float(contrasts[int(0.98 * len(contrasts))]),
+        cut_off=_cut_off(canvas),
+        light=float(light[len(light) // 2]),
+        dark=float(np.mean(light < DARK)),
+        burnt=float(np.mean(light > BURNT)),
+        harshness=harshness,
+        is_texture=harshness > 0.36 or (harshness > 0.22 and _joined_share(vessels) < 0.7),
         discoloured=1 - float(has_tissue_colour(colours).mean()),
         pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
-        density=cv2.countNonZero(vessels) / int(np.count_nonzero(canvas.inside)),
-        cut_off=_cut_off(canvas),
+        density=cv2.countNonZero(vessels) / cv2.countNonZero(canvas.inside.view(np.uint8)),
+        sharpness=seen.sharpness,
+        narrowness=seen.narrowness,
+        detail=seen.detail,
+        grain=seen.grain,
+        gradable_share=seen.gradable_share,
     )
+
+
+def _joined_share(vessels: Pixels) -> float:
+    """Of their length, what lies in long pieces, as a tree's does and a texture's does not."""
+    lengths = [len(outline) for outline in cv2.findContours(vessels, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]]
+    return sum(length for length in lengths if length > max(vessels.shape) / 4) / max(sum(lengths), 1)
 
 
 def _cut_off(canvas: Canvas) -> float:
@@ -95,20 +102,21 @@ def _cut_off(canvas: Canvas) -> float:
     return hidden / radius
 
 
-def assess(canvas: Canvas, probability: Floats, threshold: float) -> Quality:
-    signals = read_signals(canvas, probability, threshold)
-    tree = max(signals.tree, 1e-6)
-    # Each signal over its limit; a photo is poor past 1. Causes come before their effect, too few vessels.
-    excess = {
-        "cut off": signals.cut_off / 0.15,
-        "too dark": signals.dark / 0.35,
-        "overexposed": signals.burnt / 0.5,
-        "noisy or not a fundus": max(
-            signals.discoloured / 0.4, signals.pale / 0.2, signals.roughness / 0.068, signals.harshness / 0.29
-        ),
-        "too many vessels": signals.density / 0.3,
-        "blurred": signals.vessel_width / 0.0115,
-        "too few vessels": 5 / tree,
+def assess(signals: Signals) -> Quality:
+    # Causes come before their effects.
+    is_drowned = signals.grain > 0.28
+    is_strange = signals.discoloured > 0.4 or signals.pale > 0.2 or signals.is_texture
+    faults = {
+        "too dark": signals.light < 18 or signals.dark > 0.2,
+        "cut off": signals.cut_off > 0.15,
+        "overexposed": signals.burnt > 0.1,
+        "too many vessels": signals.density > 0.3 and not is_strange,
+        "noisy or not a fundus": is_strange or (is_drowned and signals.harshness > 0.08),
+        "too few vessels": signals.density < 0.03,
+        "blurred": signals.sharpness < max(0.302, 0.209 + 0.3 * signals.narrowness),
+        "hazy": signals.detail < 0.00025 or is_drowned,
+        "partly obscured": signals.gradable_share < 0.85,
     }
-    reason = next((reason for reason, value in excess.items() if value > 1), "")
-    return Quality(1 / (1 + max(excess.values()) ** 3), reason)
+    reason = next((reason for reason, applies in faults.items() if applies), "")
+    clarity = signals.detail / (signals.detail + _TYPICAL_DETAIL)
+    return Quality(0.49 * clarity if reason else 0.5 + 0.5 * clarity, reason, signals.gradable_share)

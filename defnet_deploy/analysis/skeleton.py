@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.arrays import Floats, Mask, Pixels
 
 _SMOOTHING = cv2.getGaussianKernel(13, 2.0).ravel()
 
@@ -17,8 +17,18 @@ class Skeleton:
     """Each path's length."""
     chords: Floats
     """The distance between each path's ends."""
-    length: float
-    """Of all centre lines, junctions included."""
+    points: Floats
+    """The paths' pixels as x + iy, end to end."""
+    sizes: Floats
+    """How many each path has."""
+    lines: Pixels
+    """A mask of all centre lines, junctions included."""
+
+    def areas(self, mask: Mask) -> Floats:
+        """For each path, how many of the mask's pixels lie nearest to it."""
+        _, nearest = cv2.distanceTransformWithLabels(1 - self.lines, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+        counts = np.bincount(nearest[mask])[nearest[self.points.imag.astype(int), self.points.real.astype(int)]]
+        return np.asarray(np.add.reduceat(counts, np.cumsum(self.sizes) - self.sizes))
 
 
 def centre_lines(mask: Mask) -> Mask:
@@ -34,12 +44,11 @@ def trace(mask: Mask) -> Skeleton:
     contours, _ = cv2.findContours(branches, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     points, sizes = _one_way(contours)
     if not sizes.size:
-        return Skeleton(np.zeros(0), np.zeros(0), float(np.count_nonzero(lines)))
+        return Skeleton(np.zeros(0), np.zeros(0), points, sizes, lines)
     smooth, lasts = _smoothed(points, sizes), np.cumsum(sizes) - 1
     travelled = np.cumsum(np.abs(np.diff(smooth, prepend=0)))
     arcs, chords = (np.abs(along[lasts] - along[lasts - sizes + 1]) for along in (travelled, smooth))
-    # A path of n pixels has n - 1 steps; every pixel not stepped onto counts as one unit.
-    return Skeleton(arcs, chords, float(arcs.sum() + np.count_nonzero(lines) - (sizes - 1).sum()))
+    return Skeleton(arcs, chords, points, sizes, lines)
 
 
 def _places(sizes: Floats) -> tuple[Floats, Floats, Floats]:

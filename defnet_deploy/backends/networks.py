@@ -10,13 +10,15 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.predictor import CLOSED, Predictor
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.backends.selection import choose_backend
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.errors import BackendFault, DefnetError
 from defnet_deploy.forks import watch_forks
 from defnet_deploy.model.folder import Model
-from defnet_deploy.model.kinds import VESSELS, Kind
+from defnet_deploy.model.kinds import LANDMARKS, VESSELS, Kind
 from defnet_deploy.model.precisions import FP32
 
 logger = logging.getLogger(__name__)
+
+_MAX_WAITING_ON_GPU = 16
 
 
 class Networks:
@@ -37,6 +39,11 @@ class Networks:
         self.after_fork()
         watch_forks(self)
 
+    def workers(self, cores: int) -> int:
+        """How many photos keep it busy. Threads that wait for a GPU use no core."""
+        backend = self.choice.backend
+        return cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
+
     def open(self, kind: Kind) -> Predictor:
         with self._lock:
             if self._is_closed:
@@ -44,11 +51,19 @@ class Networks:
             if kind not in self._predictors:
                 backend = choose_backend(self._models[kind], self._for_anatomy).backend
                 logger.info("The %s model runs %s", kind.name, describe(backend))
-                self._predictors[kind] = Predictor(backend, self._for_anatomy)
+                # That network is tiny, and the disc's size, which places zone B, is steadier as a mean.
+                flips = self._for_anatomy.flips or kind == LANDMARKS
+                self._predictors[kind] = Predictor(backend, replace(self._for_anatomy, flips=flips))
             return self._predictors[kind]
 
     def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Floats:
-        return self.open(kind).probabilities(pixels, inside)
+        predictor = self.open(kind)
+        try:
+            return predictor.probabilities(pixels, inside)
+        except (DefnetError, MemoryError):
+            raise
+        except Exception as error:  # No photo can cause one, so it must not pass for a bad photo.
+            raise BackendFault(f"the {predictor.backend.name} backend failed: {error!a}") from error
 
     def close(self) -> None:
         with self._lock:

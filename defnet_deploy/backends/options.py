@@ -25,6 +25,8 @@ class Options:
     stride: int | None = None
     flips: bool = False
     """Average over the photo's four mirror images: a little more accurate, for four times the network's work."""
+    threshold: float | None = None
+    """The probability above which a pixel is vessel; by default the model's own."""
     batch_size: int | None = None
     """Tiles per call to the backend."""
     threads: int | None = None
@@ -39,6 +41,8 @@ class Options:
             raise DefnetError(f"the precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
         if any(count is not None and count < 1 for count in (self.batch_size, self.threads)):
             raise DefnetError("`batch_size` and `threads` must be at least 1")
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise DefnetError(f"the threshold must lie between 0 and 1, not {self.threshold}")
         if self.engine and self.backend not in (AUTO, TENSORRT.name):
             raise DefnetError(f"an engine runs on the {TENSORRT.name} backend, not on {self.backend}")
         Tiling.of(self.tile, self.stride)
@@ -67,6 +71,7 @@ class OptionChanges(TypedDict, total=False):
     tile: int | None
     stride: int | None
     flips: bool
+    threshold: float | None
     batch_size: int | None
     threads: int | None
     engine: str | PathLike[str] | None

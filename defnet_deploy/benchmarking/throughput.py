@@ -21,7 +21,7 @@ from defnet_deploy.results.folder import Destination, ResultsFolder
 from defnet_deploy.results.records import Task
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import compute, process
+from defnet_deploy.screening.worker import Computed, compute, process
 
 _PHOTOS_FOR_STAGES = 12
 
@@ -106,10 +106,12 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
         totals[stage] += (now - last) * 1000 / len(images)
         last = now
 
+    def timed(task: Task, _: object) -> Computed:
+        return compute(task, destination, threads.segmenter.pipeline, lap)
+
     for image in images:
         task = Task(image, f"timed/{image}")
-        folder.store(
-            task, process(task, destination, partial(compute, pipeline=threads.segmenter.pipeline, on_stage=lap)), shard
-        )
+        outcome = process(task, destination, partial(timed, task))
+        folder.store(task, outcome, shard)
         lap("write")
     return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}

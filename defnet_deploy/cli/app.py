@@ -5,9 +5,10 @@ import logging
 import os
 import sys
 import warnings
+from itertools import pairwise
 
 from defnet_deploy.cli.interrupts import exit_if_interrupted, watch_interrupts
-from defnet_deploy.cli.terminal import WarningHandler, warn
+from defnet_deploy.cli.terminal import STANDARD_OUTPUT, WarningHandler, warn
 from defnet_deploy.errors import CheckError, DefnetError
 
 _OBJECTS_PER_COLLECTION = 50_000  # At the usual 700, the collector walks the imported modules again and again.
@@ -20,7 +21,7 @@ def main() -> None:
         _configure_libraries()
         from defnet_deploy.cli.commands import app
 
-        app(prog_name="defnet")
+        app(_with_json_target(sys.argv[1:]), prog_name="defnet")
     except BaseException as error:
         exit_if_interrupted()  # Libraries turn Ctrl-C into errors of any kind.
         if isinstance(error, DefnetError):
@@ -32,6 +33,16 @@ def main() -> None:
         raise
     finally:
         gc.freeze()  # spares the interpreter a last walk
+
+
+def _with_json_target(arguments: list[str]) -> list[str]:
+    """A bare --json means standard output. Typer has no options whose value may be left out."""
+    return [
+        f"--json={STANDARD_OUTPUT}"
+        if word == "--json" and following.startswith("-") and following != STANDARD_OUTPUT
+        else word
+        for word, following in pairwise([*arguments, "--"])
+    ]
 
 
 def _configure_libraries() -> None:

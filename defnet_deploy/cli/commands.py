@@ -5,12 +5,17 @@ from typing import Annotated
 import typer
 
 from defnet_deploy import __version__
-from defnet_deploy.cli import bench, evaluate, export, info, report, segment, train, verify
+from defnet_deploy.cli import bench, evaluate, export, info, report, segment, serve, train, verify
 from defnet_deploy.cli.terminal import say
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 for command in (
-    *(segment.segment, report.report, train.train, export.export),
+    *(segment.segment, report.report, serve.serve, train.train, export.export),
     *(verify.verify, evaluate.evaluate, bench.bench, info.info),
 ):
     app.command()(command)

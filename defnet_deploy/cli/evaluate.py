@@ -15,6 +15,7 @@ from defnet_deploy.cli.options import (
     ModelFolder,
     PrecisionName,
     Stride,
+    Threshold,
     Tile,
     announced_model,
 )
@@ -39,6 +40,7 @@ def evaluate(
         Path | None, Option(exists=True, file_okay=False, help="Score these masks, named like the photos, not a model.")
     ] = None,
     precision: PrecisionName = None,
+    threshold: Threshold = None,
     flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
@@ -54,7 +56,7 @@ def evaluate(
     from defnet_deploy.model.kinds import VESSELS
     from defnet_deploy.segmenter import Segmenter
 
-    options = Options(backend=backend, precision=precision, tile=tile, stride=stride, flips=flips)
+    options = Options(backend=backend, precision=precision, tile=tile, stride=stride, flips=flips, threshold=threshold)
     if predictions and (model_folder or options != Options()):
         raise DefnetError("--predictions scores masks as they are, so it takes no option that runs a model")
     model = None if predictions else announced_model(model_folder)
@@ -77,7 +79,7 @@ def evaluate(
             vessels, others = (model, []) if kind == VESSELS else (announced_model(None), [model])
             judged = opened.enter_context(Segmenter(vessels, anatomy_models=filter(None, others), options=options))
             say(f"Backend: {describe(judged.backend)}")
-            about = {"model": judged.models[kind].hash, "threshold": judged.models[kind].description.threshold}
+            about = {"model": judged.models[kind].hash, "threshold": threshold or judged.model.description.threshold}
             about |= {"tiling": options.tiling, "flips": flips, "precision": judged.options.precision}
         advance = opened.enter_context(progress_bar("Evaluating"))
 

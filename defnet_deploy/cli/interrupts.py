@@ -1,4 +1,4 @@
-"""Ctrl-C ends any command within two seconds.
+"""Ctrl-C ends any command but `serve` within two seconds.
 
 It first unwinds as usual. But a decoder or a kernel cannot be interrupted, so the process then leaves without waiting
 for it. That is safe, since all that defnet writes survives a kill.
@@ -30,6 +30,11 @@ def watch_interrupts() -> None:
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
     threading.Thread(target=_leave_after_grace, args=(heard,), daemon=True).start()
+
+
+def stop_watching_interrupts() -> None:
+    """For a command that must finish its work first."""
+    signal.set_wakeup_fd(-1)
 
 
 def exit_if_interrupted() -> None:

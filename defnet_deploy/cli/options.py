@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from defnet_deploy.backends.runtimes import AUTO, RUNTIMES
-from defnet_deploy.cli.terminal import say, warn
+from defnet_deploy.cli.terminal import expect_json, say, warn
 from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.model.precisions import PRECISIONS
 
@@ -40,7 +40,17 @@ Engine = Annotated[
     Path | None, Option(exists=True, dir_okay=False, help="Run this TensorRT engine. It is executable code: trust it.")
 ]
 ProfileFile = Annotated[Path | None, Option("--profile", metavar="FILE", help="Engine shapes and tolerances (TOML).")]
-JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", dir_okay=False, help="Also write the figures here.")]
+Threshold = Annotated[float | None, Option(help="The probability above which a pixel is vessel. Default: the model's.")]
+JsonFile = Annotated[
+    Path | None,
+    Option(
+        "--json",
+        metavar="[FILE]",
+        dir_okay=False,
+        callback=expect_json,
+        help="Also write the figures to FILE; without one, print only them.",
+    ),
+]
 SamplePhotos = Annotated[
     list[Path] | None, Argument(metavar="[INPUT]...", help="Photos or folders. Default: the bundled sample photo.")
 ]

@@ -15,23 +15,21 @@ from defnet_deploy.cli.options import (
     BackendName,
     Engine,
     Flips,
+    JsonFile,
     ModelFolder,
     PrecisionName,
     Stride,
+    Threshold,
     Tile,
     announced_model,
 )
-from defnet_deploy.cli.terminal import progress_bar, say, say_files, say_set_aside, warn
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.cli.terminal import be_quiet, progress_bar, save_json, say, say_files, say_set_aside, warn
 from defnet_deploy.extras import require_extra
-from defnet_deploy.files import content_digest
-from defnet_deploy.model.precisions import INT8
 from defnet_deploy.text import printable
 
 if TYPE_CHECKING:
     from defnet_deploy.backends.options import Options
     from defnet_deploy.model.model_set import ModelSet
-    from defnet_deploy.results.naming import Output
     from defnet_deploy.results.records import Record, Run
     from defnet_deploy.screening.job import Executor, Summary
 
@@ -45,7 +43,7 @@ def segment(
     anatomy_folders: AnatomyModels = None,
     backend: BackendName = "auto",
     save: Annotated[
-        str, Option(help="Any of probability,overlay,fov,arteries,veins,disc. Masks are always written.")
+        str, Option(help="Any of probability,overlay,fov,arteries,veins,disc,dicom. Masks are always written.")
     ] = "mask",
     measure: Annotated[bool, Option("--measure", help="Add the disc, calibres, density, tortuosity and more.")] = False,
     pixel_size: Annotated[
@@ -54,6 +52,13 @@ def segment(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Redo these inputs, and erase the results of photos that have left them.")
     ] = False,
+    include: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Take only names like this, such as '*.jpg'. May be repeated.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Leave out names like this. May be repeated.")
+    ] = None,
+    threshold: Threshold = None,
     flips: Flips = False,
     tile: Tile = None,
     stride: Stride = None,
@@ -63,20 +68,24 @@ def segment(
     engine: Engine = None,
     shard: Annotated[str, Option(metavar="I/N", help="Do only the I-th of N parts of the input.")] = "1/1",
     ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run on a Ray cluster.")] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only failures and warnings.")] = False,
+    json_file: JsonFile = None,
 ) -> None:
     """Segment photos to vessel masks. The same command resumes an unfinished run."""
     started = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
-    from defnet_deploy import __version__
+    from msgspec.structs import replace
+
     from defnet_deploy.backends.options import Options
     from defnet_deploy.model.model_set import load_model_set
     from defnet_deploy.results.folder import ResultsFolder
-    from defnet_deploy.results.naming import TABLE_FILE
-    from defnet_deploy.results.records import FORMAT, Run
+    from defnet_deploy.results.naming import TABLE_FILE, parse_outputs
     from defnet_deploy.results.shards import Shard
     from defnet_deploy.screening.job import screen
     from defnet_deploy.screening.joining import Request, list_for
     from defnet_deploy.screening.pixel_size import check_pixel_size
+    from defnet_deploy.screening.runs import describe_run
+    from defnet_deploy.screening.selection import Selection
 
     options = Options(
         backend=backend,
@@ -84,33 +93,21 @@ def segment(
         tile=tile,
         stride=stride,
         flips=flips,
+        threshold=threshold,
         batch_size=batch_size,
         engine=engine,
     )
-    part, outputs = Shard.parse(shard), _outputs(save)
+    part, outputs = Shard.parse(shard), parse_outputs(save)
+    if quiet:
+        be_quiet()
     model = announced_model(model_folder)
     models = load_model_set(model, anatomy_folders or ())
-    _, *anatomy = models.values()
     folder = ResultsFolder(output)
-    listing = list_for(folder, inputs)
+    listing = list_for(folder, inputs, Selection(tuple(include or ()), tuple(exclude or ())))
     if pixel_size is not None:
         check_pixel_size(pixel_size, listing)
-    run = Run(
-        format=FORMAT,
-        version=__version__,
-        input=str(listing.root),
-        model=model.hash,
-        model_name=printable(str(model)),
-        threshold=model.description.threshold,
-        tile=options.tiling.tile,
-        stride=options.tiling.stride,
-        flips=options.flips,
-        int8_graph=content_digest(model.read_graph(INT8)) if options.precision == INT8.name else "",
-        anatomy=tuple(each.hash for each in anatomy),
-        anatomy_names=tuple(printable(str(each)) for each in anatomy),
-        save=outputs,
-        measure=measure or pixel_size is not None,
-    )
+    measure = measure or pixel_size is not None
+    run = replace(describe_run(models, options), input=str(listing.root), save=outputs, measure=measure)
 
     if run.has_anatomy:
         say(f"Anatomy: {' and '.join(run.anatomy_names)}")
@@ -128,21 +125,23 @@ def segment(
 
             summary = screen(Request(listing, run, part, overwrite, pixel_size), folder, executor, show)
 
-        _summarise(summary, listing.skipped, time.monotonic() - started)
+        seconds = time.monotonic() - started
+        _summarise(summary, listing.skipped, seconds)
         say_set_aside(folder.custody.set_aside.taken_now())
         documents = folder.custody.set_aside.documents() if summary.plan.withdrawn else []
         say_files("Yours to clean, since it may hold withdrawn photos", documents + summary.plan.to_clean)
+        if "dicom" in summary.plan.run.save:
+            say("The DICOM results carry the patients' identifiers")
         say(f"Results: {output / TABLE_FILE}")
+        if json_file:
+            about = {
+                "results": printable(str(output / TABLE_FILE)),
+                "model": run.model,
+                "version": run.version,
+                "seconds": round(seconds, 2),
+            }
+            save_json(json_file, about | summary.counts() | {"skipped": listing.skipped})
     raise Exit(INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
-
-
-def _outputs(save: str) -> "frozenset[Output]":
-    from defnet_deploy.results.naming import OUTPUTS
-
-    wanted = {"mask", *save.lower().replace(",", " ").split()}
-    if unknown := wanted - OUTPUTS.keys():
-        raise DefnetError(f"--save takes {', '.join(OUTPUTS)}, not {', '.join(sorted(unknown))}")
-    return frozenset(output for output in OUTPUTS if output in wanted)
 
 
 def _executor(models: "ModelSet", run: "Run", options: "Options", workers: int | None, ray: str | None) -> "Executor":

@@ -2,18 +2,29 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.text import printable
 
+STANDARD_OUTPUT = "-"
 _FILES_SHOWN = 20
+
+_quiet = threading.Event()
+
+
+def be_quiet() -> None:
+    """From now on, only warnings and errors are printed."""
+    _quiet.set()
 
 
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), flush=True)
+    if not _quiet.is_set():
+        print("\n".join(map(printable, message.split("\n"))), flush=True)
 
 
 def warn(message: str) -> None:
@@ -21,10 +32,12 @@ def warn(message: str) -> None:
 
 
 def say_files(label: str, files: Sequence[Path]) -> None:
+    """Even when quiet, since the user has to look at them."""
+    tell = warn if _quiet.is_set() else say
     for path in files[:_FILES_SHOWN]:
-        say(f"{label}: {path}")
+        tell(f"{label}: {path}")
     if len(files) > _FILES_SHOWN:
-        say(f"{label}: {len(files) - _FILES_SHOWN:,} more beside those")
+        tell(f"{label}: {len(files) - _FILES_SHOWN:,} more beside those")
 
 
 def say_set_aside(files: Sequence[Path]) -> None:
@@ -37,6 +50,8 @@ class WarningHandler(logging.Handler):
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    if _quiet.is_set():
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -55,7 +70,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     """Yields a function of the share that is done and a note. Without a terminal, it prints a line a minute."""
-    if not sys.stderr.isatty():
+    if _quiet.is_set() or not sys.stderr.isatty():
         yield _log_lines(label)
         return
     from rich.console import Console
@@ -79,11 +94,24 @@ def _log_lines(label: str) -> Callable[[float, str], None]:
 
     def log(done: float, note: str) -> None:
         nonlocal last
-        if time.monotonic() - last >= 60:
+        if time.monotonic() - last >= 60 and not _quiet.is_set():
             last = time.monotonic()
             warn(f"{label} {done:.0%} {note}")
 
     return log
+
+
+def expect_json(path: Path | None) -> Path | None:
+    """Before any work. `--json a.jpg b.jpg` must not cost a photo."""
+    if str(path) == STANDARD_OUTPUT:
+        be_quiet()
+    elif path and path.is_file():
+        with path.open("rb") as file:
+            if path.suffix.lower() != ".json" and file.read(1) not in (b"", b"{"):
+                raise DefnetError(
+                    f"--json would replace {path}, which is not JSON; name another file, or put --json last"
+                )
+    return path
 
 
 def save_json(path: Path, content: object) -> None:
@@ -91,5 +119,9 @@ def save_json(path: Path, content: object) -> None:
 
     from defnet_deploy.files import write_atomically
 
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content, enc_hook=float)) + b"\n")
-    say(f"Wrote {path}")
+    text = msgspec.json.format(msgspec.json.encode(content, enc_hook=float)) + b"\n"
+    if str(path) == STANDARD_OUTPUT:
+        sys.stdout.buffer.write(text)
+    else:
+        write_atomically(path, text)
+        say(f"Wrote {path}")

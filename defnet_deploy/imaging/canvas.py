@@ -1,23 +1,17 @@
 """What a vessel network sees: the retina cut out, scaled to the working diameter and enhanced."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
-
-import numpy as np
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.enhancement import enhance, single_channel
 from defnet_deploy.imaging.frame import Frame, resize
-from defnet_deploy.imaging.limits import admit
-from defnet_deploy.imaging.photo import Photo, to_rgb
+from defnet_deploy.imaging.photo import Photo
 from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.retina import MIN_DIAMETER, Retina, find_retina
+from defnet_deploy.imaging.sources import Held, Source, take
 from defnet_deploy.settings import Preprocessing
-
-Source: TypeAlias = str | PathLike[str] | bytes | Pixels
 
 # The network never sees the rim itself, which would look like a vessel.
 _RIM_SHARE = 0.005
@@ -37,19 +31,11 @@ class Canvas(Frame):
         return self.pixels[None]
 
 
-def prepare(source: Source, settings: Preprocessing) -> Canvas:
+def prepare(source: Source | Held, settings: Preprocessing) -> Canvas:
     """Raises `PhotoError` if the source cannot be read or shows no retina."""
     diameter = None if settings.diameter == "native" else settings.diameter
-    if isinstance(source, np.ndarray):
-        photo = Photo(to_rgb(source))
-        admit(*photo.shape)
-        if np.may_share_memory(photo.rgb, source):  # Results are made on use, when the caller may have reused it.
-            photo = Photo(photo.rgb.copy())
-        found = find_retina(photo.rgb)
-    else:
-        photo, found = _read_sharp_enough(
-            bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source), diameter
-        )
+    held = take(source)
+    photo, found = (held, find_retina(held.rgb)) if isinstance(held, Photo) else _read_sharp_enough(held, diameter)
     retina = found.enlarged(photo.reduction)
     if retina.diameter < MIN_DIAMETER:
         raise PhotoError(Cause.NO_RETINA, f"the only circle found is {retina.diameter:.0f} pixels across")

@@ -1,4 +1,4 @@
-"""Ophthalmic DICOM. Only the pixels, their size and the side of the eye leave this module, never a patient's tags."""
+"""Ophthalmic DICOM. No message quotes a tag, since any may name the patient."""
 
 import io
 import struct
@@ -39,6 +39,7 @@ def read_dicom(file: IO[bytes]) -> Photo:
 def _read(file: IO[bytes]) -> Photo:
     header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     syntax = uid.UID(header.file_meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
+    header.file_meta.TransferSyntaxUID = syntax
     _require_one_readable_picture(header, syntax)
     admit(header.Rows, header.Columns)
 
@@ -56,7 +57,12 @@ def _read(file: IO[bytes]) -> Photo:
     elif data.PhotometricInterpretation == "MONOCHROME1":
         pixels = inverted(pixels)
     has_its_size = pixels.shape[:2] == (data.Rows, data.Columns)
-    return Photo(to_rgb(pixels), pixel_size_um=_pixel_size_um(data) if has_its_size else None, eye=_eye(data))
+    return Photo(
+        to_rgb(pixels),
+        pixel_size_um=_pixel_size_um(data) if has_its_size else None,
+        eye=_eye(data),
+        dicom_header=header,
+    )
 
 
 def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> None:

@@ -1,8 +1,8 @@
 """A decoded photo, and the rules that bring any pixel layout to 8-bit RGB."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import cv2
 import numpy as np
@@ -11,6 +11,9 @@ from PIL import Image
 
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 Eye: TypeAlias = Literal["left", "right"]
 
@@ -29,6 +32,8 @@ class Photo:
     """For a reduced photo."""
     eye: Eye | None = None
     """If the file says which."""
+    dicom_header: "Dataset | None" = field(default=None, repr=False)
+    """It names the patient, and serves only for a DICOM result."""
 
     def full_size(self) -> Pixels:
         return self.decode_in_full() if self.decode_in_full else self.rgb

@@ -59,6 +59,8 @@ def _open(source: Path | bytes) -> IO[bytes]:
         return source.open("rb")
     except OSError as error:
         raise PhotoError(Cause.UNREADABLE, error.strerror or str(error)) from None
+    except ValueError:
+        raise PhotoError(Cause.UNREADABLE, "no file can have this name") from None
 
 
 def _decode(file: IO[bytes], min_side: int | None) -> Photo:
@@ -91,7 +93,7 @@ def _decode(file: IO[bytes], min_side: int | None) -> Photo:
         raise several_pictures()
 
     if image.format in ("JPEG", "MPO"):
-        jpeg, orientation = Jpeg(_read_from_start(file)), _orientation(image)
+        jpeg, orientation = Jpeg(_read_from_start(file)), orientation_of(image)
         reduction = jpeg.reduction_for(min_side)
         in_full = None if reduction == 1 else lambda: upright(jpeg.decode(), orientation)
         return Photo(upright(jpeg.decode(reduction), orientation), reduction, decode_in_full=in_full)
@@ -103,7 +105,7 @@ def _decode(file: IO[bytes], min_side: int | None) -> Photo:
         rgb = from_opencv(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
     else:
         rgb = from_pillow(image)
-    return Photo(upright(rgb, _orientation(image)))
+    return Photo(upright(rgb, orientation_of(image)))
 
 
 def _read_from_start(file: IO[bytes], count: int = -1) -> bytes:
@@ -144,7 +146,7 @@ def _has_further_pictures(image: Any) -> bool:
     return False
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except (SyntaxError, TypeError, ValueError):  # Viewers, too, show such a photo as it is stored.

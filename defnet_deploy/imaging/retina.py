@@ -135,7 +135,9 @@ def _find_outline(rgb: Pixels) -> Retina:
 
 
 def _within_rim(rgb: Pixels, rim: Rim) -> Retina | None:
-    x, y, radius = circle = rim.circle._replace(radius=rim.circle.radius + _EDGE_BLUR)
+    # As the table prints it, so that other programs can derive the same box. The diameter's odd last digit avoids ties.
+    radius = math.floor(10 * (rim.circle.radius + _EDGE_BLUR)) / 10 + 0.05
+    x, y, _ = circle = Circle(round(rim.circle.x, 1), round(rim.circle.y, 1), radius)
     whole = Box(*(round(edge) for edge in (y - radius, x - radius, y + radius, x + radius)))
     box = Box(max(0, whole.top), max(0, whole.left), min(rgb.shape[0], whole.bottom), min(rgb.shape[1], whole.right))
     if min(box.shape) < MIN_DIAMETER // 2:

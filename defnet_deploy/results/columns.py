@@ -2,10 +2,10 @@
 
 import msgspec
 
-from defnet_deploy.analysis.classes import NO_COLOUR
-from defnet_deploy.analysis.landmarks import NO_DISC
+from defnet_deploy.analysis.classes import ClassMeasurements
 from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.analysis.scale import why_unusable
+from defnet_deploy.results.naming import OF_ANATOMY
 from defnet_deploy.results.records import FORMAT, Result, Run
 
 VESSEL_COLUMNS = (*Measurements.__struct_fields__, "width_um")
@@ -17,6 +17,13 @@ CLASS_COLUMNS = (
 )
 
 
+def class_values(classes: ClassMeasurements) -> dict[str, float | None]:
+    values = {"crae_px": classes.crae_px, "crve_px": classes.crve_px, "avr": classes.avr}
+    for prefix, own in (("artery", classes.arteries), ("vein", classes.veins)):
+        values |= {f"{prefix}_{name}": getattr(own, field, None) for name, field in _PER_CLASS.items()}
+    return values
+
+
 def measured(result: Result, run: Run) -> dict[str, float]:
     """The numbers that this photo has."""
     values = msgspec.structs.asdict(result.measurements) if result.measurements else {}
@@ -24,10 +31,8 @@ def measured(result: Result, run: Run) -> dict[str, float]:
         if disc := landmarks.disc:
             values |= {"disc_x": disc.x, "disc_y": disc.y, "disc_diameter": 2 * disc.radius}
         values |= zip(("fovea_x", "fovea_y"), landmarks.fovea or (), strict=False)
-    if classes := result.classes:
-        values |= {"crae_px": classes.crae_px, "crve_px": classes.crve_px, "avr": classes.avr}
-        for prefix, own in (("artery", classes.arteries), ("vein", classes.veins)):
-            values |= {f"{prefix}_{name}": getattr(own, field, None) for name, field in _PER_CLASS.items()}
+    if result.classes:
+        values |= class_values(result.classes)
     pixel_size = run.pixel_size_um or result.pixel_size_um
     # An earlier release's table is rebuilt as it was.
     if pixel_size and (run.format < FORMAT or not why_unusable(pixel_size, result.retina)):
@@ -38,7 +43,7 @@ def measured(result: Result, run: Run) -> dict[str, float]:
 def measure_note(result: Result, run: Run) -> str:
     again = "run `defnet segment` on this photo again"
     if not run.measure:
-        notes = [NO_DISC * ("disc" in result.omitted), NO_COLOUR * bool({"arteries", "veins"} & set(result.omitted))]
+        notes = sorted({reason for output, reason in result.omitted.items() if output in OF_ANATOMY})
     elif not result.measurements:
         notes = [f"not measured yet; {again}"]
     else:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Literal, TypeAlias
 
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import sha256
 from defnet_deploy.text import printable
 
-Output: TypeAlias = Literal["mask", "probability", "overlay", "fov", "arteries", "veins", "disc"]
+Output: TypeAlias = Literal["mask", "probability", "overlay", "fov", "arteries", "veins", "disc", "dicom"]
 
 OUTPUTS: dict[Output, tuple[str, str]] = {
     "mask": ("masks", ".png"),
@@ -21,10 +22,11 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
     "arteries": ("arteries", ".png"),
     "veins": ("veins", ".png"),
     "disc": ("discs", ".png"),
+    "dicom": ("dicom-segmentations", ".dcm"),
 }
 """Each output's folder and suffix."""
 OF_ANATOMY = frozenset[Output](("arteries", "veins", "disc"))
-FROM_THE_MASK = frozenset[Output](("overlay", "arteries", "veins"))
+FROM_THE_MASK = frozenset[Output](("overlay", "arteries", "veins", "dicom"))
 """They go out of date when it is corrected."""
 
 RUN_FILE = "defnet-run.json"
@@ -37,7 +39,15 @@ _LONGEST_NAME = 250
 # Windows reserves some names whatever their suffix, and drops a folder's trailing dots and spaces.
 _RESERVED = re.compile(r"(?:^|/)(?:CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(?:COM|LPT)[0-9¹²³]) *(?:[./]|$)", re.IGNORECASE)
 _NOT_PORTABLE = re.compile(rf'[\\:*?"<>|]|[. ]/|{_RESERVED.pattern}', re.IGNORECASE)
-_LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg)/", re.IGNORECASE)
+_LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg|dcm)/", re.IGNORECASE)
+
+
+def parse_outputs(names: str) -> frozenset[Output]:
+    """Separated by commas. Masks are always among them."""
+    wanted = {"mask", *names.lower().replace(",", " ").split()}
+    if unknown := wanted - OUTPUTS.keys():
+        raise DefnetError(f"--save takes {', '.join(OUTPUTS)}, not {', '.join(sorted(unknown))}")
+    return frozenset(output for output in OUTPUTS if output in wanted)
 
 
 def output_path(output: Output, stem: str) -> str:

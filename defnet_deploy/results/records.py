@@ -51,6 +51,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"another input folder, {earlier.input}"
         if self.model != earlier.model:
             return f"another model, {earlier.model_name}"
+        if self.threshold != earlier.threshold:
+            return f"another threshold, {earlier.threshold}"
         if earlier.has_anatomy and earlier.anatomy not in ((), self.anatomy):
             return f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
         if (self.tile, self.stride) != (earlier.tile, earlier.stride):
@@ -120,8 +122,8 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     version: str = ""
     landmarks: Landmarks | None = None
     classes: ClassMeasurements | None = None
-    omitted: tuple[Output, ...] = ()
-    """Outputs that were asked for, and that this photo cannot have."""
+    omitted: dict[Output, str] = {}
+    """Why this photo cannot have an output that was asked for."""
 
     @property
     def outputs(self) -> list[Output]:

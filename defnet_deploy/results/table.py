@@ -18,12 +18,37 @@ _SINCE_FORMAT_3 = ("fov_outline", "mask_source", "duplicate_of", "defnet_version
 _MEASURED_SINCE_FORMAT_3 = ("pixel_size_um", *LANDMARK_COLUMNS, *CLASS_COLUMNS)
 
 
-def write_table(path: Path, run: Run, records: list[Record]) -> None:
+TEXT_COLUMNS = frozenset(
+    (
+        "image",
+        "status",
+        "error",
+        "quality",
+        "quality_reason",
+        "backend",
+        "fov_outline",
+        "mask_source",
+        "duplicate_of",
+        "defnet_version",
+        "eye",
+        "measure_note",
+        "dicom_note",
+        *OUTPUTS,
+    )
+)
+
+
+def columns_of(run: Run) -> list[str]:
     extra_outputs = [output for output in OUTPUTS if output in run.save and output != "mask"]
     columns = [*_COLUMNS, *(VESSEL_COLUMNS if run.measure else ()), *extra_outputs, "backend"]
     if run.format == FORMAT:
         columns += [*_SINCE_FORMAT_3, *(_MEASURED_SINCE_FORMAT_3 if run.measure else ())]
-        columns += ["measure_note"] * run.has_anatomy
+        columns += ["measure_note"] * run.has_anatomy + ["dicom_note"] * ("dicom" in run.save)
+    return columns
+
+
+def write_table(path: Path, run: Run, records: list[Record]) -> None:
+    columns = columns_of(run)
     first_with: dict[str, object] = {}
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
@@ -66,6 +91,7 @@ def table_row(record: Record, run: Run) -> dict[str, object]:
             "mask_source": "edited" if result.edit else "model",
             "defnet_version": result.version,
             "gradable_share": None if quality.gradable_share is None else f"{quality.gradable_share:.3f}",
+            "dicom_note": result.omitted.get("dicom"),
             "measure_note": measure_note(result, run),
         }
         for output in result.outputs:

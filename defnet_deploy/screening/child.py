@@ -10,10 +10,9 @@ from typing import IO, Any
 
 import cv2
 
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.errors import DefnetError, blaming_the_photo
 from defnet_deploy.imaging.limits import reserving
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.screening.worker import compute
 
 RESERVE, NETWORK, DONE, FAILED = "reserve", "network", "done", "failed"
 
@@ -42,13 +41,14 @@ def serve() -> None:
     with suppress(EOFError), reserving(partial(link.ask, RESERVE)):
         models, options = pickle.load(link.incoming)
         pipeline = Pipeline(models, options, lambda *question: link.ask(NETWORK, *question)[0])
-        task, destination = link.ask(DONE)
+        (job,) = link.ask(DONE)
         while True:
             try:
-                answer: tuple[object, ...] = DONE, *compute(task, destination, pipeline)
+                with blaming_the_photo():
+                    answer = DONE, job(pipeline)
             except DefnetError as error:
                 answer = FAILED, error
-            task, destination = link.ask(*answer)
+            (job,) = link.ask(*answer)
 
 
 if __name__ == "__main__":

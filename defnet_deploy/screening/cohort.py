@@ -114,6 +114,16 @@ class Cohort:
             self._images.remove(image)
             self._is_revised |= bool(self.records.pop(image, None))
 
+    def forget_excluded(self) -> None:
+        """Such as labels that an earlier command took for photos. A result stays, like that of any other input."""
+        listing, shard = self._request.listing, self._request.shard
+        for image in filter(listing.selection.excludes, sorted(self._images)):
+            record = self.records.get(image)
+            has_files = (record and record.result) or self._folder.custody.state(output_path("mask", self.stem(image)))
+            if listing.lies_within(image) and shard.holds(image) and not has_files:
+                self._images.remove(image)
+                self._is_revised |= bool(self.records.pop(image, None))
+
     def forget_all(self) -> None:
         self.records.clear()
         self._mounts.clear()

@@ -9,6 +9,7 @@ from pathlib import Path
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.formats import has_photo_suffix, is_photo
 from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
+from defnet_deploy.screening.selection import Selection
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
@@ -25,9 +26,20 @@ class Listing:
     """Those that were read without error."""
     mounts: list[str] = field(default_factory=list)
     """Those on another device than their parents."""
+    selection: Selection = field(default_factory=Selection)
 
     def covers(self, image: str) -> bool:
-        """Whether it lies in or under an input."""
+        """Whether it lies in or under an input, and the selection takes it."""
+        return self.lies_within(image) and self.selection.takes(image)
+
+    def select(self, selection: Selection) -> None:
+        found, self.selection = len(self.images), selection
+        self.images = [image for image in self.images if selection.takes(image) or (self.root / image).is_dir()]
+        if not self.images:
+            raise DefnetError(f"--include and --exclude leave none of the {found:,} photos")
+        self.skipped += Counter({"by pattern": found - len(self.images)})
+
+    def lies_within(self, image: str) -> bool:
         while image and image not in self.given:
             image = image.rpartition("/")[0]
         return bool(image) or "." in self.given

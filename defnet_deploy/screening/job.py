@@ -41,6 +41,12 @@ class Summary:
     def finished(self) -> int:
         return self.resumed + self.done + self.failed.total()
 
+    def counts(self) -> dict[str, object]:
+        counts = {
+            name: getattr(self, name) for name in ("total", "done", "resumed", "poor", "unprocessed", "interrupted")
+        }
+        return counts | {"failed": self.failed.total(), "causes": self.failed}
+
     def count(self, record: Record, *, resumed: bool) -> None:
         if problem := record.problem:
             self.failed[problem.cause] += 1

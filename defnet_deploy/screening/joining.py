@@ -16,6 +16,7 @@ from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.discovery import Listing, list_photos
 from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.renames import holds_the_same_photos
+from defnet_deploy.screening.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,26 @@ class Request:
     @cached_property
     def whole_listing(self) -> Listing:
         """Of the input folder, whichever parts of it were given."""
-        return self.listing if "." in self.listing.given else list_photos([self.listing.root])
+        return (
+            self.listing
+            if "." in self.listing.given and not self.listing.selection
+            else list_photos([self.listing.root])
+        )
 
     def covers(self, image: str) -> bool:
         """Whether a photo of this name would be this command's own."""
         return self.listing.covers(image) and self.shard.holds(image)
 
 
-def list_for(folder: ResultsFolder, inputs: Sequence[Path]) -> Listing:
+def list_for(folder: ResultsFolder, inputs: Sequence[Path], selection: Selection) -> Listing:
     """Inputs under the folder that the results record are named from there."""
     recorded = Path(earlier.input) if (earlier := _earlier_run(folder)) else None
     listing = list_photos(inputs, within=recorded)
     if recorded and listing.root != recorded and _is_gone(recorded):
         listing = list_photos(inputs, within=_new_place(listing.root, folder.read_inventory().images))
     _require_apart(folder, listing)
+    if selection:
+        listing.select(selection)
     return listing
 
 

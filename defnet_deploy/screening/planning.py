@@ -43,6 +43,7 @@ class Planner:
         if terms.has_same_input:
             plan.renamed = cohort.follow_renames()
             cohort.forget_absent()
+            cohort.forget_excluded()
             cohort.erase_set_aside()
         if terms.starts_afresh:
             self._clear(terms)

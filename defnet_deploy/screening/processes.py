@@ -10,16 +10,14 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from defnet_deploy.arrays import Floats
-from defnet_deploy.errors import Cause, DefnetError, PhotoError
+from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_photo
 from defnet_deploy.imaging.limits import admit
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.records import Task
 from defnet_deploy.screening import child
-from defnet_deploy.screening.worker import Computed, blaming_the_photo
+from defnet_deploy.screening.worker import Answer, Job
 
 
 class _Gone(Exception):
@@ -53,7 +51,7 @@ class _Child:
 
 
 class Processes:
-    """Starts one child for each thread that calls `compute` while all others are busy."""
+    """Starts one child for each thread that calls `execute` while all others are busy."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -62,10 +60,10 @@ class Processes:
         self._all: set[_Child] = set()
         self._is_closed = False
 
-    def compute(self, task: Task, destination: Destination) -> Computed:
+    def execute(self, job: Job[Answer]) -> Answer:
         worker = self._take()
         try:
-            kind, *content = worker.ask(task, destination)
+            kind, *content = worker.ask(job)
             while kind not in (child.DONE, child.FAILED):
                 kind, *content = worker.ask(self._answer(kind, content))
         except BaseException as error:
@@ -77,7 +75,7 @@ class Processes:
             self._idle.append(worker)
         if kind == child.FAILED:
             raise content[0]
-        return Computed(*content)
+        return cast(Answer, content[0])
 
     def _answer(self, kind: str, content: list[Any]) -> Floats | None:
         if kind == child.RESERVE:

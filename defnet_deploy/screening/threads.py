@@ -11,6 +11,7 @@ import cv2
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
+from defnet_deploy.errors import blaming_the_photo
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.limits import PixelBudget
 from defnet_deploy.model.folder import Model
@@ -18,10 +19,9 @@ from defnet_deploy.parallel import bounded_map
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.records import Record, Task
 from defnet_deploy.screening.processes import Processes
-from defnet_deploy.screening.worker import compute, process
+from defnet_deploy.screening.worker import Answer, Job, process
 from defnet_deploy.segmenter import Segmenter
 
-_MAX_WAITING_ON_GPU = 16
 # A photo holds the GIL for a twentieth of its time on a CPU, and a tenth where a GPU runs the network.
 _CORES_PER_GIL_ON_CPU, _CORES_PER_GIL_ON_GPU = 8, 2
 _PHOTOS_WORTH_A_PROCESS = 4
@@ -43,8 +43,7 @@ class Threads:
         )
         self._budget = PixelBudget(cores)
         backend = self.segmenter.backend
-        # Threads that wait for a GPU use no core.
-        self.workers = workers or cores + min(backend.lanes * backend.batch_limit, _MAX_WAITING_ON_GPU)
+        self.workers = workers or self.segmenter.networks.workers(cores)
         self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
         self._processes = Processes(self.segmenter.pipeline)
 
@@ -57,17 +56,17 @@ class Threads:
         for kind in self.segmenter.models:
             self.segmenter.networks.open(kind)
 
+    def execute(self, job: Job[Answer], *, is_long: bool) -> Answer:
+        """One photo's work. `is_long` says whether enough will follow to be worth starting a process."""
+        with self._budget.one_photo(), blaming_the_photo():
+            return self._processes.execute(job) if self.needs_processes and is_long else job(self.segmenter.pipeline)
+
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         is_long = len(tasks) >= _PHOTOS_WORTH_A_PROCESS * self.workers
-        run = (
-            self._processes.compute
-            if self.needs_processes and is_long
-            else partial(compute, pipeline=self.segmenter.pipeline)
-        )
+        execute = partial(self.execute, is_long=is_long)
 
         def finish(task: Task) -> Record:
-            with self._budget.one_photo():
-                return destination.folder.store(task, process(task, destination, run), destination.shard)
+            return destination.folder.store(task, process(task, destination, execute), destination.shard)
 
         return bounded_map(finish, tasks, self.workers, abort=self.close)
 

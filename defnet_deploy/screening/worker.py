@@ -1,22 +1,25 @@
 """One photo's way from its file to a record and its outputs' bytes. It writes nothing."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from defnet_deploy.errors import Cause, DefnetError, PhotoError
+from defnet_deploy.arrays import Mask
+from defnet_deploy.errors import PhotoError
 from defnet_deploy.files import file_digest
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.corrections import corrected_mask
-from defnet_deploy.results.encoders import ENCODERS
+from defnet_deploy.results.encoders import encode
 from defnet_deploy.results.folder import Destination
 from defnet_deploy.results.naming import FROM_THE_MASK, Output
-from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Task
+from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Run, Task
 
+Answer = TypeVar("Answer")
+Job: TypeAlias = Callable[[Pipeline], Answer]
 OnStage = Callable[[str], None]
 
 
@@ -25,8 +28,8 @@ class Computed(NamedTuple):
     contents: dict[Output, bytes]
 
 
-def process(task: Task, destination: Destination, run: Callable[[Task, Destination], Computed]) -> Outcome:
-    """`run` is `compute`, here or elsewhere.
+def process(task: Task, destination: Destination, execute: Callable[[Job[Computed]], Computed]) -> Outcome:
+    """`execute` gives a job its pipeline, here or in another process.
 
     A bad photo gives a failed record. A bad backend raises, since it would fail all others too.
     """
@@ -36,7 +39,7 @@ def process(task: Task, destination: Destination, run: Callable[[Task, Destinati
     result, failure = None, None
     contents: dict[Output, bytes] = {}
     try:
-        result, contents = run(task, destination)
+        result, contents = execute(partial(compute, task, destination))
     except PhotoError as error:
         failure = Failure(error.cause.value, error.detail)
     finished = max(time.time(), task.earlier.revised().finished if task.earlier else 0)
@@ -46,26 +49,21 @@ def process(task: Task, destination: Destination, run: Callable[[Task, Destinati
 def compute(
     task: Task, destination: Destination, pipeline: Pipeline, on_stage: OnStage = lambda stage: None
 ) -> Computed:
-    with blaming_the_photo():
-        return _compute(task, destination, pipeline, on_stage)
+    edited = task.earlier.result if task.earlier and task.keeps_edit else None
+    correction = corrected_mask(destination.folder.path, edited) if edited else None
+    return compute_photo(Path(destination.run.input, task.image), task, destination.run, pipeline, on_stage, correction)
 
 
-@contextmanager
-def blaming_the_photo() -> Iterator[None]:
-    """One odd photo must not end a run of 100,000."""
-    try:
-        yield
-    except DefnetError:
-        raise
-    except MemoryError:
-        raise PhotoError(Cause.TOO_LARGE, "not enough memory; lower --workers") from None
-    except Exception as error:
-        raise PhotoError(Cause.UNEXPECTED, ascii(error)) from None
-
-
-def _compute(task: Task, destination: Destination, pipeline: Pipeline, on_stage: OnStage) -> Computed:
-    run, edited = destination.run, task.earlier.result if task.earlier and task.keeps_edit else None
-    canvas = pipeline.prepare(Path(run.input, task.image))
+def compute_photo(
+    source: Path | bytes,
+    task: Task,
+    run: Run,
+    pipeline: Pipeline,
+    on_stage: OnStage = lambda stage: None,
+    correction: Mask | None = None,
+) -> Computed:
+    edited = task.earlier.result if task.earlier and correction is not None else None
+    canvas = pipeline.prepare(source)
     on_stage("read and enhance")
     segmentation = pipeline.predict(canvas)
     on_stage("network")
@@ -74,10 +72,11 @@ def _compute(task: Task, destination: Destination, pipeline: Pipeline, on_stage:
     if run.has_anatomy:
         segmentation = pipeline.with_anatomy(segmentation)
         on_stage("anatomy")
-    if edited:
-        segmentation = segmentation.with_mask(corrected_mask(destination.folder.path, edited))
+    if correction is not None:
+        segmentation = segmentation.with_mask(correction)
     outputs = sorted(run.save - {"mask"} if edited else run.save)
-    contents = {output: content for output in outputs if (content := ENCODERS[output](segmentation))}
+    encoded = {output: encode(output, segmentation, run) for output in outputs}
+    contents = {output: content for output, content in encoded.items() if isinstance(content, bytes)}
     on_stage("resize and encode")
     measurements, anatomy = segmentation.measurements if run.measure else None, segmentation.anatomy
     classes = anatomy.measurements if anatomy and run.measure else None
@@ -96,6 +95,6 @@ def _compute(task: Task, destination: Destination, pipeline: Pipeline, on_stage:
         version=run.version,
         landmarks=anatomy.landmarks if anatomy else None,
         classes=classes,
-        omitted=tuple(output for output in outputs if output not in contents),
+        omitted={output: reason for output, reason in encoded.items() if isinstance(reason, str)},
     )
     return Computed(result, contents)

@@ -28,7 +28,7 @@ def cut_anatomy_patch(photo: AnatomyPhoto, recipe: Recipe, random: Generator) ->
     step = field * stored_diameter(recipe) / diameter
     view = random_view(_centre(photo, side * step / 3, random), side, changes, random, step)
     inputs, targets = cut(photo.inputs, view, side), cut(photo.targets, view, side)
-    inside = (inputs[..., 2] > 0).view(np.uint8)
+    inside: Pixels = (inputs[..., 2] > 0).view(np.uint8)
     if field < 0.9:
         x, y = side / 2 + random.uniform(-0.3, 0.3, 2) * diameter
         inside = cv2.copyTo(

@@ -1,0 +1,172 @@
+"""A DICOM Segmentation (PS3.3 A.51) of a DICOM photo. It is the one output that carries the patient's identifiers."""
+
+import io
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
+from pydicom.tag import Tag
+
+from defnet_deploy import __version__
+from defnet_deploy.arrays import Mask
+from defnet_deploy.files import sha256
+from defnet_deploy.results.naming import Output
+
+_MAKER = "defnet"
+_SERIES_NUMBER = 9001
+# Label, SNOMED CT code and meaning, and a colour in DICOM's CIELab.
+_SEGMENTS: dict[Output, tuple[str, str, str, tuple[int, int, int]]] = {
+    "mask": ("Vessels", "59820001", "Blood vessel", (58700, 16700, 36300)),
+    "arteries": ("Arteries", "51114001", "Artery", (35600, 53700, 48600)),
+    "veins": ("Veins", "29092000", "Vein", (33700, 35700, 14100)),
+    "disc": ("Optic disc", "81016008", "Optic nerve head", (64000, 28800, 56900)),
+}
+# An archive files the result by these; they must be there even when empty.
+_OF_THE_STUDY = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
+    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+)
+_IF_PRESENT = (
+    *(
+        "SpecificCharacterSet",
+        "IssuerOfPatientID",
+        "StudyDescription",
+        "LossyImageCompressionRatio",
+        "LossyImageCompressionMethod",
+    ),
+    *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
+)
+
+
+def encode_segmentation(source: Dataset, masks: Mapping[Output, Mask], algorithm: str, *, is_edited: bool) -> bytes:
+    """One binary segment, and one frame, for each mask."""
+    frames, now = np.stack(list(masks.values())), datetime.now()
+    pixels = np.packbits(frames, bitorder="little").tobytes()
+    pixels += bytes(len(pixels) % 2)
+    data = _item(
+        SOPClassUID=uid.SegmentationStorage,
+        Modality="SEG",
+        SeriesNumber=_SERIES_NUMBER,
+        SeriesDescription="Retinal vessels (defnet; not for diagnosis)",
+        InstanceNumber=1,
+        ContentDate=f"{now:%Y%m%d}",
+        ContentTime=f"{now:%H%M%S}",
+        ContentLabel="VESSELS",
+        ContentDescription="For research; defnet is not a medical device",
+        ContentCreatorName="",
+        Manufacturer=_MAKER,
+        ManufacturerModelName=_MAKER,
+        DeviceSerialNumber="none",
+        SoftwareVersions=__version__,
+        ImageType=["DERIVED", "PRIMARY"],
+        PatientOrientation=source.get("PatientOrientation", ""),
+        LossyImageCompression="01" if _is_lossy(source) else "00",
+        SegmentationType="BINARY",
+        SegmentsOverlap="YES" if len(masks) > 1 else "NO",
+        SegmentSequence=[_segment(number, output, algorithm, is_edited) for number, output in enumerate(masks, 1)],
+        ReferencedSeriesSequence=[
+            _item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedInstanceSequence=[_reference(source)])
+        ],
+        SharedFunctionalGroupsSequence=[_item(DerivationImageSequence=[_derivation(source)])],
+        PerFrameFunctionalGroupsSequence=[_frame(number) for number in range(1, len(masks) + 1)],
+        **dict(zip(("NumberOfFrames", "Rows", "Columns"), frames.shape, strict=True)),
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=1,
+        BitsStored=1,
+        HighBit=0,
+        PixelRepresentation=0,
+    )
+    data.add_new("PixelData", "OB", pixels)
+    data.update(_item(**dict.fromkeys(_OF_THE_STUDY)))
+    for keyword in filter(source.__contains__, (*_OF_THE_STUDY, *_IF_PRESENT)):
+        data.add(source[keyword])
+    data.SOPInstanceUID, data.SeriesInstanceUID, dimensions = (
+        _uid(role, data) for role in ("instance", "series", "dimensions")
+    )
+    data.DimensionOrganizationSequence = [_item(DimensionOrganizationUID=dimensions)]
+    data.DimensionIndexSequence = [
+        _item(
+            DimensionOrganizationUID=dimensions,
+            DimensionIndexPointer=Tag("ReferencedSegmentNumber"),
+            FunctionalGroupPointer=Tag("SegmentIdentificationSequence"),
+        )
+    ]
+    data.file_meta = FileMetaDataset()
+    data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    content = io.BytesIO()
+    data.save_as(content, enforce_file_format=True)
+    return content.getvalue()
+
+
+def is_our_segmentation(content: bytes) -> bool:
+    """Its UID comes from its pixels, so one that was edited no longer fits."""
+    try:
+        data = pydicom.dcmread(io.BytesIO(content))
+        return bool(data.SOPInstanceUID == _uid("instance", data))
+    except Exception:  # pydicom raises nearly every type on a broken file.
+        return False
+
+
+def _uid(role: str, data: Dataset) -> uid.UID:
+    """The same result gets the same UIDs, so that an archive which is sent it twice keeps one."""
+    photo = data.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
+    segments = [
+        f"{each.SegmentLabel} {each.SegmentAlgorithmName} {each.SegmentAlgorithmType}" for each in data.SegmentSequence
+    ]
+    name = " ".join([_MAKER, role, data.StudyInstanceUID, photo, *segments, sha256(data.PixelData)])
+    return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
+
+
+def _is_lossy(source: Dataset) -> bool:
+    return source.get("LossyImageCompression") == "01" or source.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit
+
+
+def _item(**values: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in values.items():
+        setattr(item, keyword, value)
+    return item
+
+
+def _code(value: str, scheme: str, meaning: str) -> list[Dataset]:
+    return [_item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)]
+
+
+def _reference(source: Dataset, **more: object) -> Dataset:
+    return _item(ReferencedSOPClassUID=source.SOPClassUID, ReferencedSOPInstanceUID=source.SOPInstanceUID, **more)
+
+
+def _derivation(source: Dataset) -> Dataset:
+    purpose = _code("121322", "DCM", "Source image for image processing operation")
+    return _item(
+        SourceImageSequence=[
+            _reference(source, PurposeOfReferenceCodeSequence=purpose, SpatialLocationsPreserved="YES")
+        ],
+        DerivationCodeSequence=_code("113076", "DCM", "Segmentation"),
+    )
+
+
+def _segment(number: int, output: Output, algorithm: str, is_edited: bool) -> Dataset:
+    label, code, meaning, colour = _SEGMENTS[output]
+    return _item(
+        SegmentNumber=number,
+        SegmentLabel=label,
+        SegmentAlgorithmType="SEMIAUTOMATIC" if is_edited and output != "disc" else "AUTOMATIC",
+        SegmentAlgorithmName=algorithm,
+        SegmentedPropertyCategoryCodeSequence=_code("91723000", "SCT", "Anatomical Structure"),
+        SegmentedPropertyTypeCodeSequence=_code(code, "SCT", meaning),
+        AnatomicRegionSequence=_code("5665001", "SCT", "Retina"),
+        RecommendedDisplayCIELabValue=list(colour),
+    )
+
+
+def _frame(number: int) -> Dataset:
+    return _item(
+        FrameContentSequence=[_item(DimensionIndexValues=number)],
+        SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=number)],
+    )

@@ -1,0 +1,1 @@
+"""One warm model behind HTTP. Nothing of a request reaches the disk or a log."""

@@ -1,0 +1,163 @@
+"""The routes."""
+
+import time
+from http import HTTPStatus
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from defnet_deploy import __version__
+from defnet_deploy.errors import DefnetError, PhotoError
+from defnet_deploy.results.naming import OUTPUTS, parse_outputs
+from defnet_deploy.serving.access import holds_token, names_this_machine
+from defnet_deploy.serving.admission import Admission, Limits, Refusal
+from defnet_deploy.serving.answers import answer_schema
+from defnet_deploy.serving.service import Service
+
+_HEADERS = {
+    HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "1"},
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
+    HTTPStatus.REQUEST_TIMEOUT: {"Connection": "close"},
+}
+_REFUSALS = {
+    400: "A wrong parameter",
+    401: "The token is missing or wrong",
+    403: "Without a token, Host and Origin must name this machine",
+    408: "The upload was too slow",
+    413: "The body is past the limit",
+    415: "The body is a form, not the file itself",
+    422: "The photo cannot be segmented",
+    500: "The backend has failed",
+    503: "The queue is full; see Retry-After",
+}
+
+
+class Wanted(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    measure: bool = Field(False, description="Add the measurements, anatomy included.")
+    save: list[str] = Field([], description=f"Further files, separated by commas: {', '.join(OUTPUTS)}.")
+    pixel_size: float | None = Field(None, gt=0, allow_inf_nan=False, description="Micrometres; implies `measure`.")
+
+
+class Failed(BaseModel):
+    status: str = "failed"
+    error: str
+
+
+def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
+    admission, registry = Admission(limits, service.workers), CollectorRegistry()
+    answered = Counter("defnet_requests", "Answers, by status code.", ["code"], registry=registry)
+    seconds = Histogram("defnet_request_seconds", "Of photos that were segmented, upload included.", registry=registry)
+    Gauge("defnet_requests_in_flight", "Waiting or at work.", registry=registry).set_function(
+        lambda: admission.requests
+    )
+    Gauge("defnet_healthy", "0 after a backend fault.", registry=registry).set_function(lambda: not service.fault)
+    ProcessCollector(registry=registry)
+
+    async def admit(request: Request) -> None:
+        headers = request.headers
+        if token and not holds_token(headers.get("authorization", ""), token):
+            raise Refusal(HTTPStatus.UNAUTHORIZED, "send the token, as `Authorization: Bearer TOKEN`")
+        if not (token or all(names_this_machine(headers[name]) for name in ("host", "origin") if name in headers)):
+            raise Refusal(HTTPStatus.FORBIDDEN, "without a token, the service answers only as localhost")
+
+    app = FastAPI(
+        title="defnet",
+        version=__version__,
+        description="Retinal vessel segmentation. Not a medical device.",
+        docs_url=None,  # These pages load their scripts from the internet.
+        redoc_url=None,
+        # By default it hands requests to any OpenTelemetry exporter that the environment sets up.
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+            "operation_spans": False,
+            "auto_configure": False,
+        },
+    )
+    guards = [Depends(admit), *([Depends(HTTPBearer(auto_error=False))] if token else [])]
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        status, message = _status_of(error)
+        answered.labels(int(status)).inc()
+        return JSONResponse(Failed(error=message).model_dump(), status, _HEADERS.get(status))
+
+    for kind in (Refusal, DefnetError, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, refuse)
+
+    responses: dict[int | str, dict[str, Any]] = {
+        code: {"description": text, "model": Failed} for code, text in _REFUSALS.items()
+    }
+    responses[200] = {"content": {"application/json": {"schema": answer_schema(service.run)}}}
+    file = {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+
+    @app.post("/segment", dependencies=guards, responses=responses, openapi_extra={"requestBody": file})
+    async def segment(request: Request, wanted: Annotated[Wanted, Query()]) -> Response:
+        """The body is a photo's file. The answer is its row of results.csv, with files as base64."""
+        started = time.monotonic()
+        if request.headers.get("content-type", "").lower().startswith("multipart/"):
+            raise Refusal(
+                HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the file itself as the body, as `curl --data-binary` does"
+            )
+        try:
+            outputs = parse_outputs(",".join(wanted.save))
+        except DefnetError as error:
+            raise Refusal(HTTPStatus.BAD_REQUEST, str(error).removeprefix("--")) from None
+        run = msgspec.structs.replace(service.run, save=outputs, measure=wanted.measure or bool(wanted.pixel_size))
+        async with admission.turn(request) as content:
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            body = await service.answer(content, run, wanted.pixel_size)
+        answered.labels(200).inc()
+        seconds.observe(time.monotonic() - started)
+        return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
+
+    @app.get("/health", responses={503: {"description": _REFUSALS[500], "model": Failed}})
+    async def health() -> Response:
+        """It needs no token, so that a supervisor can ask."""
+        if service.fault:
+            return JSONResponse(Failed(error="the backend has failed").model_dump(), HTTPStatus.SERVICE_UNAVAILABLE)
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/metrics", dependencies=guards, response_class=Response)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return app
+
+
+def _status_of(error: Exception) -> tuple[HTTPStatus, str]:
+    match error:
+        case Refusal():
+            return error.status, str(error)
+        case PhotoError():
+            return HTTPStatus(422), str(error)
+        case RequestValidationError():
+            return HTTPStatus.BAD_REQUEST, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        case HTTPException():
+            return HTTPStatus(error.status_code), f"{error.detail}; /openapi.json lists the routes"
+        case ClientDisconnect():
+            return HTTPStatus.REQUEST_TIMEOUT, "the client has left"
+    return HTTPStatus.INTERNAL_SERVER_ERROR, f"backend fault: {error}"

@@ -1,0 +1,41 @@
+"""The model, its workers and its health."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import msgspec
+
+from defnet_deploy.errors import DefnetError, PhotoError
+from defnet_deploy.model.folder import SAMPLE_PHOTO
+from defnet_deploy.results.records import Run
+from defnet_deploy.screening.threads import Threads
+from defnet_deploy.serving.answers import answer
+
+logger = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, threads: Threads, run: Run) -> None:
+        self.run, self.workers = run, threads.workers
+        self.fault = ""
+        """Once the backend has failed, it is not trusted again."""
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads.workers)
+        threads.execute(
+            partial(answer, SAMPLE_PHOTO.read_bytes(), msgspec.structs.replace(run, measure=True), None), is_long=False
+        )
+
+    async def answer(self, content: bytes, run: Run, pixel_size_um: float | None) -> bytes:
+        """Raises `PhotoError` for a bad photo, and any other `DefnetError` for a bad backend."""
+        if self.fault:
+            raise DefnetError(self.fault)
+        job = partial(answer, content, run, pixel_size_um)
+        try:
+            return await asyncio.wrap_future(self._pool.submit(self._threads.execute, job, is_long=True))
+        except PhotoError:
+            raise
+        except DefnetError as error:
+            self.fault = str(error)
+            logger.error("The backend has failed, so the service must be restarted: %s", error)
+            raise
