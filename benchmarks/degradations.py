@@ -21,6 +21,19 @@ def blur(rgb, strength, circle, random):
     return _grain(blurred, 1, random) if random.random() < 0.5 else blurred
 
 
+def shake(rgb, strength, circle, random):
+    length, turn = circle.radius * 0.006 * 8**strength, random.uniform(0, np.pi)
+    offsets = np.linspace(-0.5, 0.5, 200) * length * np.exp(1j * turn)
+    edges = np.arange(-(reach := int(length / 2) + 1), reach + 2) - 0.5
+    return cv2.filter2D(rgb, -1, np.histogram2d(offsets.imag, offsets.real, (edges, edges))[0] / 200)
+
+
+def smear(rgb, strength, circle, random):
+    """Blur on one side, as from a tilted camera or a cataract."""
+    share = np.clip(0.5 + 3 * _from(rgb, circle, random.uniform(0, 2 * np.pi), random.uniform(0, 0.3)).real, 0, 1)
+    return rgb + share * (cv2.GaussianBlur(rgb, (0, 0), circle.radius * 0.002 * 6**strength) - rgb)
+
+
 def haze(rgb, strength, circle, random):
     veil, light = 0.9 * strength, np.float32([(190, 140, 110), (200, 200, 200)][random.integers(2)])
     return rgb * (1 - veil) + veil * light
@@ -50,7 +63,7 @@ def noise(rgb, strength, circle, random):
     return _grain(rgb, 32 * strength, random)
 
 
-DEGRADATIONS = {each.__name__: each for each in (blur, haze, shadow, glare, dark, overexposed, noise)}
+DEGRADATIONS = {each.__name__: each for each in (blur, shake, smear, haze, shadow, glare, dark, overexposed, noise)}
 
 
 def degraded(rgb, fov, circle, kind, strength, random):

@@ -16,7 +16,17 @@ from defnet_deploy import PhotoError, Segmenter
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.hardware import available_cores
 
-COPIES = {"blur": 5, "haze": 3, "shadow": 3, "glare": 3, "dark": 2, "overexposed": 2, "noise": 2}
+COPIES = {
+    "blur": 4,
+    "shake": 2,
+    "smear": 2,
+    "haze": 3,
+    "shadow": 3,
+    "glare": 3,
+    "dark": 2,
+    "overexposed": 2,
+    "noise": 2,
+}
 LONGEST_SIDE = 1300
 # Model-labelled from a thumbnail and a crop of each test photo, without its grade. The other 36 were unclear.
 IDRID = {

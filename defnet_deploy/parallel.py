@@ -35,12 +35,19 @@ def bounded_map(
 def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
     """Results in the items' order. Items are drawn in the caller's thread, and only a few ahead."""
     pool, pending = ThreadPoolExecutor(workers), deque[Future[R]]()
+    items, failure = iter(items), None
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * workers:
-                yield pending.popleft().result()
-        while pending:
+        while True:
+            try:
+                pending.extend(
+                    pool.submit(function, item) for item in islice(items, 0 if failure else 2 * workers - len(pending))
+                )
+            except Exception as error:  # Those already drawn come first.
+                failure = error
+            if not pending:
+                break
             yield pending.popleft().result()
+        if failure:
+            raise failure
     finally:
         pool.shutdown(cancel_futures=True)

@@ -30,7 +30,7 @@ for each, flag in ((2, cv2.IMREAD_REDUCED_COLOR_2), (4, cv2.IMREAD_REDUCED_COLOR
         bgr, factor = cv2.imdecode(content, flag), each
 centre, radius = np.array([y, x]) / factor, diameter / 2 / factor
 
-# 2. Cut out the circle's box, or the given one, and scale one channel of it.
+# 2 and 3. Cut out the circle's box, or the given one, and scale one channel of it.
 edges = np.reshape(box, (2, 2)) / factor if box else (centre - radius, centre + radius)
 start, stop = np.rint(edges).astype(int).clip(0, bgr.shape[:2])
 crop = bgr[start[0] : stop[0], start[1] : stop[1]]
@@ -51,19 +51,19 @@ def retina(radius, margin):
     return inside & np.pad(np.ones(np.subtract(plane.shape, 2 * int(margin)), bool), int(margin))
 
 
-# 3. Enhance, with black outside the retina and on its rim.
+# 4 and 5. Enhance, with black outside the retina and on its rim.
 seen = retina(radius - 1.5, 0.01 * radius * scale)
 low, high = float(plane[seen].min()), float(plane[seen].max())
 stretched = np.rint((plane - low) * 255 / max(high - low, 1) * seen).astype(np.uint8)
 equalised = cv2.createCLAHE(settings["clahe_clip"], (settings["clahe_grid"],) * 2).apply(stretched)
 enhanced = np.rint(255 * (equalised / 255) ** (1 / settings["gamma"]) * seen).astype(np.uint8)
 
-# 4. Pad with black, and run the network.
+# 6. Pad with black, and run the network.
 tile = np.pad(enhanced, [(16, 16 + -side % 32) for side in plane.shape])
 probability = session.run(["probability"], {"tiles": tile[None, None]})[0][0, 0, 16 : 16 + height, 16 : 16 + width]
 
-# 5. Bring the answer back to the photo's size, and cut it at the threshold.
+# 7. Bring the answer back to the photo's size, and cut it at the threshold.
 levels = np.rint(255 * probability * retina(radius, 1.5)).astype(np.uint8)
 (top, left), (bottom, right), mask = start * factor, stop * factor, np.zeros(size, np.uint8)
 mask[top:bottom, left:right] = cv2.resize(levels, (right - left, bottom - top)) > int(255 * model["threshold"])
-cv2.imwrite(output, mask * 255)
+cv2.imencode(".png", mask * 255)[1].tofile(output)

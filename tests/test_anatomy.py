@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
-from support import correct_mask, defnet, dicom, read_mask, refusal, rows
+from support import correct_mask, defnet, dicom, encode, read_mask, refusal, rows
 
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, load_model
 from defnet_deploy.results.columns import CLASS_COLUMNS, LANDMARK_COLUMNS
@@ -76,7 +76,12 @@ def test_saving_alone_says_why_a_file_is_missing(eyes):
 
 
 def test_a_tint_is_no_colour(segmenter, rgb):
-    assert segmenter.segment(np.uint8(rgb[..., 1:2] * [1, 0.7, 0.3]), anatomy=True).anatomy.arteries is None
+    assert (
+        segmenter.segment(
+            encode(np.uint8((rgb[..., 1:2] * [2.2, 1.1, 0.5]).clip(max=255)), "JPEG"), anatomy=True
+        ).anatomy.arteries
+        is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +104,7 @@ def test_a_corrected_mask_never_keeps_the_old_calibres(eyes):
     mask = Path("defnet-out", before["mask"])
     original = mask.read_bytes()
     correct_mask("left.png")
-    defnet("report")
+    assert "not measured yet" in defnet("report")
     assert not rows()["left.png"]["crae_px"]
     assert "run `defnet segment`" in rows()["left.png"]["measure_note"]
     defnet(*command)
@@ -118,6 +123,7 @@ def test_one_table_never_mixes_anatomy_models(eyes):
     defnet(*command)
     assert "Anatomy: mine" in defnet(*command, "--measure", "--anatomy", mine)
     assert "other anatomy models, mine" in refusal(*command)
+    assert "Deleting all results" in defnet(*command, "--overwrite")
     assert "it is for --anatomy" in refusal(*command, "--model", mine)
     assert "it is for --model" in refusal(*command, "--anatomy", "accurate")
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -69,6 +70,13 @@ def test_landmarks_are_scored_against_outlines_and_centres(own_set):
     scores = json.loads(Path("scores.json").read_text())["sets"]["data"]["model"]
     assert set(scores["photos"]["a"].values()) == {1}
     assert 0.85 < scores["photos"]["b"]["disc_dice"] < 1
+
+
+def test_a_missing_centre_and_an_unfilled_disc_are_refused_by_name(own_set):
+    Path("data/centres.csv").write_text(f"{HEADER}images/a.png,160,370,0,0")
+    Image.fromarray(cv2.circle(np.zeros((800, 840), np.uint8), (160, 430), 50, 255, 3)).save("data/discs/b.png")
+    with pytest.raises(DefnetError, match=r"a\.png lies outside its retina.*b\.png shows a ring"):
+        load_corpus([own_set], Recipe(learn="landmarks"))
 
 
 def test_a_plain_vessel_label_is_refused_by_name(own_set, clean):

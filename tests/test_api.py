@@ -67,6 +67,17 @@ def test_many_are_lazy_and_ordered_and_outlive_a_bad_one(segmenter, rgb):
     results.close()
 
 
+def test_many_gives_what_it_has_drawn_before_the_iterables_own_error(segmenter):
+    def photos():
+        yield from (b"one", b"two")
+        raise OSError("the archive is gone")
+
+    results = segmenter.segment_many(photos())
+    assert [each.cause for each in islice(results, 2)] == ["not an image"] * 2
+    with pytest.raises(OSError, match="gone"):
+        next(results)
+
+
 def test_many_refuses_one_photo(segmenter, rgb):
     for photo in ("a.jpg", Path("a.jpg"), b"bytes", rgb, Image.fromarray(rgb)):
         with pytest.raises(DefnetError, match="for one, use `segment`"):

@@ -55,11 +55,16 @@ def test_it_holds_the_masks_refers_to_its_photo_and_alone_names_the_patient(segm
         ("", "the photo is not DICOM"),
     ]
 
+    photo.PatientID = "0002"
+    photo.save_as("in/eye.dcm")
+    defnet("segment", "in")
+    assert (renamed := pydicom.dcmread(segmented).SOPInstanceUID) != result.SOPInstanceUID
+
     correct_mask("eye.dcm")
     assert "1 done, 2 resumed" in defnet("segment", "in")
     corrected = pydicom.dcmread(segmented)
     np.testing.assert_array_equal(corrected.pixel_array, saved_masks())
-    assert corrected.SOPInstanceUID != result.SOPInstanceUID
+    assert corrected.SOPInstanceUID != renamed
     assert corrected.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
     Path("in/eye.dcm").unlink()
     defnet("segment", "in", "--overwrite")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 from support import correct_mask, defnet, masks, refusal, rows
@@ -27,6 +28,13 @@ def test_json_never_replaces_a_photo(photos):
     assert "is not JSON" in refusal("segment", "--json", photos / "a.jpg", photos / "b.jpg")
 
 
+def test_json_goes_through_a_link_and_spares_our_records(finished, photos):
+    Path("link.json").symlink_to("real.json")
+    defnet("segment", photos, "--json", "link.json")
+    assert json.loads(Path("real.json").read_text())["resumed"] == 3
+    assert "defnet needs" in refusal("segment", photos, "--json", finished / "defnet-run.json")
+
+
 def test_patterns_choose_photos_and_never_cost_a_result(photos):
     (photos / "a_1stHO.png").touch()
     defnet("segment", photos, "--exclude", "visit 2", status=1)
@@ -36,6 +44,9 @@ def test_patterns_choose_photos_and_never_cost_a_result(photos):
     corrected = correct_mask("b.jpg")
     assert "2 done" in defnet("segment", photos, "--include", "a.*", "--overwrite")
     assert masks()["b.jpg"] == corrected
+    other = shutil.copytree(photos, "other")
+    assert "a part of it" in refusal("segment", other, "--include", "a.*", "--overwrite")
+    assert "No photo matches photos/*" in defnet("segment", photos, "--exclude", "photos/*", "--exclude", "*.png")
     assert "leave none" in refusal("segment", photos, "--include", "*.tif")
 
 

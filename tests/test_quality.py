@@ -48,10 +48,11 @@ def glaring(rgb, radius):
     [
         (lambda rgb, sigma: cv2.GaussianBlur(rgb, (0, 0), sigma), (0.6, 1.2, 2.5, 4)),
         (lambda rgb, veil: rgb * (1 - veil) + veil * np.float32([190, 140, 110]), (0.2, 0.5, 0.8, 0.92)),
+        (lambda rgb, length: cv2.blur(rgb, (1, length)), (3, 7, 13)),
         (shaded, (0.1, 0.3, 0.5)),
         (glaring, (60, 140, 260)),
     ],
-    ids=["blur", "haze", "shadow", "glare"],
+    ids=["blur", "haze", "shake", "shadow", "glare"],
 )
 def test_each_step_lowers_the_score_and_a_good_photo_keeps_its_width(degrade, steps, rgb, clean, segmenter):
     photos = (
@@ -89,6 +90,10 @@ def test_a_small_sharp_photo_is_good_and_a_thumbnail_is_not(rgb, segmenter):
         for scale in (0.72, 0.25)
     )
     assert (small.quality.grade, thumbnail.quality.grade) == ("good", "poor")
+
+
+def test_a_flat_grey_tail_is_not_good(rgb, segmenter):
+    assert segmenter.segment(np.where(np.arange(800)[:, None, None] > 620, np.uint8(128), rgb)).quality.grade == "poor"
 
 
 def test_rows_left_at_zero_are_noticed(rgb, segmenter):

@@ -8,10 +8,11 @@ import pytest
 from support import read_mask
 
 from defnet_deploy import PhotoError
-from defnet_deploy.analysis.quality import assess
+from defnet_deploy.backends.options import Options
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.canvas import prepare
 from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.segmentation import Segmentation
 from defnet_deploy.settings import Preprocessing
 
 
@@ -89,7 +90,7 @@ def test_no_shape_of_picture_is_an_unexpected_error(rgb):
         )
         with suppress(PhotoError):
             canvas = prepare(picture, Preprocessing(diameter=256))
-            found_in += assess(canvas, np.zeros(canvas.shape, np.float32), 0.5).grade == "poor"
+            found_in += Segmentation(canvas, np.zeros(canvas.shape, np.float32), 0.5, Options()).quality.grade == "poor"
     assert found_in > 10
 
 

@@ -140,6 +140,10 @@ def test_a_stalled_upload_ends_and_a_backend_fault_fails_health(photo):
     with serving("--upload-timeout", 2, prelude=CONTROLLED) as server:
         with server.stall(1000) as connection:
             assert b" 408 " in connection.recv(1000)
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+            connection.sendall(b"POST /segment HTTP/1.1\r\nHo")
+            assert connection.recv(1000) == b""
+        assert (server.status("/segment/", photo), server.status("/segment?pixel_size=0.02", photo)) == (404, 422)
         Path("break").touch()
         assert (server.status("/health"), server.status("/segment", photo), server.status("/health")) == (200, 500, 503)
 

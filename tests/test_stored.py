@@ -29,14 +29,14 @@ def test_stored_results_rebuild_their_table(folder):
         assert row.items() <= rebuilt[image].items()
 
 
-@pytest.mark.parametrize("name", ["results-1", "results-2"])
+@pytest.mark.parametrize("name", ["results-1", "results-2", "results-3-before-anatomy"])
 def test_older_results_are_never_mixed_with_new_ones(name, photos):
     shutil.copytree(STORED / name, "out")
     defnet("report", "out")
     assert not Path("out/set-aside").exists()
     command = ("segment", photos, "-o", "out", "--model", STORED / "model-1")
     assert "an earlier release of defnet; choose a new folder" in refusal(*command)
-    assert rows("out") == rows(STORED / name)
+    assert all(row.items() <= rows("out")[image].items() for image, row in rows(STORED / name).items())
     defnet(*command, "--overwrite")
     assert "retina.jpg" not in rows("out")
     assert not list(Path("out").rglob("retina*"))

@@ -13,7 +13,8 @@ from defnet_deploy.imaging.rim import Circle
 NO_COLOUR = "arteries cannot be told from veins without colour"
 _MARGIN = 0.3
 _CROSSING = 0.6
-_LEAST_HUE_CHANGE = 0.01
+_SAMPLES = (64, 64)
+_LEAST_COLOUR = 2  # levels: JPEG leaves about 1, and a colour photo has 4 or more
 
 
 class ClassMeasurements(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -30,11 +31,10 @@ class ClassMeasurements(msgspec.Struct, frozen=True, omit_defaults=True, gc=Fals
 
 
 def has_colour(frame: Frame) -> bool:
-    """A red-free photo has none, even if it was saved with a tint."""
-    side = 64
-    red, green = shrink(frame.colours, (side, side))[frame.retina.inside((side, side), margin=2)][:, :2].T.astype(float)
-    residue = np.linalg.lstsq(np.c_[green, np.ones_like(green)], red)[1].sum()
-    return bool(np.sqrt(residue / len(red)) > max(_LEAST_HUE_CHANGE * red.mean(), 0.7))
+    """In a red-free photo, however it was tinted, pixels of one brightness have one colour."""
+    colours = shrink(frame.colours, _SAMPLES)[frame.retina.inside(_SAMPLES, margin=2)].astype(np.float32)
+    steps = np.diff(colours[np.argsort(colours.sum(axis=1))], axis=0)
+    return bool(np.sqrt((steps**2).sum(axis=1).mean() / 2) > _LEAST_COLOUR)
 
 
 def decide(probabilities: Floats) -> tuple[Floats, Floats]:

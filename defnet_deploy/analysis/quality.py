@@ -9,7 +9,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from defnet_deploy.analysis.visibility import BURNT, DARK, Visibility
+from defnet_deploy.analysis.visibility import BURNT, DARK, SMALLEST, Contrast, Visibility
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.retina import has_tissue_colour
@@ -48,10 +48,8 @@ class Signals(NamedTuple):
     pale: float
     """In a colour photo, the share that is light and nearly grey, like the white of an eye."""
     density: float
-    sharpness: float
-    narrowness: float
-    detail: float
-    grain: float
+    diameter: float
+    contrast: Contrast
     gradable_share: float
 
 
@@ -78,10 +76,8 @@ def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
         discoloured=1 - float(has_tissue_colour(colours).mean()),
         pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
         density=cv2.countNonZero(vessels) / cv2.countNonZero(canvas.inside.view(np.uint8)),
-        sharpness=seen.sharpness,
-        narrowness=seen.narrowness,
-        detail=seen.detail,
-        grain=seen.grain,
+        diameter=canvas.retina.diameter,
+        contrast=seen.contrast,
         gradable_share=seen.gradable_share,
     )
 
@@ -104,19 +100,22 @@ def _cut_off(canvas: Canvas) -> float:
 
 def assess(signals: Signals) -> Quality:
     # Causes come before their effects.
-    is_drowned = signals.grain > 0.28
+    contrast = signals.contrast
+    is_soft = contrast.sharpness < max(0.302, 0.209 + 0.3 * contrast.narrowness)
+    is_drowned = contrast.grain > 0.28
     is_strange = signals.discoloured > 0.4 or signals.pale > 0.2 or signals.is_texture
     faults = {
         "too dark": signals.light < 18 or signals.dark > 0.2,
         "cut off": signals.cut_off > 0.15,
+        "too small": signals.diameter < SMALLEST,
         "overexposed": signals.burnt > 0.1,
         "too many vessels": signals.density > 0.3 and not is_strange,
         "noisy or not a fundus": is_strange or (is_drowned and signals.harshness > 0.08),
         "too few vessels": signals.density < 0.03,
-        "blurred": signals.sharpness < max(0.302, 0.209 + 0.3 * signals.narrowness),
-        "hazy": signals.detail < 0.00025 or is_drowned,
-        "partly obscured": signals.gradable_share < 0.85,
+        "blurred": is_soft or contrast.across_directions < 0.78 or contrast.across_halves < 0.6,
+        "hazy": contrast.detail < 0.00025 or is_drowned,
+        "partly obscured": signals.gradable_share < 0.87,
     }
     reason = next((reason for reason, applies in faults.items() if applies), "")
-    clarity = signals.detail / (signals.detail + _TYPICAL_DETAIL)
+    clarity = contrast.detail / (contrast.detail + _TYPICAL_DETAIL)
     return Quality(0.49 * clarity if reason else 0.5 + 0.5 * clarity, reason, signals.gradable_share)

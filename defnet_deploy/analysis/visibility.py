@@ -10,8 +10,8 @@ from defnet_deploy.imaging.canvas import Canvas
 from defnet_deploy.imaging.frame import resize
 
 _DIAMETER = 864
-_OWN_DIAMETERS = (500, 800)
-"""Such a photo is judged by its own pixels, since enlarging it would look like blur."""
+SMALLEST, _NEARLY_AS_LARGE = 450, 800
+"""Between these, a photo is judged by its own pixels, since enlarging it would look like blur."""
 DARK, BURNT = 8, 249
 _CELL = 8
 _BACKGROUND = 12  # pixels from a vessel
@@ -19,15 +19,25 @@ _SAMPLING = 3
 _GAP = 0.09  # of the diameter: half the widest area without vessels in a healthy eye, its macula
 
 
+class Contrast(NamedTuple):
+    """That of the vessels against their surroundings, at several distances."""
+
+    sharpness: float = 0
+    """Over 2 pixels against over 4. Blur takes it towards a quarter; haze leaves it alone."""
+    narrowness: float = 0
+    """Over 4 pixels against over 12. Narrow vessels must be sharper to be measured as well."""
+    across_directions: float = 1
+    """The lesser narrowness over the greater, of two crossing directions. A shaken camera lowers it."""
+    across_halves: float = 1
+    """The same, of two halves of the retina."""
+    detail: float = 0
+    """Over 2 pixels, summed and spread over the retina. Blur, haze, shadow and glare all lower it."""
+    grain: float = 0
+    """The sensor's noise against it."""
+
+
 class Visibility(NamedTuple):
-    sharpness: float
-    """Vessels' contrast over 2 pixels against that over 4. Blur takes it towards a quarter; haze leaves it alone."""
-    narrowness: float
-    """Their contrast over 4 pixels against that over 12. Narrow vessels must be sharper to be measured as well."""
-    detail: float
-    """Their contrast over 2 pixels, summed and spread over the retina. Blur, haze, shadow and glare all lower it."""
-    grain: float
-    """The sensor's noise, against their contrast."""
+    contrast: Contrast
     gradable: Mask
     """On a coarse grid over the retina's box: where there are vessels near, and light to see them by."""
     gradable_share: float
@@ -36,7 +46,7 @@ class Visibility(NamedTuple):
 def read_visibility(canvas: Canvas, vessels: Pixels) -> Visibility:
     """`vessels` is a mask on the canvas."""
     own = round(canvas.retina.diameter)
-    diameter = _DIAMETER if own > _OWN_DIAMETERS[1] else max(own, _OWN_DIAMETERS[0])
+    diameter = _DIAMETER if own > _NEARLY_AS_LARGE else max(own, SMALLEST)
     plane, (height, width) = canvas.plane, canvas.retina.shape_at(diameter)
     if abs(height - len(plane)) > 1:
         plane = resize(cv2.extractChannel(canvas.colours, 1), (height, width))
@@ -51,11 +61,15 @@ def read_visibility(canvas: Canvas, vessels: Pixels) -> Visibility:
     has_vessel = np.zeros(grid, bool)
     has_vessel[cells] = True
     light = cv2.resize(plane, grid[::-1])
-    gradable = _near(has_vessel, inside, _GAP * diameter / _CELL) & (light >= DARK) & (light <= BURNT)
+    is_flat = (
+        cv2.morphologyEx(light, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
+    )  # as a broken transfer leaves it
+    gradable = (
+        _near(has_vessel & ~is_flat, inside, _GAP * diameter / _CELL) & (light >= DARK) & (light <= BURNT) & ~is_flat
+    )
     area = max(1, int(np.count_nonzero(inside)))
-    sharpness, narrowness, detail, grain = _contrasts(plane, (rows * width + columns)[is_clear_of_rim])
-    share = float(np.count_nonzero(gradable & inside) / area)
-    return Visibility(sharpness, narrowness, detail * _SAMPLING / (area * _CELL**2), grain, gradable, share)
+    contrast = _contrast(plane, rows[is_clear_of_rim], columns[is_clear_of_rim], area * _CELL**2 / _SAMPLING)
+    return Visibility(contrast, gradable, float(np.count_nonzero(gradable & inside) / area))
 
 
 def _near(has_vessel: Mask, inside: Mask, reach: float) -> Mask:
@@ -64,22 +78,37 @@ def _near(has_vessel: Mask, inside: Mask, reach: float) -> Mask:
     return np.asarray(cv2.distanceTransform((~is_far).view(np.uint8), cv2.DIST_L2, 3) > 0.7 * reach)
 
 
-def _contrasts(plane: Pixels, places: Floats) -> tuple[float, float, float, float]:
-    """The differences keep their sign, so that noise cancels instead of passing for detail."""
-    if not places.size:
-        return 0, 0, 0, 0
-    values, width = plane.ravel(), plane.shape[1]
+def _contrast(plane: Pixels, rows: Floats, columns: Floats, area: float) -> Contrast:
+    """At those places. The differences keep their sign, so that noise cancels instead of passing for detail."""
+    if not rows.size:
+        return Contrast()
+    values, (height, width) = plane.ravel(), plane.shape
+    places, square, diagonal = rows * width + columns, (1, width), (width + 1, width - 1)
+    centre = values[places].astype(np.float32)
 
-    def around(*offsets: int) -> Floats:
-        return np.asarray(
-            sum(values[places + offset].astype(np.float32) + values[places - offset] for offset in offsets) / 4
-        )
+    def rise(distance: int, directions: tuple[int, ...] = square) -> Floats:
+        """From the centre to either side, with a row for each direction."""
+        offsets = (distance * each for each in directions)
+        return np.array([(values[places + by].astype(np.float32) + values[places - by]) / 2 - centre for by in offsets])
 
-    centre, diagonal = values[places], around(width + 1, width - 1)
-    next_to, near, far, background = (around(step, step * width) for step in (1, 2, 4, _BACKGROUND))
+    near, far, depth, corners = rise(2), rise(4), rise(_BACKGROUND).mean(axis=0), rise(1, diagonal).mean(axis=0)
     # It fades towards a vessel's edge, so it matters little how wide a model draws.
-    weights = np.maximum(background - diagonal, 0) / (background + 10) ** 2
-    fine, middle, coarse = (max(float(((ring - centre) * weights).sum()), 1e-9) for ring in (near, far, background))
-    detail = max(float(((near - centre) / (background + 40)).sum()), 0)
-    noise = float(np.abs(centre - 2 * next_to + diagonal).mean())  # 0 along any vessel that lies square to the grid
-    return fine / middle, middle / coarse, detail, noise / max(float((background - centre).mean()), 1e-3)
+    weights = np.maximum(depth - corners, 0) / (centre + depth + 10) ** 2
+
+    def ratio(part: Floats, whole: Floats, where: Mask | bool = True) -> float:
+        return max(float((part * weights * where).sum()), 1e-9) / max(float((whole * weights * where).sum()), 1e-9)
+
+    def evenness(first: float, second: float) -> float:
+        return min(first, second) / max(first, second)
+
+    crossing = (near, rise(6)), (rise(2, diagonal), rise(6, diagonal))
+    middle, halves = far.mean(axis=0), (rows < height // 2, columns < width // 2)
+    noise = float(np.abs(corners - 2 * rise(1).mean(axis=0)).mean())  # 0 along any vessel that lies square to the grid
+    return Contrast(
+        sharpness=ratio(near, far),
+        narrowness=ratio(middle, depth),
+        across_directions=min(evenness(*map(ratio, fine, coarse)) for fine, coarse in crossing),
+        across_halves=min(evenness(ratio(middle, depth, half), ratio(middle, depth, ~half)) for half in halves),
+        detail=max(float((near.mean(axis=0) / (centre + depth + 40)).sum()), 0) / area,
+        grain=noise / max(float(depth.mean()), 1e-3),
+    )

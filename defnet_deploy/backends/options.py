@@ -1,6 +1,7 @@
 """How a model is run. One object carries it from the command line to the backend, and on into each result."""
 
 from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
 from typing import TypedDict
 
@@ -41,8 +42,10 @@ class Options:
             raise DefnetError(f"the precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
         if any(count is not None and count < 1 for count in (self.batch_size, self.threads)):
             raise DefnetError("`batch_size` and `threads` must be at least 1")
-        if self.threshold is not None and not 0 < self.threshold < 1:
-            raise DefnetError(f"the threshold must lie between 0 and 1, not {self.threshold}")
+        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 < self.threshold < 1):
+            raise DefnetError(f"the threshold must lie between 0 and 1, not {self.threshold!r}")
+        if self.flips not in (True, False):
+            raise DefnetError(f"`flips` must be True or False, not {self.flips!r}")
         if self.engine and self.backend not in (AUTO, TENSORRT.name):
             raise DefnetError(f"an engine runs on the {TENSORRT.name} backend, not on {self.backend}")
         Tiling.of(self.tile, self.stride)

@@ -76,7 +76,7 @@ def evaluate(
             judged: job.Judged = find_predictions(datasets, predictions)
             about = {"predictions": printable(str(predictions))}
         else:
-            vessels, others = (model, []) if kind == VESSELS else (announced_model(None), [model])
+            vessels, others = (model, []) if kind == VESSELS else (announced_model(None, "Vessels by"), [model])
             judged = opened.enter_context(Segmenter(vessels, anatomy_models=filter(None, others), options=options))
             say(f"Backend: {describe(judged.backend)}")
             about = {"model": judged.models[kind].hash, "threshold": threshold or judged.model.description.threshold}
@@ -114,5 +114,7 @@ def _show(title: str, evaluation: "Evaluation", metrics: dict[str, str]) -> None
     if second:
         rows.append(["Second observer", *cells(second.pooled)])
     table(header, rows, f"{title}, photos: {len(model.photos)}, scored inside {evaluation.fov}")
+    if model.pooled.get("balanced_accuracy", 1) < 0.5:
+        warn("That is worse than chance: are the labels' arteries red, and their veins blue?")
     if evaluation.seen_in_training:
         say(f"The model was trained or validated on {evaluation.seen_in_training} of these, so the scores flatter it")

@@ -13,6 +13,7 @@ from defnet_deploy.model.precisions import FP16, FP32, INT8
 
 def export(
     folder: Annotated[Path | None, Argument(metavar="[DIR]", help=MODEL_HELP)] = None,
+    model_folder: Annotated[Path | None, Option("--model", metavar="DIR", help="The same as DIR.")] = None,
     fp16: Annotated[bool, Option("--fp16", help="Also write the FP16 graph, and build a TensorRT engine.")] = False,
     int8: Annotated[bool, Option("--int8", help="Also write the INT8 graph, and build a TensorRT engine.")] = False,
     calibrate: Annotated[
@@ -27,8 +28,10 @@ def export(
 
     if calibrate and not int8:
         raise DefnetError("--calibrate needs --int8")
+    if folder and model_folder:
+        raise DefnetError("give the model once, as DIR or as --model")
     profile = read_profile(profile_file)
-    model = announced_model(folder)
+    model = announced_model(folder or model_folder)
     canvases = sample_canvases(calibrate, photos, model) if calibrate else []
     reduced = [precision for precision, wanted in ((FP16, fp16), (INT8, int8)) if wanted]
     for precision in (FP32, *reduced):

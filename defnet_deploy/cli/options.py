@@ -56,11 +56,11 @@ SamplePhotos = Annotated[
 ]
 
 
-def announced_model(folder: Path | None) -> "Model":
+def announced_model(folder: Path | None, label: str = "Model") -> "Model":
     from defnet_deploy.model.folder import load_model
 
     model = load_model(folder)
-    say(f"Model: {model}")
+    say(f"{label}: {model}")
     return model
 
 

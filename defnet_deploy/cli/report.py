@@ -26,6 +26,8 @@ def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folde
         say("An earlier release wrote this folder, and did not record which photos were left to do")
     if written.stale_masks:
         say(f"Masks that are no longer the ones measured: {written.stale_masks:,}; {remedy}")
+    if written.unmeasured:
+        say(f"Rows that are not measured yet, or not wholly: {written.unmeasured:,}; {remedy}")
     if written.unprocessed:
         say(f"Incomplete: {written.unprocessed:,} of {written.rows:,} photos are not processed; {remedy}")
         raise Exit(1)

@@ -109,8 +109,6 @@ def segment(
     measure = measure or pixel_size is not None
     run = replace(describe_run(models, options), input=str(listing.root), save=outputs, measure=measure)
 
-    if run.has_anatomy:
-        say(f"Anatomy: {' and '.join(run.anatomy_names)}")
     with closing(_executor(models, run, options, workers, ray)) as executor:
         say(f"Backend: {executor}")
         with progress_bar("Segmenting") as advance:
@@ -126,6 +124,10 @@ def segment(
             summary = screen(Request(listing, run, part, overwrite, pixel_size), folder, executor, show)
 
         seconds = time.monotonic() - started
+        if summary.plan.run.has_anatomy:
+            say(f"Anatomy: {' and '.join(run.anatomy_names)}")
+        elif anatomy_folders:
+            warn("--anatomy was not used: that needs --measure, or --save arteries, veins or disc")
         _summarise(summary, listing.skipped, seconds)
         say_set_aside(folder.custody.set_aside.taken_now())
         documents = folder.custody.set_aside.documents() if summary.plan.withdrawn else []

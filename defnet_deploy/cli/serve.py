@@ -58,4 +58,6 @@ def serve(
         app = create_app(Service(threads, describe_run(models, chosen)), limits, token)
         url = f"http://{f'[{address}]' if address.version == 6 else address}:{listener.getsockname()[1]}"
         stop_watching_interrupts()
-        run_server(app, listener, lambda: say(f"Serving at {url}" + (", with a token" if token else "")))
+        run_server(
+            app, listener, upload_timeout, lambda: say(f"Serving at {url}" + (", with a token" if token else ""))
+        )

@@ -12,6 +12,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.text import printable
 
 STANDARD_OUTPUT = "-"
+_OUR_RECORDS = ("model.json", "defnet-run.json", "defnet-found.json", "defnet-written.json")
 _FILES_SHOWN = 20
 
 _quiet = threading.Event()
@@ -105,7 +106,9 @@ def expect_json(path: Path | None) -> Path | None:
     """Before any work. `--json a.jpg b.jpg` must not cost a photo."""
     if str(path) == STANDARD_OUTPUT:
         be_quiet()
-    elif path and path.is_file():
+    elif path and path.is_file() and not path.absolute().is_relative_to("/dev"):
+        if path.resolve().name in _OUR_RECORDS:
+            raise DefnetError(f"--json would replace {path}, which defnet needs; name another file")
         with path.open("rb") as file:
             if path.suffix.lower() != ".json" and file.read(1) not in (b"", b"{"):
                 raise DefnetError(
@@ -122,6 +125,10 @@ def save_json(path: Path, content: object) -> None:
     text = msgspec.json.format(msgspec.json.encode(content, enc_hook=float)) + b"\n"
     if str(path) == STANDARD_OUTPUT:
         sys.stdout.buffer.write(text)
+    elif path.is_symlink() or (
+        path.exists() and not path.is_file()
+    ):  # Replacing a link, pipe or device would break it.
+        path.write_bytes(text)
     else:
         write_atomically(path, text)
         say(f"Wrote {path}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Mask
@@ -39,7 +40,7 @@ def read_classes(sample: Sample, frame: Frame) -> Classes:
     if vessels[frame.retina.box.slices].mean() > 0.5:
         raise DefnetError(f"{sample.label} is mostly coloured; its background must be black")
     colours = read_photo(sample.label).rgb[vessels].astype(np.int16)
-    red, green, blue = (colours > 1.5 * np.sort(colours, axis=1)[:, 1:2]).T
+    red, green, blue = (colours > 1.25 * np.sort(colours, axis=1)[:, 1:2]).T
     classes = Classes(vessels, np.zeros_like(vessels), np.zeros_like(vessels))
     classes.arteries[vessels], classes.veins[vessels] = red | green, blue | green
     if not (red.any() and blue.any()):
@@ -54,14 +55,17 @@ def read_disc(sample: Sample, frame: Frame) -> Mask | None:
     disc = read_label(sample.label, frame.photo.shape)
     if disc[frame.retina.box.slices].mean() > _LARGEST_DISC:
         raise DefnetError(f"{sample.label} marks too much for a disc, which must be white on black")
+    outlines, _ = cv2.findContours(disc.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if sum(map(cv2.contourArea, outlines)) > 1.5 * np.count_nonzero(disc):
+        raise DefnetError(f"{sample.label} shows a ring; the disc must be filled in")
     return disc
 
 
 def checked_centres(sample: Sample, frame: Frame) -> Centres | None:
     if centres := sample.centres:
-        height, width = frame.photo.shape
-        if not all(0 <= point.real <= width and 0 <= point.imag <= height for point in centres):
-            raise DefnetError(f"the centres of {sample.photo} lie outside its {width} x {height} pixels")
+        x, y, radius = frame.retina.circle
+        if any(abs(point - complex(x, y)) > 1.05 * radius for point in centres):
+            raise DefnetError(f"a centre of {sample.photo} lies outside its retina; list only photos that show both")
         if abs(centres.disc - centres.fovea) < _NEAREST_FOVEA * frame.retina.diameter:
             raise DefnetError(f"the disc and fovea of {sample.photo} are too close; give centres in its own pixels")
     return centres

@@ -85,7 +85,7 @@ def _read_centres(path: Path) -> dict[Path, Centres]:
         except ValueError:
             numbers = [math.nan]
         if any(row[len(header) :]) or not all(map(math.isfinite, numbers)):
-            raise DefnetError(f"{path}, row {number}: expected a photo and four numbers, such as 162.4")
+            raise DefnetError(f"{path}, row {number}: expected a photo that shows both centres, and four numbers")
         if image in listed:
             raise DefnetError(f"{path}, row {number}: {image} is listed twice")
         listed[image] = Centres(complex(*numbers[:2]), complex(*numbers[2:]))

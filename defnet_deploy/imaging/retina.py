@@ -205,4 +205,6 @@ def _require_tissue(small: Pixels) -> None:
         raise PhotoError(Cause.NO_RETINA, "the frame is blank")
     is_flat = np.bincount(small[..., 1].ravel()).max() > 0.4 * small[..., 1].size
     if is_flat or has_tissue_colour(smooth).mean() < 0.8:
-        raise PhotoError(Cause.NO_RETINA, "the picture has neither a fundus camera's circle nor a retina's colours")
+        raise PhotoError(
+            Cause.NO_RETINA, "it shows neither most of a fundus camera's circle, nor a retina from edge to edge"
+        )

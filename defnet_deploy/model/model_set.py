@@ -1,5 +1,6 @@
 """A vessel model, and the anatomy models that build on it."""
 
+import logging
 from collections.abc import Iterable
 from os import PathLike
 from typing import TypeAlias
@@ -7,6 +8,8 @@ from typing import TypeAlias
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, Model, load_model
 from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
+
+logger = logging.getLogger(__name__)
 
 ModelSource: TypeAlias = str | PathLike[str] | Model
 ModelSet: TypeAlias = dict[Kind, Model]
@@ -26,5 +29,7 @@ def load_model_set(vessels: ModelSource | None, anatomy: Iterable[ModelSource] =
             raise DefnetError(
                 f"{models[kind].name} and {model.name} both mark the {' and '.join(kind.outputs)}; give one"
             )
+        if model.has_failed:
+            logger.warning("The training of %s failed, so do not trust its results", model)
         models[kind] = model
     return {kind: models.get(kind) or load_model(BUNDLED_ANATOMY[name]) for name, kind in KINDS.items()}

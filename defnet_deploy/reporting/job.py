@@ -16,6 +16,7 @@ class Report:
     page: Path
     rows: int
     unprocessed: int
+    unmeasured: int
     stale_masks: int
     """Missing, broken, or changed in a way that the row does not reflect."""
 
@@ -34,6 +35,6 @@ def write_report(folder: ResultsFolder) -> Report:
             folder.journal.rewrite(records.values(), running)
         rows = folder.write_table(run, records, folder.read_inventory())
     unprocessed = sum(row.is_unprocessed for row in rows)
-    return Report(
-        run, folder.write_report(render_page(folder.custody, run, rows, unprocessed)), len(rows), unprocessed, stale
-    )
+    unmeasured = sum(not row.result.is_measured(run) for row in rows if row.result and not row.problem)
+    page = folder.write_report(render_page(folder.custody, run, rows, unprocessed))
+    return Report(run, page, len(rows), unprocessed, unmeasured, stale)

@@ -95,6 +95,7 @@ def render_page(custody: Custody, run: Run, records: list[Record], unprocessed: 
         total=len(records),
         done=len(done),
         unprocessed=unprocessed,
+        unmeasured=sum(not result.is_measured(run) for _, result in done),
         edited=sum(bool(result.edit) for _, result in done),
         borderless=sum(not result.retina.has_rim for _, result in done),
         duplicates=len(digests := [record.digest for record, _ in done if record.digest]) - len(set(digests)),

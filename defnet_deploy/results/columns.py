@@ -50,7 +50,8 @@ def measure_note(result: Result, run: Run) -> str:
         notes = [
             "too few vessels" if None in msgspec.structs.astuple(result.measurements) else "",
             result.landmarks.note if result.landmarks else "",
-            result.classes.note if result.classes else f"arteries and veins are not measured yet; {again}",
+            result.classes.note if result.classes else "",
+            "" if result.is_measured(run) else f"arteries and veins are not measured yet; {again}",
             why_unusable(result.pixel_size_um, result.retina) if result.pixel_size_um else "no pixel size",
             "" if result.retina.has_rim else "a borderless crop, not comparable with whole photos",
         ]

@@ -32,6 +32,10 @@ _OF_THE_STUDY = (
 )
 _IF_PRESENT = (
     *(
+        f"ClinicalTrial{name}"
+        for name in ("SponsorName", "ProtocolID", "ProtocolName", "SiteID", "SiteName", "SubjectID", "SubjectReadingID")
+    ),
+    *(
         "SpecificCharacterSet",
         "IssuerOfPatientID",
         "StudyDescription",
@@ -118,7 +122,8 @@ def _uid(role: str, data: Dataset) -> uid.UID:
     segments = [
         f"{each.SegmentLabel} {each.SegmentAlgorithmName} {each.SegmentAlgorithmType}" for each in data.SegmentSequence
     ]
-    name = " ".join([_MAKER, role, data.StudyInstanceUID, photo, *segments, sha256(data.PixelData)])
+    study = [str(data.get(keyword) or "") for keyword in _OF_THE_STUDY]  # A corrected patient must not pass for a copy.
+    name = " ".join([_MAKER, role, *study, photo, *segments, sha256(data.PixelData)])
     return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
 
 

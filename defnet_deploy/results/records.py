@@ -32,7 +32,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     int8_graph: str = ""
     """Its digest, if one ran. FP32 and FP16 give nearly the same masks and may share a table; calibrations may not."""
     anatomy: tuple[str, ...] = ()
-    """The hashes of the models for it, which count only once it is asked for."""
+    """The hashes of the models for it, which count only once it is asked for.
+
+    A folder without them is from before quality and width had their present meaning.
+    """
     anatomy_names: tuple[str, ...] = ()
     save: frozenset[Output]
     measure: bool
@@ -45,7 +48,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     def conflict_with(self, earlier: "Run") -> str | None:
         """Why this run's results may not join those of an earlier one."""
-        if self.format != earlier.format:
+        if self.format != earlier.format or not earlier.anatomy:
             return "an earlier release of defnet"
         if self.input != earlier.input:
             return f"another input folder, {earlier.input}"
@@ -53,7 +56,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return f"another model, {earlier.model_name}"
         if self.threshold != earlier.threshold:
             return f"another threshold, {earlier.threshold}"
-        if earlier.has_anatomy and earlier.anatomy not in ((), self.anatomy):
+        if earlier.has_anatomy and earlier.anatomy != self.anatomy:
             return f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
         if (self.tile, self.stride) != (earlier.tile, earlier.stride):
             return f"other settings, --tile {earlier.tile} --stride {earlier.stride}"
@@ -128,6 +131,10 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def outputs(self) -> list[Output]:
         return [*self.files, *self.sizes]
+
+    def is_measured(self, run: Run) -> bool:
+        """As far as the run asks for it. Earlier releases had no anatomy."""
+        return not run.measure or bool(self.measurements and (self.classes or not run.anatomy))
 
     def last_seen(self, output: Output) -> Written:
         """The file as we wrote it, or as it was corrected."""

@@ -1,5 +1,6 @@
 """Lists the photos among the inputs."""
 
+import logging
 import os
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.formats import has_photo_suffix, is_photo
 from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 from defnet_deploy.screening.selection import Selection
+
+logger = logging.getLogger(__name__)
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
@@ -33,6 +36,8 @@ class Listing:
         return self.lies_within(image) and self.selection.takes(image)
 
     def select(self, selection: Selection) -> None:
+        for pattern in selection.unmatched(self.images):
+            logger.warning("No photo matches %s; paths count from %s", pattern, self.root)
         found, self.selection = len(self.images), selection
         self.images = [image for image in self.images if selection.takes(image) or (self.root / image).is_dir()]
         if not self.images:

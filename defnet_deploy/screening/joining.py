@@ -1,5 +1,6 @@
 """Whether a command may add to the results that a folder already holds."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from defnet_deploy.screening.discovery import Listing, list_photos
 from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.renames import holds_the_same_photos
 from defnet_deploy.screening.selection import Selection
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -118,10 +121,13 @@ def agree_terms(
     refusal = f"{folder.name} holds results from {conflict}; choose a new folder with -o"
     if running:
         raise DefnetError(refusal)
-    if count and (request.shard.total > 1 or (has_same_input and not all(map(request.listing.covers, records)))):
+    is_partial = request.shard.total > 1 or (request.listing.selection and not has_same_input)
+    if count and (is_partial or (has_same_input and not all(map(request.listing.covers, records)))):
         raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
     if not request.overwrite:
         raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
+    if count:
+        logger.warning("Deleting all results in %s (%d), since they are from %s", folder.name, count, conflict)
     return Terms(
         run.continuing(earlier) if earlier and has_same_input else run,
         starts_afresh=True,

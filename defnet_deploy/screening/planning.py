@@ -105,9 +105,7 @@ class Planner:
         return self._cohort.revise(record.with_result(pixel_size_um=asked).revised(given_pixel_size_um=asked))
 
     def _is_complete(self, result: Result, run: Run) -> bool:
-        if not run.save <= {*result.files, *result.omitted} or (
-            run.measure and not (result.measurements and result.classes)
-        ):
+        if not run.save <= {*result.files, *result.omitted} or not result.is_measured(run):
             return False
         if result.edit and run.save & FROM_THE_MASK and not result.edit.is_drawn:
             return False

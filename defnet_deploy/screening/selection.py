@@ -17,6 +17,10 @@ class Selection:
     def takes(self, image: str) -> bool:
         return (not self.include or _matches(image, self.include)) and not self.excludes(image)
 
+    def unmatched(self, images: list[str]) -> list[str]:
+        patterns = (*self.include, *self.exclude)
+        return [pattern for pattern in patterns if not any(_matches(image, (pattern,)) for image in images)]
+
     def excludes(self, image: str) -> bool:
         return bool(self.exclude) and _matches(image, self.exclude)
 

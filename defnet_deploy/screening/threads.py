@@ -45,16 +45,18 @@ class Threads:
         backend = self.segmenter.backend
         self.workers = workers or self.segmenter.networks.workers(cores)
         self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
+        self._others: set[str] = set()
         self._processes = Processes(self.segmenter.pipeline)
 
     def __str__(self) -> str:
         passed_over = (f"\n  not {name}: {reason}" for name, reason in self.segmenter.passed_over.items())
-        return f"{describe(self.segmenter.backend)}, workers: {self.workers}" + "".join(passed_over)
+        others = (f"\n  for anatomy: {backend}" for backend in sorted(self._others))
+        return "".join((f"{describe(self.segmenter.backend)}, workers: {self.workers}", *passed_over, *others))
 
     def open_anatomy(self) -> None:
         """Early, so that a backend which cannot run it stops the command before any result is replaced."""
-        for kind in self.segmenter.models:
-            self.segmenter.networks.open(kind)
+        self._others = {describe(self.segmenter.networks.open(kind).backend) for kind in self.segmenter.models}
+        self._others.remove(describe(self.segmenter.backend))
 
     def execute(self, job: Job[Answer], *, is_long: bool) -> Answer:
         """One photo's work. `is_long` says whether enough will follow to be worth starting a process."""

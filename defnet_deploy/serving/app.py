@@ -84,6 +84,7 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
         description="Retinal vessel segmentation. Not a medical device.",
         docs_url=None,  # These pages load their scripts from the internet.
         redoc_url=None,
+        redirect_slashes=False,
         # By default it hands requests to any OpenTelemetry exporter that the environment sets up.
         telemetry={
             "tracing": False,
@@ -97,7 +98,7 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
 
     async def refuse(request: Request, error: Exception) -> Response:
         status, message = _status_of(error)
-        answered.labels(int(status)).inc()
+        answered.labels("left" if isinstance(error, ClientDisconnect) else int(status)).inc()
         return JSONResponse(Failed(error=message).model_dump(), status, _HEADERS.get(status))
 
     for kind in (Refusal, DefnetError, RequestValidationError, HTTPException, ClientDisconnect):

@@ -84,7 +84,7 @@ def train(
         raise CheckError(f"training diverged by step {position.step:,}: {evidence}. {remedy}") from None
     workspace.remove()
     if has_failed:
-        fate = "The earlier model is kept" if keeps_older else f"{folder} is used only when --model names it"
+        fate = "The earlier model is kept" if keeps_older else f"{folder} is used only when named"
         raise CheckError(
             f"training has failed: validation F1 is {position.best.validation_f1:.3f} after {position.step:,} steps,"
             f" below {USABLE_F1}. {fate}. Check the labels, or train for longer with --overwrite"
