@@ -8,7 +8,7 @@ import numpy as np
 from common import argument_parser, record
 
 from defnet_deploy import Segmenter
-from defnet_deploy.analysis.measurements import Measurements, measure_retina
+from defnet_deploy.analysis.measurements import Measurements, Tree
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
 from defnet_deploy.evaluation.job import evaluate
@@ -41,7 +41,7 @@ def agreement(dataset, segmenter):
             masks["second_observer"] = read_label(sample.second_label, result.mask.shape)
         retina = labelled.canvas.retina
         for source, mask in masks.items():
-            found = measure_retina(mask, retina)
+            found = Tree(mask, retina).measure()
             rows[source].append(msgspec.structs.astuple(found))
     truth = np.transpose(rows.pop("label"))
     return {

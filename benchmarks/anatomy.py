@@ -9,7 +9,7 @@ from common import argument_parser, record
 
 from defnet_deploy import Segmenter
 from defnet_deploy.analysis.classes import measure_classes
-from defnet_deploy.analysis.measurements import measure_retina
+from defnet_deploy.analysis.measurements import Tree
 from defnet_deploy.datasets.anatomy_labels import find_sets, read_classes
 from defnet_deploy.evaluation.anatomy import evaluate_anatomy
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS
@@ -106,10 +106,11 @@ def agreement(data, segmenter, split):
     for sample in find_sets(ARTERIES, [data / "Fundus-AVSeg"], split)[0].samples:
         result = segmenter.segment(sample.photo, anatomy=True)
         label, retina = read_classes(sample, result.canvas), result.canvas.retina
-        classes = measure_classes(label.arteries, label.veins, retina, result.anatomy.landmarks.disc)
+        tree = Tree(label.vessels, retina)
+        classes = measure_classes(tree, label.arteries, label.veins, result.anatomy.landmarks.disc)
         # In thousandths of the retina's diameter, or the set's two picture sizes would pass for agreement.
         scale = retina.diameter / 1000
-        pairs.append((values(measure_retina(label.vessels, retina), classes, scale), measured(result, scale)))
+        pairs.append((values(tree.measure(), classes, scale), measured(result, scale)))
     columns = {name: np.array([(label[name], ours[name]) for label, ours in pairs]) for name in pairs[0][0]}
     given = {name: each[~np.isnan(each).any(axis=1)] for name, each in columns.items()}
     return {name: {"photos": len(each)} | icc(*each.T) for name, each in given.items()}

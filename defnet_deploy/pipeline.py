@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from defnet_deploy.analysis.classes import decide, has_colour
 from defnet_deploy.analysis.landmarks import find_landmarks
+from defnet_deploy.analysis.measurements import Tree
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.imaging.canvas import Canvas, prepare
@@ -48,5 +49,12 @@ class Pipeline:
         scores = decide(run(ARTERIES)[1]) if has_colour(canvas) else None
         return replace(
             found,
-            anatomy=Anatomy(landmarks, found.mask, found.canvas, found.visibility.gradable, disc_probability, scores),
+            anatomy=Anatomy(
+                landmarks,
+                Tree(found.mask, canvas.retina),
+                found.canvas,
+                found.visibility.gradable,
+                disc_probability,
+                scores,
+            ),
         )

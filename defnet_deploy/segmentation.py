@@ -8,7 +8,7 @@ import numpy as np
 
 from defnet_deploy.analysis.classes import NO_COLOUR, ClassMeasurements, measure_classes
 from defnet_deploy.analysis.landmarks import Landmarks
-from defnet_deploy.analysis.measurements import Measurements, measure_retina
+from defnet_deploy.analysis.measurements import Measurements, Tree
 from defnet_deploy.analysis.quality import Quality, Signals, assess, read_signals
 from defnet_deploy.analysis.visibility import Visibility, read_visibility
 from defnet_deploy.arrays import Floats, Mask, Pixels
@@ -22,7 +22,7 @@ class Anatomy:
     """Masks have the photo's size, and are None where they cannot be told."""
 
     landmarks: Landmarks
-    vessels: Mask = field(repr=False)
+    tree: Tree = field(repr=False)
     frame: Frame = field(repr=False)
     gradable: Mask = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
@@ -31,11 +31,11 @@ class Anatomy:
     @cached_property
     def arteries(self) -> Mask | None:
         """A crossing is in both classes, and an undecided vessel in neither."""
-        return self.vessels & self.frame.to_mask(self.class_scores[0], 0.5) if self.class_scores else None
+        return self.tree.mask & self.frame.to_mask(self.class_scores[0], 0.5) if self.class_scores else None
 
     @cached_property
     def veins(self) -> Mask | None:
-        return self.vessels & self.frame.to_mask(self.class_scores[1], 0.5) if self.class_scores else None
+        return self.tree.mask & self.frame.to_mask(self.class_scores[1], 0.5) if self.class_scores else None
 
     @cached_property
     def disc(self) -> Mask | None:
@@ -45,7 +45,7 @@ class Anatomy:
     def measurements(self) -> ClassMeasurements:
         if self.arteries is None or self.veins is None:
             return ClassMeasurements(note=NO_COLOUR)
-        return measure_classes(self.arteries, self.veins, self.frame.retina, self.landmarks.disc, self.gradable)
+        return measure_classes(self.tree, self.arteries, self.veins, self.landmarks.disc, self.gradable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Segmentation:
         """True on vessels: where `probability`, to within 2/255, exceeds `threshold`."""
         if self.corrected_mask is not None:
             return self.corrected_mask
-        return self.anatomy.vessels if self.anatomy else self.canvas.to_mask(self.canvas_probability, self.threshold)
+        return self.anatomy.tree.mask if self.anatomy else self.canvas.to_mask(self.canvas_probability, self.threshold)
 
     @cached_property
     def fov(self) -> Mask:
@@ -97,8 +97,12 @@ class Segmentation:
 
     @cached_property
     def measurements(self) -> Measurements:
-        return measure_retina(self.mask, self.canvas.retina)
+        return (self.anatomy.tree if self.anatomy else Tree(self.mask, self.canvas.retina)).measure()
 
     def with_mask(self, mask: Mask) -> Self:
         """A copy that has, and is measured from, a corrected mask."""
-        return replace(self, corrected_mask=mask, anatomy=self.anatomy and replace(self.anatomy, vessels=mask))
+        return replace(
+            self,
+            corrected_mask=mask,
+            anatomy=self.anatomy and replace(self.anatomy, tree=Tree(mask, self.canvas.retina)),
+        )

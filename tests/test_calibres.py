@@ -8,6 +8,7 @@ import pytest
 
 from defnet_deploy.analysis.calibres import Zone, central_calibre, widths_by_circle
 from defnet_deploy.analysis.classes import measure_classes
+from defnet_deploy.analysis.measurements import Tree
 from defnet_deploy.imaging.retina import Box, Retina
 from defnet_deploy.imaging.rim import Circle
 
@@ -33,6 +34,10 @@ def spokes(widths, turn=7, bend=0):
     )
 
 
+def classes_of(arteries, veins, disc=DISC):
+    return measure_classes(Tree(arteries | veins, RETINA), arteries, veins, disc)
+
+
 def widths_of(mask, disc=DISC, retina=RETINA):
     """On the outermost circle, the widest first."""
     return sorted(widths_by_circle(Zone(disc, retina), mask)[-1], reverse=True)
@@ -49,7 +54,7 @@ def test_a_tree_of_slanted_vessels_that_cross(seed):
     random = np.random.default_rng(seed)
     arteries, veins = random.uniform(7, 16, 7), random.uniform(9, 21, 6)
     masks = spokes(arteries, random.uniform(0, 360), bend=30), spokes(veins, random.uniform(0, 360), bend=-20)
-    found = measure_classes(*masks, RETINA, DISC)
+    found = classes_of(*masks)
     crae, crve = central_calibre(arteries, 0.88), central_calibre(veins, 0.95)
     assert (found.crae_px, found.crve_px, found.avr) == pytest.approx((crae, crve, crae / crve), rel=0.02)
     assert found.arteries.vessel_density == pytest.approx(masks[0].sum() / (np.pi * SIDE**2 / 4), rel=0.01)
@@ -77,8 +82,8 @@ def test_a_squeezed_photo_measures_as_if_round():
 
 def test_what_cannot_be_told_is_empty_with_its_reason():
     few, many = spokes([12] * 3), spokes([12] * 6)
-    found = measure_classes(few, many, RETINA, DISC)
+    found = classes_of(few, many)
     assert (found.crae_px, found.avr, found.note) == (None, None, "fewer than 4 arteries in zone B")
     assert found.crve_px
-    found = measure_classes(many, many, RETINA, DISC._replace(x=130))
+    found = classes_of(many, many, DISC._replace(x=130))
     assert (found.crae_px, found.crve_px, found.note) == (None, None, "too little of zone B is in view")

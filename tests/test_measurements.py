@@ -7,14 +7,21 @@ import msgspec
 import numpy as np
 import pytest
 
-from defnet_deploy.analysis.measurements import measure
+from defnet_deploy.analysis.measurements import Tree
+from defnet_deploy.imaging.retina import Box, Retina
+from defnet_deploy.imaging.rim import Circle
 
 SIDE = 1024
 ROWS, COLUMNS = np.mgrid[:SIDE, :SIDE] - SIDE / 2 + 0.25
 
 
+class WholeFrame(Retina):
+    def inside(self, shape):
+        return np.ones(shape, bool)
+
+
 def measured(mask):
-    return measure(mask, np.ones_like(mask), SIDE)
+    return Tree(mask, WholeFrame(Circle(SIDE / 2, SIDE / 2, SIDE / 2), Box(0, 0, SIDE, SIDE), has_rim=True)).measure()
 
 
 @pytest.mark.parametrize("degrees", [0, 10, 22.5, 45, 60, 90])

@@ -49,10 +49,11 @@ def glaring(rgb, radius):
         (lambda rgb, sigma: cv2.GaussianBlur(rgb, (0, 0), sigma), (0.6, 1.2, 2.5, 4)),
         (lambda rgb, veil: rgb * (1 - veil) + veil * np.float32([190, 140, 110]), (0.2, 0.5, 0.8, 0.92)),
         (lambda rgb, length: cv2.blur(rgb, (1, length)), (3, 7, 13)),
+        (lambda rgb, sigma: np.vstack([rgb[:400], cv2.GaussianBlur(rgb, (0, 0), sigma)[400:]]), (1.5, 3)),
         (shaded, (0.1, 0.3, 0.5)),
         (glaring, (60, 140, 260)),
     ],
-    ids=["blur", "haze", "shake", "shadow", "glare"],
+    ids=["blur", "haze", "shake", "smear", "shadow", "glare"],
 )
 def test_each_step_lowers_the_score_and_a_good_photo_keeps_its_width(degrade, steps, rgb, clean, segmenter):
     photos = (

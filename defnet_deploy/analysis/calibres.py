@@ -33,12 +33,17 @@ _STEEPEST = 2.0  # the tangent of the angle between a vessel and the radius
 class Zone:
     def __init__(self, disc: Circle, retina: Retina, gradable: Mask | None = None) -> None:
         self.radii = np.linspace(*ZONE_B, _ROWS) * disc.radius
-        offsets = self.radii[:, None] * np.exp(2j * np.pi * np.arange(_COLUMNS) / _COLUMNS)
+        radii, angles = (
+            self.radii[:, None].astype(np.float32),
+            np.linspace(0, 2 * np.pi, _COLUMNS, False, dtype=np.float32),
+        )
         across, down = retina.squeeze
-        self._x, self._y = disc.x + offsets.real * across, disc.y + offsets.imag * down
+        self._x, self._y = disc.x + radii * np.cos(angles) * across, disc.y + radii * np.sin(angles) * down
         (x, y, radius), box = retina.circle, retina.box
         in_box = (box.left < self._x) & (self._x < box.right) & (box.top < self._y) & (self._y < box.bottom)
-        self.inside: Mask = in_box & (np.hypot((self._x - x) / across, (self._y - y) / down) < 0.99 * radius)
+        self.inside: Mask = in_box & (
+            ((self._x - x) / across) ** 2 + ((self._y - y) / down) ** 2 < (0.99 * radius) ** 2
+        )
         seen = self.inside
         if gradable is not None:
             rows, columns = (
@@ -121,7 +126,8 @@ def _follow(unrolled: Mask) -> list[_Stretch]:
     ends: list[_Stretch] = []
     for row, (first, last) in enumerate(pairwise(np.searchsorted(rows[::2], range(len(unrolled) + 1)))):
         ends = [end for end in ends if not end.branches and row - end.runs[-1][0] <= 1 + _LARGEST_GAP]
-        parents = {run: _parents(run, ends) for run in runs[first:last]}
+        reaches = [(end, *_reach(end, row)) for end in ends]
+        parents = {run: _parents(run, reaches) for run in runs[first:last]}
         claims = [parent for each in parents.values() for parent in each]
         for run, before in parents.items():
             if len(before) == 1 and claims.count(before[0]) == 1:
@@ -134,16 +140,24 @@ def _follow(unrolled: Mask) -> list[_Stretch]:
     return stretches
 
 
-def _parents(run: tuple[int, int, int], ends: list[_Stretch]) -> list[_Stretch]:
+def _reach(end: _Stretch, row: int) -> tuple[int, int]:
+    """The columns between which it may go on in this row."""
+    last_row, start, stop = end.runs[-1]
+    drift = _DRIFT * (row - 1 - last_row)
+    return start - drift, stop + drift
+
+
+def _parents(run: tuple[int, int, int], reaches: list[tuple[_Stretch, int, int]]) -> list[_Stretch]:
     """Those that touch it, or else the latest that was lost just before it."""
     row, start, stop = run
-    gaps = ((end, max(end.runs[-1][1] - stop, start - end.runs[-1][2])) for end in ends)
-    near = [end for end, gap in gaps if gap <= _DRIFT * (row - 1 - end.runs[-1][0])]
+    near = [end for end, first, last in reaches if first <= stop and start <= last]
     return [end for end in near if end.runs[-1][0] == row - 1] or sorted(near, key=lambda end: end.runs[-1])[-1:]
 
 
 def _widths(stretch: _Stretch, radii: Floats) -> Floats:
     """Across the vessel, rather than along the circle."""
+    if len(stretch.runs) < _SHORTEST:
+        return np.zeros(0)
     rows, starts, stops = np.transpose(stretch.runs)
     arc = radii[rows] * 2 * np.pi / _COLUMNS
     middles, ahead, behind = (

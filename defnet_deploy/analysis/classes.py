@@ -4,10 +4,9 @@ import msgspec
 import numpy as np
 
 from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Zone, zone_calibre
-from defnet_deploy.analysis.measurements import Measurements, measure_retina
+from defnet_deploy.analysis.measurements import Measurements, Tree
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.imaging.frame import Frame, shrink
-from defnet_deploy.imaging.retina import Retina
 from defnet_deploy.imaging.rim import Circle
 
 NO_COLOUR = "arteries cannot be told from veins without colour"
@@ -46,13 +45,13 @@ def decide(probabilities: Floats) -> tuple[Floats, Floats]:
 
 
 def measure_classes(
-    arteries: Mask, veins: Mask, retina: Retina, disc: Circle | None, gradable: Mask | None = None
+    tree: Tree, arteries: Mask, veins: Mask, disc: Circle | None, gradable: Mask | None = None
 ) -> ClassMeasurements:
     """The classes have the photo's size. `gradable` spans the retina's box, at any size."""
-    shapes = measure_retina(arteries, retina, with_width=False), measure_retina(veins, retina, with_width=False)
+    shapes = tree.measure_part(arteries), tree.measure_part(veins)
     notes = [f"too few {name}" for name, each in zip(("arteries", "veins"), shapes, strict=True) if not each.tortuosity]
     crae = crve = None
-    if disc and not (zone := Zone(disc, retina, gradable)).is_in_view:
+    if disc and not (zone := Zone(disc, tree.retina, gradable)).is_in_view:
         notes.append("too little of zone B is in view")
     elif disc:
         crae, crve = zone_calibre(zone, arteries, ARTERY_FACTOR), zone_calibre(zone, veins, VEIN_FACTOR)

@@ -1,11 +1,13 @@
 """Four measurements of a vessel mask. Shapes are measured with the retina at one size, whatever the camera."""
 
+from functools import cached_property
+
 import cv2
 import msgspec
 import numpy as np
 
 from defnet_deploy.analysis.skeleton import Skeleton, trace
-from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.imaging.retina import Retina
 
 DIAMETER = 1024
@@ -23,28 +25,44 @@ class Measurements(msgspec.Struct, frozen=True):
     width_px: float | None
 
 
-def measure_retina(mask: Mask, retina: Retina, *, with_width: bool = True) -> Measurements:
-    """`mask` has the photo's size. An oval is stretched back first, so widths are in pixels along its longer axis."""
-    mask = mask[retina.box.slices]
-    if retina.outline == "oval":
-        height, width = map(round, retina.round_shape)
-        mask = cv2.resize(mask * np.uint8(255), (width, height)) > 127
-    fov = retina.inside((mask.shape[0], mask.shape[1]))
-    return measure(mask & fov, fov, retina.diameter, with_width=with_width)
+class Tree:
+    """A vessel mask of the photo's size. An oval is stretched back, so widths are in pixels along its longer axis."""
 
+    def __init__(self, mask: Mask, retina: Retina) -> None:
+        self.mask, self.retina = mask, retina
+        self._scale = DIAMETER / retina.diameter
 
-def measure(mask: Mask, fov: Mask, diameter: float, *, with_width: bool = True) -> Measurements:
-    """`diameter` is the retina's, in the mask's pixels. No vessel may lie outside `fov`."""
-    area = np.count_nonzero(mask)
-    scale = DIAMETER / diameter
-    standard = _rescaled(mask, scale)
-    skeleton = trace(standard)
-    return Measurements(
-        vessel_density=float(area / np.count_nonzero(fov)),
-        fractal_dimension=_fractal_dimension(standard) if standard.any() else None,
-        tortuosity=_tortuosity(skeleton),
-        width_px=width / scale if with_width and (width := _main_width(skeleton, standard)) else None,
-    )
+    def measure(self) -> Measurements:
+        density, standard, skeleton = self._traced
+        width = _main_width(skeleton, standard)
+        tortuosity = _tortuosity(skeleton.arcs, skeleton.chords)
+        return Measurements(density, _fractal_dimension(standard), tortuosity, width and width / self._scale)
+
+    def measure_part(self, part: Mask) -> Measurements:
+        """Of a class of its vessels, without a width. A segment belongs to it if most of its centre line does."""
+        (density, standard), (*_, skeleton) = self._standardised(part), self._traced
+        own = skeleton.sums(standard) > skeleton.sizes / 2
+        return Measurements(
+            density, _fractal_dimension(standard), _tortuosity(skeleton.arcs[own], skeleton.chords[own]), None
+        )
+
+    @cached_property
+    def _traced(self) -> tuple[float, Mask, Skeleton]:
+        density, standard = self._standardised(self.mask)
+        return density, standard, trace(standard)
+
+    @cached_property
+    def _fov(self) -> Mask:
+        height, width = map(round, self.retina.round_shape)
+        return self.retina.inside((height, width))
+
+    def _standardised(self, mask: Mask) -> tuple[float, Mask]:
+        """Its density, and itself at the standard diameter."""
+        mask = mask[self.retina.box.slices]
+        if self.retina.outline == "oval":
+            mask = cv2.resize(mask * np.uint8(255), self._fov.shape[::-1]) > 127
+        mask = mask & self._fov
+        return float(np.count_nonzero(mask) / np.count_nonzero(self._fov)), _rescaled(mask, self._scale)
 
 
 def _main_width(skeleton: Skeleton, mask: Mask) -> float | None:
@@ -66,8 +84,10 @@ def _rescaled(mask: Mask, scale: float) -> Mask:
     return cv2.resize(grey, size) > 127
 
 
-def _fractal_dimension(mask: Mask) -> float:
+def _fractal_dimension(mask: Mask) -> float | None:
     """The slope of log(boxes that hold a vessel) against log(1 / box side)."""
+    if not mask.any():
+        return None
     occupied = np.pad(mask, [(0, -side % BOX_SIDES[-1]) for side in mask.shape])
     counts = {1: np.count_nonzero(occupied)}
     while (side := 2 * max(counts)) <= BOX_SIDES[-1]:
@@ -77,8 +97,8 @@ def _fractal_dimension(mask: Mask) -> float:
     return float(-np.polyfit(np.log(BOX_SIDES), np.log([counts[side] for side in BOX_SIDES]), 1)[0])
 
 
-def _tortuosity(skeleton: Skeleton) -> float | None:
+def _tortuosity(arcs: Floats, chords: Floats) -> float | None:
     """Arc over chord, weighted by arc. A path that nearly closes is a loop around a hole, not a vessel."""
-    kept = (skeleton.arcs >= _SHORTEST_SEGMENT) & (skeleton.chords > skeleton.arcs / 4)
-    arcs, chords = skeleton.arcs[kept], skeleton.chords[kept]
+    kept = (arcs >= _SHORTEST_SEGMENT) & (chords > arcs / 4)
+    arcs, chords = arcs[kept], chords[kept]
     return float(np.average(arcs / chords, weights=arcs)) if kept.any() else None

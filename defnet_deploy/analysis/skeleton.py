@@ -8,6 +8,7 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
 
+_WIDEST = 64
 _SMOOTHING = cv2.getGaussianKernel(13, 2.0).ravel()
 
 
@@ -26,9 +27,27 @@ class Skeleton:
 
     def areas(self, mask: Mask) -> Floats:
         """For each path, how many of the mask's pixels lie nearest to it."""
-        _, nearest = cv2.distanceTransformWithLabels(1 - self.lines, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-        counts = np.bincount(nearest[mask])[nearest[self.points.imag.astype(int), self.points.real.astype(int)]]
-        return np.asarray(np.add.reduceat(counts, np.cumsum(self.sizes) - self.sizes))
+        owners = self.lines.astype(np.uint16)  # 1 at junctions, and from 2 on for the paths
+        owners[self._rows_and_columns] = (2 + self._paths).clip(max=2**16 - 1)
+        for step in range(_WIDEST // 2):
+            if not (free := mask & (owners == 0)).any():
+                break
+            # Taking turns, a square and a cross grow an octagon, several times as fast as an exact distance transform.
+            neighbours = cv2.getStructuringElement(cv2.MORPH_RECT if step % 2 else cv2.MORPH_CROSS, (3, 3))
+            cv2.copyTo(cv2.dilate(owners, neighbours), free.view(np.uint8), owners)
+        return np.bincount(owners[mask].astype(int), minlength=2 + len(self.sizes))[2:]
+
+    def sums(self, values: Floats) -> Floats:
+        """For each path, of a picture's values along it."""
+        return np.bincount(self._paths, values[self._rows_and_columns])
+
+    @property
+    def _rows_and_columns(self) -> tuple[Floats, Floats]:
+        return self.points.imag.astype(int), self.points.real.astype(int)
+
+    @property
+    def _paths(self) -> Floats:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
 
 def centre_lines(mask: Mask) -> Mask:
@@ -60,7 +79,7 @@ def _places(sizes: Floats) -> tuple[Floats, Floats, Floats]:
 def _one_way(contours: Sequence[Floats]) -> tuple[Floats, Floats]:
     """A thin line's contour runs there and back. Gives the points between its turns as x + iy, and each path's size."""
     sizes = np.array([len(contour) for contour in contours], int)
-    points = np.concatenate([np.zeros((0, 1, 2)), *contours])[:, 0] @ (1, 1j)
+    points = np.concatenate([np.zeros((0, 1, 2), np.int32), *contours]).astype(float).view(complex).ravel()
     firsts, own_sizes, places = _places(sizes)
     turns = np.flatnonzero(points[firsts + (places - 1) % own_sizes] == points[firsts + (places + 1) % own_sizes])
     starts, ends = turns[np.bincount(firsts[turns])[firsts[turns]] == 2].reshape(-1, 2).T

@@ -15,6 +15,7 @@ SMALLEST, _NEARLY_AS_LARGE = 450, 800
 DARK, BURNT = 8, 249
 _CELL = 8
 _BACKGROUND = 12  # pixels from a vessel
+_REGION = 36  # pixels; a sharpness is of three by three such squares
 _SAMPLING = 3
 _GAP = 0.09  # of the diameter: half the widest area without vessels in a healthy eye, its macula
 
@@ -28,8 +29,8 @@ class Contrast(NamedTuple):
     """Over 4 pixels against over 12. Narrow vessels must be sharper to be measured as well."""
     across_directions: float = 1
     """The lesser narrowness over the greater, of two crossing directions. A shaken camera lowers it."""
-    across_halves: float = 1
-    """The same, of two halves of the retina."""
+    across_regions: float = 1
+    """The sharpness of the softest twentieth of the vessels over that of all, both counted from a quarter."""
     detail: float = 0
     """Over 2 pixels, summed and spread over the retina. Blur, haze, shadow and glare all lower it."""
     grain: float = 0
@@ -61,9 +62,8 @@ def read_visibility(canvas: Canvas, vessels: Pixels) -> Visibility:
     has_vessel = np.zeros(grid, bool)
     has_vessel[cells] = True
     light = cv2.resize(plane, grid[::-1])
-    is_flat = (
-        cv2.morphologyEx(light, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
-    )  # as a broken transfer leaves it
+    square = np.ones((5, 5), np.uint8)
+    is_flat = cv2.erode(cv2.morphologyEx(light, cv2.MORPH_GRADIENT, square), square) == 0  # as from a broken transfer
     gradable = (
         _near(has_vessel & ~is_flat, inside, _GAP * diameter / _CELL) & (light >= DARK) & (light <= BURNT) & ~is_flat
     )
@@ -82,7 +82,7 @@ def _contrast(plane: Pixels, rows: Floats, columns: Floats, area: float) -> Cont
     """At those places. The differences keep their sign, so that noise cancels instead of passing for detail."""
     if not rows.size:
         return Contrast()
-    values, (height, width) = plane.ravel(), plane.shape
+    values, width = plane.ravel(), plane.shape[1]
     places, square, diagonal = rows * width + columns, (1, width), (width + 1, width - 1)
     centre = values[places].astype(np.float32)
 
@@ -95,20 +95,33 @@ def _contrast(plane: Pixels, rows: Floats, columns: Floats, area: float) -> Cont
     # It fades towards a vessel's edge, so it matters little how wide a model draws.
     weights = np.maximum(depth - corners, 0) / (centre + depth + 10) ** 2
 
-    def ratio(part: Floats, whole: Floats, where: Mask | bool = True) -> float:
-        return max(float((part * weights * where).sum()), 1e-9) / max(float((whole * weights * where).sum()), 1e-9)
+    def ratio(part: Floats, whole: Floats) -> float:
+        return max(float((part * weights).sum()), 1e-9) / max(float((whole * weights).sum()), 1e-9)
 
     def evenness(first: float, second: float) -> float:
         return min(first, second) / max(first, second)
 
     crossing = (near, rise(6)), (rise(2, diagonal), rise(6, diagonal))
-    middle, halves = far.mean(axis=0), (rows < height // 2, columns < width // 2)
+    sharpness, middle = ratio(near, far), far.mean(axis=0)
+    softest = _softest_region(rows, columns, near.mean(axis=0) * weights, middle * weights)
     noise = float(np.abs(corners - 2 * rise(1).mean(axis=0)).mean())  # 0 along any vessel that lies square to the grid
     return Contrast(
-        sharpness=ratio(near, far),
+        sharpness=sharpness,
         narrowness=ratio(middle, depth),
         across_directions=min(evenness(*map(ratio, fine, coarse)) for fine, coarse in crossing),
-        across_halves=min(evenness(ratio(middle, depth, half), ratio(middle, depth, ~half)) for half in halves),
+        across_regions=(softest - 0.25) / max(sharpness - 0.25, 1e-3),
         detail=max(float((near.mean(axis=0) / (centre + depth + 40)).sum()), 0) / area,
         grain=noise / max(float(depth.mean()), 1e-3),
+    )
+
+
+def _softest_region(rows: Floats, columns: Floats, fine: Floats, coarse: Floats) -> float:
+    down, across = rows // _REGION, columns // _REGION
+    shape = down.max() + 1, across.max() + 1
+    regions = down * shape[1] + across
+    fine, coarse = (
+        cv2.blur(np.bincount(regions, each, shape[0] * shape[1]).reshape(shape), (3, 3)) for each in (fine, coarse)
+    )
+    return float(
+        np.partition((fine / np.maximum(coarse, 1e-9)).ravel()[regions], len(regions) // 20)[len(regions) // 20]
     )

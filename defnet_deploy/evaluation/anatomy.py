@@ -63,11 +63,11 @@ def evaluate_anatomy(dataset: Dataset, kind: Kind, segmenter: Segmenter, on_phot
 
 def _classes(sample: Sample, anatomy: Anatomy) -> Shares:
     """Accuracy is over the pixels that both the label and the model call exactly one of artery and vein."""
-    truth, nothing = read_classes(sample, anatomy.frame), np.zeros_like(anatomy.vessels)
+    truth, nothing = read_classes(sample, anatomy.frame), np.zeros_like(anatomy.tree.mask)
     arteries, veins = (nothing if mask is None else mask for mask in (anatomy.arteries, anatomy.veins))
     decided = arteries ^ veins
     judged = decided & (truth.arteries ^ truth.veins)
-    shares: Shares = {"decided": (decided.sum(), anatomy.vessels.sum())}
+    shares: Shares = {"decided": (decided.sum(), anatomy.tree.mask.sum())}
     for name, ours, theirs in (("artery", arteries, truth.arteries), ("vein", veins, truth.veins)):
         shares[f"{name}_recall"] = (ours & theirs & judged).sum(), (theirs & judged).sum()
         shares[f"{name}_f1"] = 2 * (ours & theirs).sum(), ours.sum() + theirs.sum()

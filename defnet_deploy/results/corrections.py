@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from defnet_deploy.analysis.measurements import measure_retina
+from defnet_deploy.analysis.measurements import Tree
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.files import content_digest
@@ -42,7 +42,7 @@ def reviewed(record: Record, custody: Custody) -> Record | None:
     if problem := _problem(mask, result):
         return record.with_result(edit=Edit(file, f"{name} {problem}; mend it, or delete it to start again"))
 
-    measurements = measure_retina(mask, result.retina) if result.measurements or result.edit else None
+    measurements = Tree(mask, result.retina).measure() if result.measurements or result.edit else None
     if our_digest != result.files["mask"].digest:
         return record.with_result(edit=Edit(file), measurements=measurements, classes=None)
     # Only saved anew, or changed back. What was made from the correction must go with it.
