@@ -40,7 +40,8 @@ def classes_of(arteries, veins, disc=DISC):
 
 def widths_of(mask, disc=DISC, retina=RETINA):
     """On the outermost circle, the widest first."""
-    return sorted(widths_by_circle(Zone(disc, retina), mask)[-1], reverse=True)
+    zone = Zone(disc, retina)
+    return sorted(widths_by_circle(zone, zone.unroll(mask))[-1], reverse=True)
 
 
 def test_knudtsons_formula_by_hand():
@@ -85,5 +86,7 @@ def test_what_cannot_be_told_is_empty_with_its_reason():
     found = classes_of(few, many)
     assert (found.crae_px, found.avr, found.note) == (None, None, "fewer than 4 arteries in zone B")
     assert found.crve_px
+    found = measure_classes(Tree(many | spokes([22] * 2, turn=37), RETINA), many, many, DISC)
+    assert (found.avr, found.note.count("undecided")) == (None, 2)
     found = classes_of(many, many, DISC._replace(x=130))
     assert (found.crae_px, found.crve_px, found.note) == (None, None, "too little of zone B is in view")

@@ -73,17 +73,16 @@ class _Stretch:
     branches: list["_Stretch"] = field(default_factory=list)
 
 
-def zone_calibre(zone: Zone, vessels: Mask, factor: float) -> float | None:
+def zone_calibre(zone: Zone, unrolled: Mask, factor: float) -> float | None:
     """In the photo's pixels; None if the circles cross too few vessels."""
-    circles = widths_by_circle(zone, vessels)
+    circles = widths_by_circle(zone, unrolled)
     if np.median([len(widths) for widths in circles]) < FEWEST:
         return None
     return _typical(np.array([central_calibre(widths, factor) for widths in circles if len(widths) >= FEWEST]))
 
 
-def widths_by_circle(zone: Zone, vessels: Mask) -> list[list[float]]:
+def widths_by_circle(zone: Zone, unrolled: Mask) -> list[list[float]]:
     """A trunk stands in for its branches if it runs a third of the zone; a shorter one cannot be measured steadily."""
-    unrolled = zone.unroll(vessels)
     emptiest = int(unrolled.reshape(_ROWS, -1, _SEAM).sum(axis=(0, 2)).argmin())
     stretches = _follow(np.roll(unrolled, -emptiest * _SEAM - _SEAM // 2, axis=1))
     widths = {stretch: _widths(stretch, zone.radii) for stretch in stretches}

@@ -12,6 +12,8 @@ from defnet_deploy.imaging.rim import Circle
 NO_COLOUR = "arteries cannot be told from veins without colour"
 _MARGIN = 0.3
 _CROSSING = 0.6
+_NEGLIGIBLE = 0.08  # of the vessels in zone B
+_LARGEST_DOUBT = 1.1
 _SAMPLES = (64, 64)
 _LEAST_COLOUR = 2  # levels: JPEG leaves about 1, and a colour photo has 4 or more
 
@@ -50,14 +52,20 @@ def measure_classes(
     """The classes have the photo's size. `gradable` spans the retina's box, at any size."""
     shapes = tree.measure_part(arteries), tree.measure_part(veins)
     notes = [f"too few {name}" for name, each in zip(("arteries", "veins"), shapes, strict=True) if not each.tortuosity]
-    crae = crve = None
+    calibres: list[float | None] = [None, None]
     if disc and not (zone := Zone(disc, tree.retina, gradable)).is_in_view:
         notes.append("too little of zone B is in view")
     elif disc:
-        crae, crve = zone_calibre(zone, arteries, ARTERY_FACTOR), zone_calibre(zone, veins, VEIN_FACTOR)
-        notes += [
-            f"fewer than {FEWEST} {name} in zone B"
-            for name, value in (("arteries", crae), ("veins", crve))
-            if not value
-        ]
-    return ClassMeasurements(*shapes, crae, crve, "; ".join(notes))
+        every, *classes = map(zone.unroll, (tree.mask, arteries, veins))
+        undecided = every & ~np.any(classes, axis=0)
+        is_doubtful = np.count_nonzero(undecided) > _NEGLIGIBLE * np.count_nonzero(every)
+        for index, (name, factor) in enumerate((("arteries", ARTERY_FACTOR), ("veins", VEIN_FACTOR))):
+            if not (calibre := zone_calibre(zone, classes[index], factor)):
+                notes.append(f"fewer than {FEWEST} {name} in zone B")
+            elif (
+                is_doubtful and (zone_calibre(zone, classes[index] | undecided, factor) or 0) > _LARGEST_DOUBT * calibre
+            ):
+                notes.append(f"undecided vessels in zone B may be wide {name}")
+            else:
+                calibres[index] = calibre
+    return ClassMeasurements(*shapes, calibres[0], calibres[1], "; ".join(notes))
