@@ -14,7 +14,7 @@ from defnet_deploy.imaging.rim import Circle
 
 NO_DISC = "no disc in view"
 _DISC_DIAMETERS = (0.06, 0.4)  # of the retina's
-_FOVEA_DISTANCES = (1.5, 4.5)  # in disc diameters
+_FOVEA_DISTANCES = (1.5, 4)  # in disc diameters
 _STEEPEST_AXIS = math.radians(40)
 _SURE = 0.8
 _RIVAL = 0.5
@@ -46,9 +46,11 @@ def find_landmarks(
     disc_spot, fovea_spot = _only_spot(disc_probability), _only_spot(fovea_probability)
     disc = _disc(frame, disc_spot) if disc_spot else None
     axis = fovea_spot.centre - complex(disc.x, disc.y) if disc and fovea_spot else None
-    is_misplaced = disc and axis and not _FOVEA_DISTANCES[0] < abs(axis) / (2 * disc.radius) < _FOVEA_DISTANCES[1]
-    if fovea_spot and (is_misplaced or not _lies_inside(frame, fovea_spot)):
+    diameters = abs(axis) / (2 * disc.radius) if disc and axis else None
+    if fovea_spot and (not _lies_inside(frame, fovea_spot) or (diameters and diameters < _FOVEA_DISTANCES[0])):
         fovea_spot = axis = None
+    elif diameters and diameters > _FOVEA_DISTANCES[1]:  # Of a dim disc, only the bright middle was found.
+        disc = None
 
     eye = frame.photo.eye
     if not eye and axis and abs(axis.imag) < abs(axis.real) * math.tan(_STEEPEST_AXIS):
