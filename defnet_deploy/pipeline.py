@@ -47,14 +47,5 @@ class Pipeline:
         canvas, (disc, fovea) = run(LANDMARKS)
         landmarks, disc_probability = find_landmarks(canvas, disc, fovea)
         scores = decide(run(ARTERIES)[1]) if has_colour(canvas) else None
-        return replace(
-            found,
-            anatomy=Anatomy(
-                landmarks,
-                Tree(found.mask, canvas.retina),
-                found.canvas,
-                found.visibility.gradable,
-                disc_probability,
-                scores,
-            ),
-        )
+        tree, gradable = Tree(found.mask, canvas.retina), found.visibility.gradable
+        return replace(found, anatomy=Anatomy(landmarks, tree, found.canvas, gradable, disc_probability, scores))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,7 @@ import pytest
 from PIL import Image
 from support import correct_mask, defnet, dicom, encode, read_mask, refusal, rows
 
+from defnet_deploy.errors import PhotoError
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, load_model
 from defnet_deploy.results.columns import CLASS_COLUMNS, LANDMARK_COLUMNS
 from defnet_deploy.segmenter import Segmenter
@@ -153,3 +155,16 @@ def test_the_eye_is_never_wrong_on_chase(data, segmenter):
     }
     assert len(eyes) == 28
     assert all(name[-1] == eye[0].upper() for name, eye in eyes.items() if eye)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_crop_or_squeeze_is_an_unexpected_error(seed, segmenter, rgb):
+    random, measured = np.random.default_rng(seed), 0
+    for _ in range(8):
+        picture = cv2.resize(
+            rgb[random.integers(400) :, : random.integers(200, 840)], np.int32(2 ** random.uniform(6, 10, 2))
+        )
+        with suppress(PhotoError):
+            anatomy = segmenter.segment(picture, anatomy=True).anatomy
+            measured += bool(anatomy.measurements.avr or anatomy.measurements.note or anatomy.landmarks.note)
+    assert measured

@@ -88,7 +88,7 @@ def test_a_plain_vessel_label_is_refused_by_name(own_set, clean):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEADER.replace(",", ";"), "separated by commas"),
+        (HEADER.replace("disc_x", "x"), "needs the columns"),
         (f"{HEADER}a.png,1,5,2,3,4", "row 2"),
         (f"{HEADER}\na.png,1,2,3,", "row 3"),
         (f"{HEADER}a.png,1,2,3,4\na.png,1,2,3,4", "listed twice"),
@@ -98,6 +98,12 @@ def test_a_wrong_list_of_centres_is_refused(text, message):
     Path("centres.csv").write_text(text)
     with pytest.raises(DefnetError, match=message):
         find_landmark_sets([Path()], None)
+
+
+def test_a_list_of_centres_with_semicolons_and_decimal_commas():
+    Path("a.png").touch()
+    Path("centres.csv").write_text(f"{HEADER.replace(',', ';')}a.png;1,5;2;3;4")
+    assert find_landmark_sets([Path()], None)[0].samples[0].centres == (1.5 + 2j, 3 + 4j)
 
 
 def test_a_list_of_centres_as_a_spreadsheet_saves_it():

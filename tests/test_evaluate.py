@@ -122,10 +122,7 @@ def test_bundled_model_on_chase(data):
     assert len(colours) == 4
 
 
-@pytest.mark.parametrize(
-    "model",
-    [pytest.param("bundled", marks=pytest.mark.xfail(reason="it scores 0.7995", strict=True)), "accurate"],
-)
+@pytest.mark.parametrize("model", ["bundled", "accurate"])
 def test_f1_on_chase_is_at_least_80_percent(model, data):
     assert evaluate(data, "CHASE_DB1", "--model", model)[1]["model"]["pooled"]["f1"] >= 0.80
 

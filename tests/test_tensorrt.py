@@ -73,6 +73,17 @@ def test_int8_takes_an_engine_of_its_own(driver, engine, clean):
 
 
 @pytest.mark.stand_in
+def test_anatomy_takes_engines_of_its_own(driver, engine, segmenter, rgb):
+    with Segmenter(backend="tensorrt") as on_gpu:
+        with pytest.raises(DefnetError, match="defnet export landmarks --fp16"):
+            on_gpu.segment(rgb, anatomy=True)
+        for name in ("arteries", "landmarks"):
+            build(load_model(name))
+        ours, expected = (each.segment(rgb, anatomy=True).anatomy for each in (on_gpu, segmenter))
+    assert min(dice(ours.arteries, expected.arteries), dice(ours.disc, expected.disc)) > 0.99
+
+
+@pytest.mark.stand_in
 def test_every_fault_is_noticed(driver, engine, rgb):
     setting_up = "deserialize_cuda_engine", "set_tensor_address", "set_input_shape", "execute_async_v3"
     for Runtime.failing in setting_up:

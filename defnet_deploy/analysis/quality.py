@@ -58,10 +58,8 @@ def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
     plane = canvas.plane[::step, ::step].astype(np.float32)
     inside = canvas.retina.inside((plane.shape[0], plane.shape[1]), margin=2)
     surroundings = cv2.blur(plane, (3, 3))
-    contrasts, light = (
-        np.sort((np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR))[inside]),
-        np.sort(plane[inside]),
-    )
+    contrasts = np.sort((np.abs(plane - surroundings) / (surroundings + _CONTRAST_FLOOR))[inside])
+    light = np.sort(plane[inside])
     colours = cv2.resize(canvas.colours, _SAMPLES, interpolation=cv2.INTER_NEAREST)[canvas.retina.inside(_SAMPLES)]
     weakest, strongest = (extreme.reduce(np.ascontiguousarray(colours.T)) for extreme in (np.minimum, np.maximum))
     is_coloured = np.mean(weakest < 0.75 * strongest) > 0.15
@@ -99,11 +97,11 @@ def _cut_off(canvas: Canvas) -> float:
 
 
 def assess(signals: Signals) -> Quality:
-    # Causes come before their effects.
     contrast = signals.contrast
     is_soft = contrast.sharpness < max(0.302, 0.209 + 0.3 * contrast.narrowness)
     is_drowned = contrast.grain > 0.28
     is_strange = signals.discoloured > 0.4 or signals.pale > 0.2 or signals.is_texture
+    # Causes come before their effects.
     faults = {
         "too dark": signals.light < 18 or signals.dark > 0.2,
         "cut off": signals.cut_off > 0.15,

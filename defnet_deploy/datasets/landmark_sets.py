@@ -1,6 +1,7 @@
 """Finds photos whose disc is outlined, or whose disc and fovea have their centres listed."""
 
 import csv
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -68,20 +69,23 @@ def _read_centres(path: Path) -> dict[Path, Centres]:
     if not path.is_file():
         return {}
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [[cell.strip() for cell in row] for row in csv.reader(file)]
+        text = path.read_text("utf-8-sig")
+        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=delimiter)]
     except (UnicodeDecodeError, csv.Error):
         raise DefnetError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     lines = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
     header = [name.lower() for name in lines[0][1]] if lines else []
     if any(header.count(name) != 1 for name in _COLUMNS):
-        raise DefnetError(f"{path} needs the columns {', '.join(_COLUMNS)}, once each and separated by commas")
+        raise DefnetError(f"{path} needs the columns {', '.join(_COLUMNS)}, once each, in its first row")
     listed: dict[Path, Centres] = {}
     for number, row in lines[1:]:
         cells = dict(zip(header, row, strict=False))
         image = Path(cells.get("image", "").replace("\\", "/"))
         try:
-            numbers = [float(cells.get(name, "")) for name in _COLUMNS[1:]]
+            numbers = [
+                float(cells.get(name, "").replace(",", "." if delimiter == ";" else ",")) for name in _COLUMNS[1:]
+            ]
         except ValueError:
             numbers = [math.nan]
         if any(row[len(header) :]) or not all(map(math.isfinite, numbers)):
