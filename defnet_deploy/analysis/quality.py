@@ -110,7 +110,7 @@ def assess(signals: Signals) -> Quality:
         "too many vessels": signals.density > 0.3 and not is_strange,
         "noisy or not a fundus": is_strange or (is_drowned and signals.harshness > 0.08),
         "too few vessels": signals.density < 0.03,
-        "blurred": is_soft or contrast.across_directions < 0.78 or contrast.across_regions < 0.31,
+        "blurred": is_soft or contrast.across_directions < 0.78 or contrast.across_regions < 0.5,
         "hazy": contrast.detail < 0.00025 or is_drowned,
         "partly obscured": signals.gradable_share < 0.87,
     }

@@ -15,7 +15,7 @@ SMALLEST, _NEARLY_AS_LARGE = 450, 800
 DARK, BURNT = 8, 249
 _CELL = 8
 _BACKGROUND = 12  # pixels from a vessel
-_REGION = 36  # pixels; a sharpness is of three by three such squares
+_REGION = 36  # pixels; a sharpness is of five by five such squares, so that no one lesion decides it
 _SAMPLING = 3
 _GAP = 0.09  # of the diameter: half the widest area without vessels in a healthy eye, its macula
 
@@ -30,7 +30,7 @@ class Contrast(NamedTuple):
     across_directions: float = 1
     """The lesser narrowness over the greater, of two crossing directions. A shaken camera lowers it."""
     across_regions: float = 1
-    """The sharpness of the softest twentieth of the vessels over that of all, both counted from a quarter."""
+    """The sharpness of the softest seventh of the vessels over that of all, both counted from a quarter."""
     detail: float = 0
     """Over 2 pixels, summed and spread over the retina. Blur, haze, shadow and glare all lower it."""
     grain: float = 0
@@ -120,8 +120,6 @@ def _softest_region(rows: Floats, columns: Floats, fine: Floats, coarse: Floats)
     shape = down.max() + 1, across.max() + 1
     regions = down * shape[1] + across
     fine, coarse = (
-        cv2.blur(np.bincount(regions, each, shape[0] * shape[1]).reshape(shape), (3, 3)) for each in (fine, coarse)
+        cv2.blur(np.bincount(regions, each, shape[0] * shape[1]).reshape(shape), (5, 5)) for each in (fine, coarse)
     )
-    return float(
-        np.partition((fine / np.maximum(coarse, 1e-9)).ravel()[regions], len(regions) // 20)[len(regions) // 20]
-    )
+    return float(np.partition((fine / np.maximum(coarse, 1e-9)).ravel()[regions], len(regions) // 7)[len(regions) // 7])
