@@ -35,7 +35,7 @@ def test_every_extra_that_a_message_names_exists():
     source = "".join(path.read_text() for path in (ROOT / "defnet_deploy").rglob("*.py"))
     named = set(re.findall(r"""(?:install_hint\(|require_extra\(|, extra=)["'](\w+)""", source))
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert {"torch", "dicom"} < named <= declared.keys()
+    assert {"torch", "serve"} < named <= declared.keys()
 
 
 def test_help_loads_no_heavy_library():

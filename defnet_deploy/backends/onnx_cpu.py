@@ -69,7 +69,7 @@ class CpuBackend:
         with self._lock:
             session = self._session_for(tiles.shape)
         (probabilities,) = session.run([GRAPH_OUTPUT], {GRAPH_INPUT: np.ascontiguousarray(tiles)})
-        return np.array(probabilities, np.float32)
+        return np.asarray(probabilities, np.float32)
 
     def close(self) -> None:
         self._session_for.cache_clear()

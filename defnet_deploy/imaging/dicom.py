@@ -2,10 +2,11 @@
 
 import io
 import struct
-from importlib.util import find_spec
+from dataclasses import replace
 from typing import IO
 
 import cv2
+import imagecodecs
 import numpy as np
 import pydicom
 from PIL import Image
@@ -17,7 +18,6 @@ from pydicom.pixels.utils import pixel_array
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.extras import install_hint
 from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit
 from defnet_deploy.imaging.photo import Eye, Photo, cut_short, inverted, refuse_zeroed, several_pictures, to_rgb
@@ -26,9 +26,9 @@ _JPEG_LS_FRAME = b"\xff\xf7"
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def read_dicom(file: IO[bytes]) -> Photo:
+def read_dicom(file: IO[bytes], min_side: int | None) -> Photo:
     try:
-        return _read(file)
+        return _read(file, min_side)
     except (PhotoError, MemoryError):
         raise
     except Exception as error:
@@ -36,7 +36,7 @@ def read_dicom(file: IO[bytes]) -> Photo:
         raise PhotoError(Cause.DAMAGED, f"the DICOM file is cut short or corrupt ({type(error).__name__})") from None
 
 
-def _read(file: IO[bytes]) -> Photo:
+def _read(file: IO[bytes], min_side: int | None) -> Photo:
     header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     syntax = uid.UID(header.file_meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
     header.file_meta.TransferSyntaxUID = syntax
@@ -49,20 +49,20 @@ def _read(file: IO[bytes]) -> Photo:
     if not any(tag in data for tag in _PIXEL_TAGS):
         raise PhotoError(Cause.DAMAGED, "the DICOM file ends before its picture")
     is_stream = syntax.is_compressed and syntax != uid.RLELossless
-    pixels = _from_stream(data) if is_stream else _from_array(data)
+    stored = _from_stream(data) if is_stream else _from_array(data)
+    photo = stored.photo(min_side) if isinstance(stored, Jpeg) else Photo(_as_displayed(stored, data))
+    pixel_size_um = _pixel_size_um(data) if photo.shape == (data.Rows, data.Columns) else None
+    return replace(photo, pixel_size_um=pixel_size_um, eye=_eye(data), dicom_header=header)
+
+
+def _as_displayed(pixels: Pixels, data: pydicom.Dataset) -> Pixels:
     if pixels.dtype.kind == "i":
         pixels = pixels.astype(np.int32) - min(0, int(np.percentile(pixels, 1)))
     if data.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels[..., 0] if pixels.ndim == 3 else pixels, data)
     elif data.PhotometricInterpretation == "MONOCHROME1":
         pixels = inverted(pixels)
-    has_its_size = pixels.shape[:2] == (data.Rows, data.Columns)
-    return Photo(
-        to_rgb(pixels),
-        pixel_size_um=_pixel_size_um(data) if has_its_size else None,
-        eye=_eye(data),
-        dicom_header=header,
-    )
+    return to_rgb(pixels)
 
 
 def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> None:
@@ -95,8 +95,11 @@ def _from_array(data: pydicom.Dataset) -> Pixels:
     return _to_true_colours(pixels, data)
 
 
-def _from_stream(data: pydicom.Dataset) -> Pixels:
-    """The stream knows its codec, size, layout and colours better than the tags do."""
+def _from_stream(data: pydicom.Dataset) -> Pixels | Jpeg:
+    """The stream knows its codec, size, layout and colours better than the tags do.
+
+    An ordinary JPEG is left undecoded, so that it can be read at a reduced size like any other.
+    """
     _, *fragments = generate_fragments(data.PixelData)
     if any(fragment.startswith(fragments[0][:4]) for fragment in fragments[1:]):
         raise several_pictures()
@@ -110,7 +113,9 @@ def _from_stream(data: pydicom.Dataset) -> Pixels:
     jpeg = Jpeg(stream)
     admit(jpeg.height, jpeg.width)
     may_be_rgb = data.PhotometricInterpretation == "RGB" and not (jpeg.states_its_colours or jpeg.is_subsampled)
-    return _to_true_colours(jpeg.decode(as_rgb=True), data) if jpeg.is_lossless or may_be_rgb else jpeg.decode()
+    if jpeg.is_lossless or may_be_rgb:
+        return _to_true_colours(jpeg.decode(as_rgb=True), data)
+    return jpeg.decode() if data.PhotometricInterpretation in ("PALETTE COLOR", "MONOCHROME1") else jpeg
 
 
 def _from_jpeg_2000(stream: bytes, data: pydicom.Dataset) -> Pixels:
@@ -125,12 +130,8 @@ def _from_jpeg_2000(stream: bytes, data: pydicom.Dataset) -> Pixels:
 
 
 def _from_jpeg_ls(stream: bytes, data: pydicom.Dataset) -> Pixels:
-    if not find_spec("imagecodecs"):
-        raise PhotoError(Cause.UNSUPPORTED, f"JPEG-LS needs another decoder; {install_hint('dicom')}")
-    from imagecodecs import jpegls_decode
-
     admit(*struct.unpack_from(">HH", stream, stream.index(_JPEG_LS_FRAME) + 5))
-    pixels: Pixels = jpegls_decode(stream)
+    pixels: Pixels = imagecodecs.jpegls_decode(stream)
     is_planar = pixels.shape == (data.SamplesPerPixel, data.Rows, data.Columns)
     return np.moveaxis(pixels, 0, -1) if is_planar else pixels
 

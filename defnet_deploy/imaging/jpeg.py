@@ -7,15 +7,14 @@ decoding stops at the first warning, so the harmless quirks of camera firmware a
 import io
 import re
 import struct
-from importlib.util import find_spec
 
+import imagecodecs
 import simplejpeg
 from PIL import Image
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.extras import install_hint
-from defnet_deploy.imaging.photo import cut_short, from_pillow, to_rgb
+from defnet_deploy.imaging.photo import Photo, cut_short, from_pillow, to_rgb, upright
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _ANY_MARKER = re.compile(rb"\xff[\xc0-\xfe]")
@@ -60,7 +59,13 @@ class Jpeg:
         self._can_shrink = not self.is_lossless and self._channels != 4
         self._content = b"".join((_START, *segments, memoryview(content)[position:]))
 
-    def reduction_for(self, min_side: int | None) -> int:
+    def photo(self, min_side: int | None, orientation: int = 1) -> Photo:
+        """The picture as it is displayed, reduced as far as `min_side` allows."""
+        reduction = self._reduction_for(min_side)
+        in_full = None if reduction == 1 else lambda: upright(self.decode(), orientation)
+        return Photo(upright(self.decode(reduction), orientation), reduction, decode_in_full=in_full)
+
+    def _reduction_for(self, min_side: int | None) -> int:
         """The largest factor that keeps the longer side at `min_side` and the pixel grids aligned."""
         if min_side is None or not self._can_shrink:
             return 1
@@ -84,11 +89,7 @@ class Jpeg:
 
 def _deep_lossless(content: bytes, bits: int) -> Pixels:
     """As uint16."""
-    if not find_spec("imagecodecs"):
-        raise PhotoError(Cause.UNSUPPORTED, f"{bits}-bit lossless JPEG needs another decoder; {install_hint('dicom')}")
-    from imagecodecs import jpeg8_decode
-
-    pixels: Pixels = jpeg8_decode(content)
+    pixels: Pixels = imagecodecs.jpeg8_decode(content)
     if (pixels[-1] == 2 ** (bits - 1)).all():  # This decoder is lenient, and fills lost rows with grey.
         raise cut_short()
     return pixels

@@ -9,6 +9,7 @@ from defnet_deploy.arrays import Mask, Pixels
 
 # Red and blue are the field's custom, and the blue is light enough to stay apart for colour-blind readers.
 _VESSEL, _ARTERY, _VEIN, _UNDECIDED = (0, 255, 200), (255, 0, 30), (0, 120, 255), (225, 225, 225)
+_TINTS = (0.75 * np.array([_UNDECIDED, _ARTERY, _VEIN, _VESSEL])).astype(np.uint8)
 _LANDMARK, _ZONE = (255, 255, 0), (255, 255, 255)
 _SUBPIXEL_BITS = 3
 
@@ -25,11 +26,12 @@ def draw_vessels(
 ) -> Pixels:
     """Black outside the retina, where names get burnt in. Crossings keep the colour of unclassified vessels."""
     picture = cv2.copyTo(rgb, fov.view(np.uint8))
+    places, pixels = np.flatnonzero(vessels), picture.reshape(-1, 3)  # A mask as an index takes ten times as long.
     if arteries is None or veins is None:
-        colours = np.array(_VESSEL)
+        tints = _TINTS[-1]
     else:
-        colours = np.array([_UNDECIDED, _ARTERY, _VEIN, _VESSEL])[arteries[vessels] + 2 * veins[vessels]]
-    picture[vessels] = picture[vessels] // 4 + (colours * 0.75).astype(np.uint8)
+        tints = _TINTS.take(arteries.take(places) + np.uint8(2) * veins.take(places), axis=0)
+    pixels.view("V3").put(places, (pixels.take(places, axis=0) // 4 + tints).view("V3"))
     return picture
 
 

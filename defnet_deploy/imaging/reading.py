@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging import formats
+from defnet_deploy.imaging import formats, png
 from defnet_deploy.imaging.jpeg import Jpeg
 from defnet_deploy.imaging.limits import admit, too_large
 from defnet_deploy.imaging.photo import (
@@ -69,7 +69,7 @@ def _decode(file: IO[bytes], min_side: int | None) -> Photo:
     if formats.has_dicom_preamble(head) or head.startswith(_DICOM_FIRST_GROUPS):
         from defnet_deploy.imaging.dicom import read_dicom
 
-        return read_dicom(file)
+        return read_dicom(file, min_side)
     if head.startswith(formats.TIFF_SIGNATURES):
         from defnet_deploy.imaging.tiff import read_tiff
 
@@ -93,19 +93,18 @@ def _decode(file: IO[bytes], min_side: int | None) -> Photo:
         raise several_pictures()
 
     if image.format in ("JPEG", "MPO"):
-        jpeg, orientation = Jpeg(_read_from_start(file)), orientation_of(image)
-        reduction = jpeg.reduction_for(min_side)
-        in_full = None if reduction == 1 else lambda: upright(jpeg.decode(), orientation)
-        return Photo(upright(jpeg.decode(reduction), orientation), reduction, decode_in_full=in_full)
+        return Jpeg(_read_from_start(file)).photo(min_side, orientation_of(image))
     # Pillow keeps only the top 8 of 16 bits, which leaves 12-bit colour nearly black.
     if image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and head[24] == 16):
         content = _read_from_start(file)
         if image.format == "JPEG2000":
             refuse_zeroed(content[content.find(b"\xff\x4f\xff\x51") :])
         rgb = from_opencv(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+    elif image.format == "PNG" and png.is_plain(image):
+        rgb = png.decode_png(content := _read_from_start(file))
     else:
-        rgb = from_pillow(image)
-    return Photo(upright(rgb, orientation_of(image)))
+        return Photo(upright(from_pillow(image), orientation_of(image)))
+    return Photo(upright(rgb, orientation_of(png.tags_of(content) if image.format == "PNG" else image)))
 
 
 def _read_from_start(file: IO[bytes], count: int = -1) -> bytes:

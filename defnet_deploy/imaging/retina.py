@@ -169,7 +169,7 @@ def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:
     crop = rgb[box.slices]
     height, width = box.shape
     across = np.linspace(0.35, 0.65, 9)
-    columns, rows = crop.take((across * width).astype(int), axis=1), crop[(across * height).astype(int)]
+    columns, rows = crop[:, (across * width).astype(int)], crop[(across * height).astype(int)]
     down, along = (median(lines.astype(np.float32, order="F")) for lines in (columns.swapaxes(0, 1), rows))
     top, left, bottom, right = (_border(line, backgrounds) for line in (down, along, down[::-1], along[::-1]))
     return Box(box.top + top, box.left + left, box.bottom - bottom, box.right - right)

@@ -25,7 +25,7 @@ from defnet_deploy.imaging.photo import (
 )
 
 _MOST_PAGES = 32
-_BUILT_IN = (1, 8, 32946)  # No compression, and Deflate: tifffile needs no plug-in for these.
+_PLAIN = (1, 8, 32946)  # No compression, and Deflate by both its numbers
 _INVERTED_GREY, _GREY, _RGB = 0, 1, 2  # PhotometricInterpretation
 
 
@@ -47,9 +47,10 @@ def read_tiff(file: IO[bytes]) -> Pixels:
             _check_jpeg_strips(tiff, page)
         if is_deep and page.photometric not in (_RGB, _GREY, _INVERTED_GREY):
             raise PhotoError(Cause.UNSUPPORTED, "deep TIFF is read as RGB or grey only; save it as one of those")
-        # OpenCV scrambles deep colour stored plane by plane, and needs the whole file in memory beside the picture.
-        is_built_in = page.compression in _BUILT_IN and page.predictor < 3 and page.bitspersample % 8 == 0
-        if is_deep and (page.axes == "SYX" or is_built_in):
+        is_plain = page.compression in _PLAIN and page.predictor < 3 and page.bitspersample % 8 == 0
+        is_rgb = page.photometric == _RGB and page.samplesperpixel == 3
+        # On these tifffile is the quickest of the three, and OpenCV scrambles deep colour that is stored plane by plane.
+        if (is_plain and (is_deep or is_rgb)) or (is_deep and page.axes == "SYX"):
             return _with_tifffile(page)
     file.seek(0)
     if is_deep:
@@ -65,7 +66,9 @@ def read_tiff(file: IO[bytes]) -> Pixels:
 
 
 def _with_tifffile(page: Any) -> Pixels:
-    pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()
+    pixels = page.asarray(maxworkers=1)  # The photos already run in parallel.
+    if "S" in page.axes:
+        pixels = np.moveaxis(pixels, page.axes.index("S"), -1)
     if page.extrasamples and page.extrasamples[0] == tifffile.EXTRASAMPLE.UNSPECIFIED:
         pixels = pixels[..., : -len(page.extrasamples)]
     if page.photometric == _INVERTED_GREY:
