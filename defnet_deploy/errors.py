@@ -65,6 +65,19 @@ class PhotoError(DefnetError):
         return f"{self.cause}: {self.detail}"
 
 
+class WorkerLost(PhotoError):
+    """A photo's process ended, and so did the one that tried again. The photo itself may be sound."""
+
+    def __init__(
+        self, cause: Cause = Cause.UNEXPECTED, detail: str = "its process crashed or was killed, twice"
+    ) -> None:
+        super().__init__(cause, detail)
+
+
+class NoWorker(DefnetError):
+    """No worker process can be started just now."""
+
+
 @contextmanager
 def blaming_the_photo() -> Iterator[None]:
     """One odd photo must not end a run of 100,000."""

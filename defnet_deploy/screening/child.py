@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from defnet_deploy.imaging.limits import reserving
 from defnet_deploy.pipeline import Pipeline
 
 RESERVE, NETWORK, DONE, FAILED = "reserve", "network", "done", "failed"
+_PIPE_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,22 @@ class Link:
         return pickle.load(self.incoming)
 
 
+def _widen(link: Link) -> None:
+    """Megabytes pass for each photo, and by default a pipe holds 64 KiB. A user's quota of such memory may run out."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in (link.incoming, link.outgoing):
+            with suppress(PermissionError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
 def serve() -> None:
     """Until the parent closes the pipes, or dies."""
+    # systemd and Slurm signal every process of a job. The parent decides what is still to be finished.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     link = Link(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
+    _widen(link)
     os.dup2(2, 1)  # What a library prints must not enter the pipe.
     cv2.setNumThreads(0)
     with suppress(EOFError), reserving(partial(link.ask, RESERVE)):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, cast
 
 from defnet_deploy.arrays import Floats
-from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_photo
+from defnet_deploy.errors import DefnetError, NoWorker, WorkerLost, blaming_the_photo
 from defnet_deploy.imaging.limits import admit
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.screening import child
@@ -61,15 +61,21 @@ class Processes:
         self._is_closed = False
 
     def execute(self, job: Job[Answer]) -> Answer:
-        worker = self._take()
+        """A child that has died, while idle or at work, is not the photo's fault: a new one tries again."""
+        with suppress(_Gone, NoWorker):
+            return self._execute_in(self._take_idle() or self._start(), job)
+        try:
+            return self._execute_in(self._start(), job)
+        except _Gone:
+            raise WorkerLost from None
+
+    def _execute_in(self, worker: _Child, job: Job[Answer]) -> Answer:
         try:
             kind, *content = worker.ask(job)
             while kind not in (child.DONE, child.FAILED):
                 kind, *content = worker.ask(self._answer(kind, content))
-        except BaseException as error:
+        except BaseException:
             self._end(worker)
-            if isinstance(error, _Gone):
-                raise PhotoError(Cause.UNEXPECTED, "its process crashed or was killed") from None
             raise
         with self._lock:
             self._idle.append(worker)
@@ -84,18 +90,23 @@ class Processes:
         with blaming_the_photo():
             return self._pipeline.infer(*content)
 
-    def _take(self) -> _Child:
+    def _take_idle(self) -> _Child | None:
+        with self._lock:
+            return self._idle.pop() if self._idle else None
+
+    def _start(self) -> _Child:
         with self._lock:
             if self._is_closed:
                 raise DefnetError("the run has ended")
-            if self._idle:
-                return self._idle.pop()
-            self._all.add(worker := _Child())
+            try:
+                self._all.add(worker := _Child())
+            except OSError as error:
+                raise NoWorker(f"a worker process could not start: {error.strerror}; lower --workers") from None
         try:
             worker.ask(self._pipeline.models, self._pipeline.options)
         except _Gone:
             self._end(worker)
-            raise DefnetError("a worker process could not start; lower --workers") from None
+            raise NoWorker("a worker process could not start; lower --workers") from None
         return worker
 
     def _end(self, worker: _Child) -> None:

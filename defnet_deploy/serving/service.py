@@ -4,13 +4,15 @@ import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from http import HTTPStatus
 
 import msgspec
 
-from defnet_deploy.errors import DefnetError, PhotoError
+from defnet_deploy.errors import DefnetError, NoWorker, PhotoError, WorkerLost
 from defnet_deploy.model.folder import SAMPLE_PHOTO
 from defnet_deploy.results.records import Run
 from defnet_deploy.screening.threads import Threads
+from defnet_deploy.serving.admission import Refusal
 from defnet_deploy.serving.answers import answer
 
 logger = logging.getLogger(__name__)
@@ -27,12 +29,16 @@ class Service:
         )
 
     async def answer(self, content: bytes, run: Run, pixel_size_um: float | None) -> bytes:
-        """Raises `PhotoError` for a bad photo, and any other `DefnetError` for a bad backend."""
+        """Raises `PhotoError` for a bad photo, `Refusal` for a lost worker, and else `DefnetError`."""
         if self.fault:
             raise DefnetError(self.fault)
         job = partial(answer, content, run, pixel_size_um)
         try:
             return await asyncio.wrap_future(self._pool.submit(self._threads.execute, job, is_long=True))
+        except WorkerLost as error:
+            raise Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, f"worker lost: {error.detail}") from None
+        except NoWorker as error:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, f"busy: {error}") from None
         except PhotoError:
             raise
         except DefnetError as error:
