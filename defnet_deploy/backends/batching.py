@@ -15,6 +15,11 @@ def padded_count(count: int, limit: int) -> int:
     return next(size for size in (limit // 4, limit // 2, limit) if size >= count)
 
 
+def joined(parts: list[Floats]) -> Floats:
+    """Concatenates them, but does not copy a single one."""
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
 class _Waiting(NamedTuple):
     tiles: Pixels
     result: Future[Floats]
@@ -37,7 +42,7 @@ class Batcher:
         with self._changed:
             self._waiting += parts
             self._changed.notify_all()
-        return np.concatenate([part.result.result() for part in parts])
+        return joined([part.result.result() for part in parts])
 
     def close(self) -> None:
         with self._changed:
@@ -50,7 +55,7 @@ class Batcher:
     def _serve(self) -> None:
         while batch := self._next_batch():
             try:
-                results = self._run(np.concatenate([part.tiles for part in batch]))
+                results = self._run(joined([part.tiles for part in batch]))
             except Exception as error:
                 for part in batch:
                     part.result.set_exception(error)

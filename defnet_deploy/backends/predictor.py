@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
-from defnet_deploy.backends.batching import Batcher, padded_count
+from defnet_deploy.backends.batching import Batcher, joined, padded_count
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
 from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
@@ -98,8 +98,7 @@ class Predictor:
 
     def _run(self, tiles: Pixels) -> Floats:
         def in_batches(size: int) -> Floats:
-            results = [self._run_padded(tiles[start : start + size], size) for start in range(0, len(tiles), size)]
-            return np.concatenate(results) if len(results) > 1 else results[0]
+            return joined([self._run_padded(tiles[start : start + size], size) for start in range(0, len(tiles), size)])
 
         return self._within_memory(in_batches)
 

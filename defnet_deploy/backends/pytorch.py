@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -13,65 +13,46 @@ from torch.nn import functional as F
 
 from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.batching import padded_count
-from defnet_deploy.backends.diagnosis import diagnose, require_driver
+from defnet_deploy.backends.diagnosis import diagnose
 from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.pytorch_device import best_device, why_gpu_is_unused
 from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import BackendError
 from defnet_deploy.forks import watch_forks
-from defnet_deploy.hardware import has_gpu, processor_name
+from defnet_deploy.hardware import processor_name
 from defnet_deploy.imaging.tiling import Grid, unpadded
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32
 from defnet_deploy.network.deployed import Deployed
+from defnet_deploy.network.replay import Replayed
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import Preprocessing
 
 _GRAPHS_KEPT = 16
+_LANES = 2  # While one batch is on the GPU, the next is gathered.
 # cuDNN's flags belong to the process, and it can capture only one CUDA graph at a time.
 _device_lock = threading.RLock()
 
 
-def why_not_on_gpu() -> str:
-    """For a machine that has a GPU which PyTorch does not see."""
-    if not torch.version.cuda:
-        return "this PyTorch has no CUDA support; install a CUDA build of it"
-    try:
-        require_driver(int(torch.version.cuda.partition(".")[0]))
-    except BackendError as error:
-        return str(error)
-    return "PyTorch could not start CUDA"
-
-
 def open_torch(model: Model, options: Options) -> "TorchBackend":
-    on_gpu = torch.cuda.is_available()
+    on_gpu = best_device().type == "cuda"
     precision = options.precision_or(TORCH.precisions[0] if on_gpu else FP32)
     if precision != FP32 and not on_gpu:
-        raise BackendError(f"{precision} needs a GPU, and {why_not_on_gpu() if has_gpu() else 'none was found'}")
+        raise BackendError(f"{precision} needs a GPU, and {why_gpu_is_unused() or 'none was found'}")
     network = Deployed(load_network(model), fold=precision != FP32, dtype=getattr(torch, precision.dtype))
     return TorchBackend(network, model.description.preprocessing, replace(options, precision=precision.name))
 
 
-class _Replay:
-    """One input shape's kernels, captured as a CUDA graph: launching them costs more than running them."""
+def _replaying(network: nn.Module, device: torch.device, shape: torch.Size) -> Callable[[Tensor], Tensor]:
+    """The network for tiles of one shape. Its result is valid until the next call."""
+    held = torch.zeros(shape, dtype=torch.uint8, device=device)
+    replayed: Replayed[Tensor] = Replayed(partial(network, held), device)
 
-    def __init__(self, network: nn.Module, shape: torch.Size) -> None:
-        self._tiles = torch.zeros(shape, dtype=torch.uint8, device="cuda")
-        # cuDNN must pick its kernels before the capture, and off the default stream.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                network(self._tiles)
-        torch.cuda.current_stream().wait_stream(stream)
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-            self._probability: Tensor = network(self._tiles)
+    def run(tiles: Tensor) -> Tensor:
+        held.copy_(tiles)
+        return replayed()
 
-    def __call__(self, tiles: Tensor) -> Tensor:
-        """The result is valid until the next call."""
-        self._tiles.copy_(tiles)
-        self._graph.replay()
-        return self._probability
+    return run
 
 
 class TorchBackend:
@@ -80,22 +61,24 @@ class TorchBackend:
     def __init__(
         self, network: Deployed, preprocessing: Preprocessing, options: Options, *, use_gpu: bool = True
     ) -> None:
-        self.on_gpu = on_gpu = use_gpu and torch.cuda.is_available()
+        self._device = best_device() if use_gpu else torch.device("cpu")
+        self.on_gpu = on_gpu = self._device.type == "cuda"
         self.precision = options.precision_or(FP32)
         self.batch_limit = options.batch_limit(preprocessing, on_gpu=on_gpu)
-        self.lanes = int(on_gpu)
+        self.lanes = _LANES * on_gpu
         self._is_fast = self.precision != FP32
-        self._device = torch.device("cuda" if on_gpu else "cpu")
         self._network = network
-        self._replay_for = lru_cache(_GRAPHS_KEPT)(lambda shape: _Replay(network, shape))
+        self._replay_for = lru_cache(_GRAPHS_KEPT)(partial(_replaying, network, self._device))
         watch_forks(self)
         with self._exclusive():
             self.device = torch.cuda.get_device_name() if on_gpu else processor_name()
             self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if use_gpu and (reason := why_gpu_is_unused()):
+            self.device += f" ({reason})"
 
     def run(self, tiles: Pixels) -> Floats:
         with self._exclusive():
-            return self._forward(torch.tensor(tiles, device=self._device)).cpu().float().numpy()
+            return self._to_host(self._forward(torch.tensor(tiles, device=self._device)))
 
     def stitch(self, pixels: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats:
         with self._exclusive():
@@ -114,7 +97,7 @@ class TorchBackend:
                 weights = down[row, :, None] * across[column, None, :]
                 for plane, probability in zip(result, probabilities.unbind(dim=1), strict=True):
                     plane.index_put_(windows, probability * weights, accumulate=True)
-            return result[unpadded(pixels)].cpu().numpy()
+            return self._to_host(result[unpadded(pixels)])
 
     def close(self) -> None:
         with _device_lock:  # Freeing memory would spoil another instance's capture.
@@ -130,6 +113,11 @@ class TorchBackend:
     def _forward(self, tiles: Tensor) -> Tensor:
         probabilities: Tensor = (self._replay_for(tiles.shape) if self._is_fast else self._network)(tiles)
         return probabilities
+
+    def _to_host(self, probabilities: Tensor) -> Floats:
+        """Into pinned memory, which PyTorch recycles and a GPU fills several times as fast as any other."""
+        host = torch.empty(probabilities.shape, pin_memory=self.on_gpu)
+        return host.copy_(probabilities.float().contiguous()).numpy()
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

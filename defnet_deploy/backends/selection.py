@@ -58,9 +58,9 @@ def choose_backend(model: Model, options: Options) -> Choice:
         else:
             if backend.on_gpu:
                 return Choice(backend, passed_over)
-            from defnet_deploy.backends.pytorch import why_not_on_gpu
+            from defnet_deploy.backends.pytorch_device import why_gpu_is_unused
 
-            passed_over[candidate] = why_not_on_gpu()
+            passed_over[candidate] = why_gpu_is_unused()
             backend.close()
         logger.info("Not using %s: %s", candidate, passed_over[candidate])
 

@@ -10,11 +10,12 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from defnet_deploy import __version__
 from defnet_deploy.hardware import Gpu, ask_driver, available_cores, processor_name
 from defnet_deploy.model.precisions import INT8, Precision
 
 _PACKAGES = (
-    *("defnet-deploy", "numpy", "opencv-python-headless", "onnxruntime", "onnxruntime-gpu"),
+    *("numpy", "opencv-python-headless", "onnxruntime", "onnxruntime-gpu"),
     *("torch", "tensorrt", "tensorrt-cu13", "tensorrt-rtx-cu13", "pycuda"),
 )
 
@@ -26,6 +27,7 @@ def describe_machine() -> dict[str, str | int | None]:
         "gpu": str(gpu) if isinstance(gpu := ask_driver(), Gpu) else None,
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
+        "defnet-deploy": __version__,
     }
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -58,7 +60,9 @@ def matmul_gflops(precision: Precision, *, on_gpu: bool) -> float | None:
         return None
     import torch
 
-    if not torch.cuda.is_available():
+    from defnet_deploy.backends.pytorch_device import best_device
+
+    if best_device().type != "cuda":
         return None
     tensor = torch.randn(8192, 8192, device="cuda", dtype=getattr(torch, precision.dtype))
     return 2 * 8192**3 / min(timings(lambda: (tensor @ tensor)[0, 0].item(), 0.3)) / 1e9

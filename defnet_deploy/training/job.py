@@ -10,9 +10,9 @@ import cv2
 import filelock
 import torch
 
-from defnet_deploy.backends.pytorch import why_not_on_gpu
+from defnet_deploy.backends.pytorch_device import why_gpu_is_unused
 from defnet_deploy.errors import CheckError, DefnetError, DeviceMemoryError
-from defnet_deploy.hardware import available_cores, has_gpu
+from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.description import USABLE_F1
 from defnet_deploy.model.folder import Model, load_model
 from defnet_deploy.training.corpus import load_corpus
@@ -49,8 +49,8 @@ def train(
         logger.warning("%s holds no checkpoint, so training starts from the beginning", folder)
     cv2.setNumThreads(0)
     torch.set_num_threads(options.threads or min(torch.get_num_threads(), available_cores()))
-    if has_gpu() and not torch.cuda.is_available():
-        logger.warning("Training on the CPU, and leaving the GPU unused: %s", why_not_on_gpu())
+    if reason := why_gpu_is_unused():
+        logger.warning("Training on the CPU, and leaving the GPU unused: %s", reason)
 
     corpus = load_corpus(data, recipe, options.lesions, options.start)
     learner = Learner(recipe)

@@ -3,13 +3,13 @@
 import logging
 import shutil
 import time
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 import safetensors.torch
 import torch
 
+from defnet_deploy import __version__
 from defnet_deploy.errors import CheckError
 from defnet_deploy.export.graphs import export_graph
 from defnet_deploy.files import sha256
@@ -42,7 +42,7 @@ def stage_model(
         steps=position.step,
         minutes=round(position.seconds / 60, 1),
         device=torch.cuda.get_device_name() if on_gpu else f"{processor_name()}, threads: {torch.get_num_threads()}",
-        versions={name: version(name) for name in ("defnet-deploy", "torch")},
+        versions={"defnet-deploy": __version__, "torch": str(torch.__version__)},
         recipe=msgspec.to_builtins(recipe) | ({"from": start.hash} if start else {}),
     )
     description = Description(
