@@ -50,6 +50,7 @@ def own_folders(tmp_path, monkeypatch):
     """No test sees the developer's ./defnet-model or engines."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    monkeypatch.setenv("DEFNET_SHARED_ENGINES", str(tmp_path / ".shared"))
 
 
 @pytest.fixture(scope="session")

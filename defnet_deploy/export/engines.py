@@ -9,7 +9,7 @@ from typing import Any
 
 from defnet_deploy.backends.onnx_sessions import checked_graph
 from defnet_deploy.backends.tensorrt.library import Library
-from defnet_deploy.backends.tensorrt.store import Origin, engine_key, receipts, save_engine
+from defnet_deploy.backends.tensorrt.store import Origin, engine_key, has_receipt, save_engine
 from defnet_deploy.files import sha256, write_atomically
 from defnet_deploy.hardware import has_gpu
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
@@ -22,15 +22,23 @@ OnProgress = Callable[[str, float], None]
 
 
 def export_engine(
-    library: Library, model: Model, precision: Precision, shapes: Shapes, folder: Path, on_progress: OnProgress
+    library: Library,
+    model: Model,
+    precision: Precision,
+    shapes: Shapes,
+    folder: Path,
+    on_progress: OnProgress,
+    *,
+    shared: bool = False,
 ) -> Path:
-    """An intact engine with the same key is kept."""
+    """An intact engine with the same key is kept. The receipt of a `shared` one counts for every user."""
     graph, _ = checked_graph(model, precision)
     origin = Origin(sha256(graph), library.version, library.target())
     path = folder / f"defnet-{model.hash[:8]}-{engine_key(origin, shapes)}.engine"
-    if not any(Path(receipt.path) == path.resolve() and receipt.read() for receipt in receipts(origin)):
+    if not has_receipt(path, shared=shared):
         timings = folder / f"timings-{sha256(f'{origin.library} {origin.gpu}'.encode())[:8]}.cache"
-        save_engine(path, build_engine(library, graph, str(origin), shapes, timings, on_progress), origin, shapes)
+        content = build_engine(library, graph, str(origin), shapes, timings, on_progress)
+        save_engine(path, content, origin, shapes, shared=shared)
     return path
 
 

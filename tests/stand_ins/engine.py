@@ -5,7 +5,6 @@ addresses that it was given.
 """
 
 import ctypes
-import json
 import math
 import os
 import re
@@ -18,8 +17,10 @@ import onnxruntime as ort
 import tensorrt_rtx as trt
 
 from defnet_deploy.backends.onnx_sessions import session_options
+from defnet_deploy.backends.tensorrt.store import Search
 from defnet_deploy.files import sha256
 from defnet_deploy.model.folder import BUNDLED_FOLDER
+from defnet_deploy.model.profile import Shapes
 
 PRELUDE = "from stand_ins.engine import Runtime; Runtime.install()"
 _TYPES = {"tensor(uint8)": trt.uint8, "tensor(float16)": trt.float16, "tensor(float)": trt.float32}
@@ -30,6 +31,12 @@ def _require_context():
     current = ctypes.c_void_p()
     _driver.cuCtxGetCurrent(ctypes.byref(current))
     assert current.value, "no current context on this thread"
+
+
+def _shapes_of(engine):
+    """Only a real runtime can read them from the engine, so they come from its receipt, if it has one."""
+    digest, receipts = sha256(engine), (*Search().receipts(shared=False), *Search().receipts(shared=True))
+    return next((receipt.shapes for receipt in receipts if receipt.engine_sha256 == digest), Shapes())
 
 
 class Runtime:
@@ -52,12 +59,12 @@ class Runtime:
     def deserialize_cuda_engine(self, content):
         _require_context()
         name = re.search(rb"defnet graph \w+, [^,]+, compute capability [\d., ]+\d", content)
-        return Engine(name[0].decode()) if name and self.failing != "deserialize_cuda_engine" else None
+        return Engine(name[0].decode(), content) if name and self.failing != "deserialize_cuda_engine" else None
 
 
 class Engine:
-    def __init__(self, name):
-        self.name = name
+    def __init__(self, name, content):
+        self.name, self._shapes = name, _shapes_of(content)
         graphs = (path.read_bytes() for folder in (Path(), BUNDLED_FOLDER.parent) for path in folder.glob("*/*.onnx"))
         if graph := next((graph for graph in graphs if sha256(graph) in name), None):
             self.session = ort.InferenceSession(graph, session_options(), ["CPUExecutionProvider"])
@@ -70,10 +77,8 @@ class Engine:
         return _TYPES[self.tensors[name].type]
 
     def get_tensor_profile_shape(self, name, profile):
-        receipt = next(Path(os.environ["XDG_STATE_HOME"]).rglob("*.json"), None)
-        shapes = json.loads(receipt.read_text())["shapes"] if receipt else {"max_batch": 4, "max_side": 1024}
-        channels = self.get_tensor_shape(name)[1]
-        largest = trt.Dims([shapes["max_batch"], channels, shapes["max_side"], shapes["max_side"]])
+        shapes, channels = self._shapes, self.get_tensor_shape(name)[1]
+        largest = trt.Dims([shapes.max_batch, channels, shapes.max_side, shapes.max_side])
         return [trt.Dims([1, channels, 64, 64]), largest, largest]
 
     def create_execution_context(self):

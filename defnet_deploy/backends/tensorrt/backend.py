@@ -13,11 +13,12 @@ from defnet_deploy.backends.runtimes import TENSORRT
 from defnet_deploy.backends.tensorrt.context import PrimaryContext
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
-from defnet_deploy.backends.tensorrt.store import Origin, find_engines
+from defnet_deploy.backends.tensorrt.store import Origin, Search
 from defnet_deploy.errors import BackendError, DeviceMemoryError
 from defnet_deploy.files import sha256
+from defnet_deploy.imaging.tiling import DEFAULT_TILE
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
-from defnet_deploy.model.profile import PROBE_SIDE, Shapes
+from defnet_deploy.model.profile import PROBE_SIDE
 
 _LANES = 2
 _NO_ROOM = (
@@ -38,11 +39,13 @@ class TensorRTBackend:
         origins = [Origin(graph, self._library.version, target) for target in self._library.runnable_targets()]
         preprocessing, export = model.description.preprocessing, model.export_command(self.precision)
         side = options.longest_tile_side(preprocessing)
-        engines = [_read(Path(options.engine))] if options.engine else list(find_engines(origins, side))
+        search = Search()
+        engines = [_read(Path(options.engine))] if options.engine else search.engines(origins, side)
         if not engines:
+            obstacle = f". One may have been built for you, but {search.obstacles[-1]}" if search.obstacles else ""
             raise BackendError(
-                f"you have built no engine for this model, {self._library.version} and {side}-pixel tiles on this GPU,"
-                f" or it has changed since; run {export}{_profile_hint(side)}"
+                f"you have built no engine for the model {model.name}, {self._library.version} and {side}-pixel tiles"
+                f" on this GPU, or it has changed since; run {export}{_profile_hint(side)}{obstacle}"
             )
 
         self.lanes = 0
@@ -112,4 +115,4 @@ def _read(path: Path) -> bytes:
 
 
 def _profile_hint(side: int) -> str:
-    return f" with a --profile whose `max_side` is {side}" if side > Shapes().max_side else ""
+    return f" with a --profile whose `max_side` is {side}" if side > DEFAULT_TILE else ""

@@ -1,12 +1,13 @@
-"""Which engines this user has built. An engine is executable code, so finding a file is no reason to load it."""
+"""Which engines may be loaded. An engine is executable code, so finding a file is no reason to load it."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 import platformdirs
 
+from defnet_deploy.backends.tensorrt.sharing import UntrustedError, require_trusted, shared_folder
 from defnet_deploy.files import sha256, write_atomically
 from defnet_deploy.model.profile import Shapes
 
@@ -28,38 +29,65 @@ class Receipt(msgspec.Struct, frozen=True):
     path: str
     engine_sha256: str
 
-    def read(self) -> bytes | None:
-        """The engine, unless it has gone or changed since it was built."""
-        with suppress(OSError):
-            if sha256(content := Path(self.path).read_bytes()) == self.engine_sha256:
-                return content
-        return None
-
 
 def engine_key(origin: Origin, shapes: Shapes) -> str:
     return sha256(msgspec.json.encode((origin, shapes)))[:16]
 
 
-def _folder() -> Path:
-    return platformdirs.user_state_path("defnet") / "engines"
+def _folder(*, shared: bool) -> Path:
+    return shared_folder() if shared else platformdirs.user_state_path("defnet") / "engines"
 
 
-def save_engine(path: Path, content: bytes, origin: Origin, shapes: Shapes) -> None:
+def save_engine(path: Path, content: bytes, origin: Origin, shapes: Shapes, *, shared: bool) -> None:
     write_atomically(path, content)
-    receipt = Receipt(origin, shapes, str(path.resolve()), sha256(content))
-    _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_atomically(_folder() / f"{sha256(receipt.path.encode())[:16]}.json", msgspec.json.encode(receipt))
+    receipt, folder = Receipt(origin, shapes, str(path.resolve()), sha256(content)), _folder(shared=shared)
+    folder.mkdir(mode=0o755 if shared else 0o700, parents=True, exist_ok=True)
+    write_atomically(folder / f"{sha256(receipt.path.encode())[:16]}.json", msgspec.json.encode(receipt))
 
 
-def receipts(origin: Origin) -> Iterator[Receipt]:
-    for path in sorted(_folder().glob("*.json")):
-        with suppress(OSError, msgspec.DecodeError):
-            if (receipt := msgspec.json.decode(path.read_bytes(), type=Receipt)).origin == origin:
-                yield receipt
+def has_receipt(path: Path, *, shared: bool) -> bool:
+    search = Search()
+    return any(Path(each.path) == path.resolve() and search.read(each) for each in search.receipts(shared=shared))
 
 
-def find_engines(origins: list[Origin], tile_side: int) -> Iterator[bytes]:
-    """The intact engines that take such tiles, starting with the one tuned for the nearest size."""
-    fitting = (receipt for origin in origins for receipt in receipts(origin) if receipt.shapes.max_side >= tile_side)
-    ranked = sorted(fitting, key=lambda receipt: (abs(receipt.shapes.side - tile_side), -receipt.shapes.max_batch))
-    return filter(None, (receipt.read() for receipt in ranked))
+class Search:
+    """Passes over what is gone or damaged, and notes the obstacles that an administrator can remove."""
+
+    def __init__(self) -> None:
+        self.obstacles: list[str] = []
+
+    def engines(self, origins: Sequence[Origin], tile_side: int) -> list[bytes]:
+        """The intact engines that take such tiles, starting with the one tuned for the nearest size."""
+
+        def rank(receipt: Receipt) -> tuple[int, ...]:
+            return abs(receipt.shapes.side - tile_side), -receipt.shapes.max_batch, origins.index(receipt.origin)
+
+        receipts = *self.receipts(shared=False), *self.receipts(shared=True)
+        fitting = (each for each in receipts if each.origin in origins and each.shapes.max_side >= tile_side)
+        return list(filter(None, map(self.read, sorted(fitting, key=rank))))
+
+    def receipts(self, *, shared: bool) -> Iterator[Receipt]:
+        with self._passing_over():
+            for path in sorted(each for each in _folder(shared=shared).iterdir() if each.suffix == ".json"):
+                with self._passing_over():
+                    if shared:
+                        require_trusted(path)
+                    yield msgspec.json.decode(path.read_bytes(), type=Receipt)
+
+    def read(self, receipt: Receipt) -> bytes | None:
+        """The very bytes that were hashed, so it does not matter who can write where the engine lies."""
+        with self._passing_over():
+            if sha256(content := Path(receipt.path).read_bytes()) == receipt.engine_sha256:
+                return content
+        return None
+
+    @contextmanager
+    def _passing_over(self) -> Iterator[None]:
+        try:
+            yield
+        except UntrustedError as error:
+            self.obstacles.append(f"a shared receipt does not count, since {error}")
+        except PermissionError as error:
+            self.obstacles.append(f"you have no permission to read {error.filename}")
+        except (OSError, msgspec.DecodeError):
+            pass
