@@ -1,6 +1,8 @@
 """Graphs, engines, and the proof that they match PyTorch."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,22 +11,26 @@ import onnx
 import pytest
 import torch
 from onnx import numpy_helper
-from support import ROOT, defnet, start, with_network, without
+from support import PHOTO, ROOT, defnet, refusal, start, with_network, without
 
+from defnet_deploy.backends.onnx_cpu import CpuBackend
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.errors import BackendError, CheckError
 from defnet_deploy.export.engines import build_engine
 from defnet_deploy.export.graphs import export_graph, trace
-from defnet_deploy.export.parity import Reference
+from defnet_deploy.export.samples import preparing_for
+from defnet_deploy.export.torch_reference import TorchReference
 from defnet_deploy.files import sha256
-from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, BUNDLED_FOLDER, BUNDLED_MODELS, SAMPLE_PHOTO, load_model
 from defnet_deploy.model.precisions import FP16, FP32
 from defnet_deploy.model.profile import Shapes, Tolerances
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import read_toml
 from defnet_deploy.training.recipe import Recipe
+
+BARE = without("torch", "onnx", "pycuda", "tensorrt")
 
 
 def scale_kernels(path, factors):
@@ -69,6 +75,48 @@ def test_verify_fails_on_corrupted_weights_and_on_overflow(model_copy):
     assert found["cpu fp32"]["parity"]["max_error"] > 1e-4
 
 
+def test_verify_fails_on_a_corrupted_anatomy_model():
+    own = shutil.copytree(BUNDLED_ANATOMY["landmarks"], Path("own"))
+    scale_kernels(own / "model.onnx", [1.01])
+    found = verdicts("--anatomy", own, "--precision", "fp32", status=1)
+    assert {name: row["passed"] for name, row in found.items()} == {"cpu fp32": True, "cuda fp32": None}
+    anatomy = json.loads(Path("verify.json").read_text())["anatomy"]
+    assert {kind: each["backends"][0]["passed"] for kind, each in anatomy.items()} == {
+        "arteries": True,
+        "landmarks": False,
+    }
+
+
+def test_a_faint_fovea_does_not_fail_fp16(data):
+    photo = data / "STARE" / "stare-images" / "im0044.ppm.gz"
+    assert verdicts(photo, "--model", "landmarks", "--precision", "fp16", status=0)["cpu fp16"]["passed"]
+
+
+@pytest.mark.parametrize("name", [*BUNDLED_MODELS, *BUNDLED_ANATOMY])
+def test_a_bundled_graph_matches_pytorch_on_whole_photos(name):
+    """This is what lets `defnet verify` take it for the reference."""
+    model = load_model(name)
+    with preparing_for(model.description) as prepare:
+        reference = TorchReference(model, [prepare(PHOTO), prepare(SAMPLE_PHOTO)], Options(), use_gpu=False)
+    assert reference.compare(CpuBackend(model, Options())).max_error <= 2e-5
+
+
+def test_verify_without_pytorch_takes_the_graph_and_never_passes_it_against_itself(model_copy):
+    output = defnet("verify", "--json", "verify.json", prelude=BARE)
+    report = json.loads(Path("verify.json").read_text())
+    assert "Against the FP32 ONNX graph" in output
+    assert report["reference_backend"] == "cpu"
+    assert [(row["backend"], row["precision"]) for row in report["backends"] if row["passed"]] == [("cpu", "int8")]
+    assert "nothing was compared" in defnet("verify", "--model", "landmarks", prelude=BARE, status=1)
+    assert "only the bundled models" in refusal("verify", "--model", model_copy, prelude=BARE)
+
+
+def test_a_graph_that_is_off_the_probe_is_no_reference(model_copy):
+    scale_kernels(model_copy / "model.onnx", [1.0005])
+    as_if_bundled = f"{BARE}\nfrom defnet_deploy.model.folder import Model; Model.is_bundled = True"
+    assert "cannot be the reference" in defnet("verify", "--model", model_copy, prelude=as_if_bundled, status=1)
+
+
 def rescaled_inner_unit(network, factor):
     """The same function, but with one activation `factor` times larger and the next variance to match."""
     first, second = network.decoder[-1].body
@@ -108,12 +156,12 @@ def test_rounding_that_pytorch_shares_is_no_mismatch(model_copy):
     model = with_network(model_copy, network)
     parity = export_graph(model, FP32)
     assert 1e-4 < parity.max_error < 1e-3
-    assert not Reference(model, [], Options(), use_gpu=False).accepts(parity, FP32, Tolerances(fp32_error=1e-4))
+    assert not TorchReference(model, [], Options(), use_gpu=False).accepts(parity, FP32, Tolerances(fp32_error=1e-4))
 
 
 def test_a_slight_error_that_is_not_rounding_is_a_mismatch(model_copy):
     scale_kernels(model_copy / "model.onnx", [1.0005])
-    found = verdicts("--model", model_copy, status=1)["cpu fp32"]
+    found = verdicts("--model", model_copy, "--precision", "fp32", status=1)["cpu fp32"]
     assert found["passed"] is False
     assert 1e-4 < found["parity"]["max_error"] < 1e-3
 
@@ -123,16 +171,29 @@ def rtx():
     return Library(pytest.importorskip("tensorrt_rtx"))
 
 
-def test_the_bundled_engine_builds_without_torch_once_per_profile(rtx):
-    bare = without("torch", "onnx", "pycuda", "tensorrt")
-    assert "Engine: engines/" in defnet("export", "--fp16", prelude=bare)
-    (engine,) = Path("engines").glob("*.engine")
+def built_shapes(*options):
+    """(batch, side, max_batch, max_side, workspace_mib) of each engine that an export adds, smallest tiles first."""
+    state = Path(os.environ["XDG_STATE_HOME"])
+    before = set(state.rglob("*.json"))
+    defnet("export", "--fp16", *options, prelude=BARE)
+    added = (tuple(json.loads(path.read_text())["shapes"].values()) for path in set(state.rglob("*.json")) - before)
+    return sorted(added, key=lambda shapes: shapes[1])
+
+
+def test_one_export_without_torch_builds_each_models_engine_once_at_its_own_size(rtx):
+    assert built_shapes() == [(4, side, 4, side, None) for side in (320, 672, 896)]
+    (engine,) = Path("engines").glob(f"*{load_model().hash[:8]}*.engine")
     assert sha256((BUNDLED_FOLDER / "model.fp16.onnx").read_bytes()).encode() in engine.read_bytes()
-    built = engine.stat().st_mtime_ns
-    defnet("export", "--fp16", prelude=bare)
-    assert engine.stat().st_mtime_ns == built
-    defnet("export", "--fp16", "--profile", ROOT / "export" / "patches.toml", prelude=bare)
-    assert len(list(Path("engines").glob("*.engine"))) == 2
+    built = {path: path.stat().st_mtime_ns for path in Path("engines").iterdir()}
+    assert built_shapes("accurate") == [(4, 1024, 4, 1024, None)]
+    assert built_shapes("arteries") == []
+    assert built_shapes("--profile", ROOT / "export" / "patches.toml") == [(256, 64, 256, 128, None)]
+    assert built == {path: path.stat().st_mtime_ns for path in built}
+
+
+def test_a_profiles_memory_limits_hold_for_every_engine(rtx):
+    small = built_shapes("--profile", ROOT / "export" / "small-gpu.toml")
+    assert small == [(1, side, 1, side, 512) for side in (320, 672, 896)]
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])

@@ -22,9 +22,15 @@ from defnet_deploy.export.quantisation import quantise
 from defnet_deploy.files import sha256
 from defnet_deploy.model import zero_points
 from defnet_deploy.model.folder import BUNDLED_MODELS, load_model
-from defnet_deploy.model.precisions import FP32, INT8
+from defnet_deploy.model.precisions import FP16, FP32, INT8
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.settings import Architecture
+
+ANNOUNCING_TRACES = """
+import torch
+export = torch.onnx.export
+torch.onnx.export = lambda *arguments, **options: print("Tracing") or export(*arguments, **options)
+"""
 
 
 def run(graph, tiles, save_as=""):
@@ -62,7 +68,10 @@ def test_export_calibrates_on_photos_and_keeps_none_of_them(model_copy, photos):
     Image.fromarray(cv2.circle(np.zeros((600, 600, 3), np.uint8), (300, 300), 280, (200, 110, 50), -1)).save(
         photos / "blank.png"
     )
-    output = defnet("export", model_copy, "--int8", "--calibrate", photos, prelude=without("tensorrt_rtx"))
+    output = defnet(
+        "export", model_copy, "--int8", "--calibrate", photos, prelude=f"{without('tensorrt_rtx')}\n{ANNOUNCING_TRACES}"
+    )
+    assert output.count("Tracing") == 1
     assert "Left out" in output
     assert "another calibration" in refusal(*command)
     assert {path.name for path in model_copy.iterdir()} == {*before, INT8.graph_file}
@@ -106,8 +115,10 @@ def test_f1_stays_within_half_a_point():
     assert 0 < abs(scores[0] - scores[1]) < 0.005
 
 
-def test_it_builds_as_a_tensorrt_engine():
+def test_it_builds_as_a_tensorrt_engine_with_fp16_anatomy_beside_it():
     pytest.importorskip("tensorrt_rtx")
     assert "Engine: engines/" in defnet("export", "--int8", prelude=without("torch", "onnx", "pycuda", "tensorrt"))
-    (engine,) = Path("engines").glob("*.engine")
-    assert sha256(load_model().read_graph(INT8)).encode() in engine.read_bytes()
+    engines = [path.read_bytes() for path in Path("engines").glob("*.engine")]
+    for name, precision in (("bundled", INT8), ("arteries", FP16), ("landmarks", FP16)):
+        assert any(sha256(load_model(name).read_graph(precision)).encode() in engine for engine in engines), name
+    assert "vessel models only" in refusal("export", "arteries", "--int8")

@@ -3,6 +3,7 @@
 import gc
 import json
 import multiprocessing
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stand_ins import Variables, environment
-from support import ROOT, defnet, refusal, wait_for
+from support import ROOT, defnet, refusal, wait_for, without
 
 from defnet_deploy import DefnetError, Segmenter
 from defnet_deploy.backends.options import Options
@@ -19,7 +20,7 @@ from defnet_deploy.backends.selection import create_backend
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
-from defnet_deploy.model.folder import SAMPLE_PHOTO, load_model
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, SAMPLE_PHOTO, load_model
 from defnet_deploy.model.precisions import FP16, INT8
 from defnet_deploy.model.profile import Shapes
 
@@ -27,6 +28,7 @@ pytest.importorskip("tensorrt_rtx")
 from stand_ins.engine import PRELUDE, Engine, Runtime
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
+WITHOUT_TORCH = f"{without('torch', 'onnx')}\n{PRELUDE}"
 
 
 def build(model=None, precision=FP16, **shapes):
@@ -75,10 +77,13 @@ def test_int8_takes_an_engine_of_its_own(driver, engine, clean):
 @pytest.mark.stand_in
 def test_anatomy_takes_engines_of_its_own(driver, engine, segmenter, rgb):
     with Segmenter(backend="tensorrt") as on_gpu:
-        with pytest.raises(DefnetError, match="defnet export landmarks --fp16"):
+        with pytest.raises(DefnetError, match=r"model landmarks.* run `defnet export --fp16`"):
             on_gpu.segment(rgb, anatomy=True)
-        for name in ("arteries", "landmarks"):
-            build(load_model(name))
+        with Segmenter(backend="tensorrt", anatomy_models=shutil.copytree(BUNDLED_ANATOMY["landmarks"], "own")) as own:
+            with pytest.raises(DefnetError, match="`defnet export --fp16 --anatomy own`"):
+                own.segment(rgb, anatomy=True)
+            defnet("export", "--fp16", "--anatomy", "own", prelude=without("torch"))
+            assert own.segment(rgb, anatomy=True).anatomy.disc.any()
         ours, expected = (each.segment(rgb, anatomy=True).anatomy for each in (on_gpu, segmenter))
     assert min(dice(ours.arteries, expected.arteries), dice(ours.disc, expected.disc)) > 0.99
 
@@ -231,15 +236,18 @@ def test_a_gpu_that_cannot_start_is_diagnosed(backend, fault, diagnosis):
 
 def test_verify_holds_a_given_engine_to_its_own_precision_only():
     defnet("export", "--fp16", env=environment())
-    (engine,) = Path("engines").glob("*.engine")
-    defnet("verify", "--engine", engine, "--json", "v.json", prelude=PRELUDE, env=environment(cudnn=False))
+    (engine,) = Path("engines").glob(f"*{load_model().hash[:8]}*.engine")
+    assert "no engine runs in fp32" in refusal("verify", "--engine", engine, "--precision", "fp32")
+    defnet("verify", "--engine", engine, "--json", "v.json", prelude=WITHOUT_TORCH, env=environment(cudnn=False))
     rows = json.loads(Path("v.json").read_text())["backends"]
     assert [(row["precision"], row["passed"]) for row in rows if row["backend"] == "tensorrt"] == [("fp16", True)]
 
 
 def test_verify_needs_a_backend_to_pass_on_the_gpu():
     def on_gpu(status):
-        output = defnet("verify", "--json", "v.json", prelude=PRELUDE, env=environment(cudnn=False), status=status)
+        output = defnet(
+            "verify", "--json", "v.json", prelude=WITHOUT_TORCH, env=environment(cudnn=False), status=status
+        )
         rows = json.loads(Path("v.json").read_text())["backends"]
         return output, {
             row["backend"]: row["passed"] for row in rows if row["backend"] != "cpu" and row["precision"] != "int8"

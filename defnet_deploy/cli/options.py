@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,6 +65,17 @@ def announced_model(folder: Path | None, label: str = "Model") -> "Model":
     return model
 
 
+def announced_anatomy(model: "Model", folders: list[Path] | None) -> "list[Model]":
+    """The anatomy models that go with a vessel model; none go with one of their own kind."""
+    from defnet_deploy.model.model_set import load_model_set
+
+    if not (model.marks_vessels or folders):
+        return []
+    _, *anatomy = load_model_set(model, folders or ()).values()
+    say(f"Anatomy: {' and '.join(map(str, anatomy))}")
+    return anatomy
+
+
 def read_profile(path: Path | None) -> "Profile":
     from defnet_deploy.model.profile import Profile
     from defnet_deploy.settings import read_toml
@@ -83,14 +95,14 @@ def sample_photos(inputs: list[Path] | None, most: int) -> list[Path]:
     return [listing.root / listing.images[index * found // count] for index in range(count)]
 
 
-def sample_canvases(inputs: list[Path] | None, most: int, model: "Model") -> "list[Frame]":
+def readable_canvases(paths: Iterable[Path], model: "Model") -> "dict[Path, Frame]":
     from defnet_deploy.export.samples import preparing_for
 
-    canvases = []
+    canvases = {}
     with preparing_for(model.description) as prepare:
-        for path in sample_photos(inputs, most):
+        for path in paths:
             try:
-                canvases.append(prepare(path))
+                canvases[path] = prepare(path)
             except PhotoError as error:
                 warn(f"Left out {path}: {error}")
     if not canvases:

@@ -4,17 +4,24 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from defnet_deploy.backends.runtimes import TENSORRT
 from defnet_deploy.cli import options
 from defnet_deploy.cli.terminal import save_json, say, table, warn
-from defnet_deploy.extras import require_extra
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.model.precisions import FP16, INT8, PRECISIONS
 
 if TYPE_CHECKING:
-    from defnet_deploy.export.verification import Verdict
+    from defnet_deploy.export.parity import Reference
+    from defnet_deploy.export.verification import Verdict, Verification
 
 
 def verify(
     inputs: options.SamplePhotos = None,
     model_folder: options.ModelFolder = None,
+    anatomy_folders: options.AnatomyModels = None,
+    precision: Annotated[
+        str | None, Option(metavar="|".join(PRECISIONS), help="Check only this precision. Default: all.")
+    ] = None,
     photos: Annotated[int, Option(min=1, help="Compare on at most this many photos.")] = 16,
     tile: options.Tile = None,
     stride: options.Stride = None,
@@ -22,29 +29,58 @@ def verify(
     profile_file: options.ProfileFile = None,
     json_file: options.JsonFile = None,
 ) -> None:
-    """Compare every usable backend and precision with PyTorch FP32."""
-    require_extra("train", "verifying")
+    """Compare every usable backend and precision with PyTorch FP32, or without it with the bundled FP32 graphs."""
     from defnet_deploy.backends.options import Options
-    from defnet_deploy.export import parity, verification
+    from defnet_deploy.export import verification
+    from defnet_deploy.export.references import open_reference, require_references
 
-    tolerances, tiling = options.read_profile(profile_file).tolerances, Options(tile=tile, stride=stride)
+    tolerances = options.read_profile(profile_file).tolerances
+    asked = Options(precision=precision, tile=tile, stride=stride)
+    precisions = [PRECISIONS[precision]] if precision else list(PRECISIONS.values())
+    if engine and not set(precisions) & set(TENSORRT.precisions):
+        raise DefnetError(f"no engine runs in {precision}; leave out --engine or --precision")
     model = options.announced_model(model_folder)
-    canvases = options.sample_canvases(inputs, photos, model)
-    reference = parity.Reference(model, canvases, tiling, use_gpu=True)
-    found = verification.verify(reference, tolerances, engine)
-    verdicts, tolerances, passed = found.verdicts, found.tolerances, found.passed
-    title = f"Against PyTorch FP32 on {reference.device}; photos: {len(canvases)}"
-    measures = "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Pooled Dice"
-    header = "Backend", *measures, "Result", "Device or cause"
-    table(header, map(_row, verdicts), title)
-    dice = f"Dice at least {tolerances.fp16_dice:g} in FP16 and, pooled, {tolerances.int8_dice:g} in INT8"
-    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; {dice}")
-    if found.leaves_gpu_unproven:
-        warn("FAIL: this machine has a GPU, and no backend passed on it")
+    anatomy = options.announced_anatomy(model, anatomy_folders)
+    require_references([model, *anatomy])
+    canvases = options.readable_canvases(options.sample_photos(inputs, photos), model)
+
+    reference = open_reference(model, list(canvases.values()), asked)
+    found = verification.verify(reference, precisions, tolerances, engine)
+    report = _report(reference, found, len(canvases))
+    # Plain segmentation needs no anatomy engine, so one that is missing fails nothing.
+    passed, beside = not (found.has_failure or found.missing_proof), {}
+    for each in anatomy:
+        colours = options.readable_canvases(canvases, each)
+        reference = open_reference(each, list(colours.values()), Options())
+        also = verification.verify(reference, precisions, tolerances)
+        beside[each.description.kind.name] = _report(reference, also, len(colours))
+        passed &= not also.has_failure
+    if found.missing_proof:
+        warn(f"FAIL: {found.missing_proof}")
     if json_file:
-        about = {"model": model.hash, "photos": len(canvases), "reference": reference.device, "tolerances": tolerances}
-        save_json(json_file, {"passed": passed, **about, "backends": verdicts})
+        save_json(json_file, {"passed": passed, **report, "anatomy": beside})
     raise Exit(0 if passed else 1)
+
+
+def _report(reference: "Reference", found: "Verification", photos: int) -> dict[str, object]:
+    """Prints one model's table, and returns the same for JSON."""
+    model, tolerances = reference.model, found.tolerances
+    title = f"Against {reference.title} on {reference.device}; photos: {photos}; model: {model.name}"
+    measures = "Largest error", "Mean error", "Flipped pixels", "Lowest Dice", "Pooled Dice"
+    table(("Backend", *measures, "Result", "Device or cause"), map(_row, found.verdicts), title)
+    dice = (
+        f"{each} {'pooled' if reference.pools(each) else 'lowest'} Dice at least {tolerances.lowest_dice(each):g}"
+        for each in model.precisions_for((FP16, INT8))
+    )
+    say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; {'; '.join(dice)}")
+    return {
+        "model": model.hash,
+        "photos": photos,
+        "reference": reference.device,
+        "reference_backend": reference.options.backend,
+        "tolerances": tolerances,
+        "backends": found.verdicts,
+    }
 
 
 def _row(verdict: "Verdict") -> list[str]:

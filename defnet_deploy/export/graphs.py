@@ -14,12 +14,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from defnet_deploy.backends.onnx_cpu import CpuBackend
+from defnet_deploy.backends.onnx_sessions import checked_graph
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import save_probe
 from defnet_deploy.errors import CheckError
-from defnet_deploy.export.parity import Parity, Reference
+from defnet_deploy.export.parity import Parity
 from defnet_deploy.export.quantisation import quantise
 from defnet_deploy.export.samples import preparing_for
+from defnet_deploy.export.torch_reference import TorchReference
 from defnet_deploy.files import write_atomically
 from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import (
@@ -43,7 +45,7 @@ _DEFAULT_TOLERANCES = Tolerances()
 def export_graph(
     model: Model, precision: Precision, tolerances: Tolerances = _DEFAULT_TOLERANCES, photos: Sequence[Frame] = ()
 ) -> Parity:
-    """An INT8 graph is calibrated and checked on `photos`, or else on the sample photo."""
+    """An INT8 graph is made from the FP32 one, and calibrated and checked on `photos`, or else on the sample photo."""
     about = model.description
     if about.preprocessing.diameter == "native":
         about = msgspec.structs.replace(about, preprocessing=msgspec.structs.replace(about.preprocessing, diameter=512))
@@ -51,10 +53,10 @@ def export_graph(
         canvas = prepare(SAMPLE_PHOTO)
     photos = photos or [canvas]
     if precision == INT8:
-        graph = quantise(trace(model, FP32), [photo.inputs for photo in photos])
+        graph = quantise(checked_graph(model, FP32)[0], [photo.inputs for photo in photos])
     else:
         graph = trace(model, precision)
-    reference = Reference(model, photos, Options(), use_gpu=False)
+    reference = TorchReference(model, photos, Options(), use_gpu=False)
 
     with tempfile.TemporaryDirectory() as folder:
         trial = replace(model, folder=Path(folder))

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from defnet_deploy.backends.onnx_sessions import checked_graph
+from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, DefnetError
 from defnet_deploy.export.engines import OnProgress, export_engine
 from defnet_deploy.extras import has_extra, require_extra
 from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import Model
-from defnet_deploy.model.precisions import Precision
-from defnet_deploy.model.profile import Shapes, Tolerances
+from defnet_deploy.model.precisions import FP16, INT8, Precision
+from defnet_deploy.model.profile import Shapes, Sizing, Tolerances
 
 if TYPE_CHECKING:
     from defnet_deploy.export.parity import Parity
@@ -24,6 +25,27 @@ class Engine:
     path: Path
     library: str
     target: str
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one model needs."""
+
+    model: Model
+    reduced: Sequence[Precision]
+    """Each gets a graph, beside the FP32 one, and an engine."""
+    sizing: Sizing
+
+    @property
+    def shapes(self) -> Shapes:
+        return self.sizing.for_tiles(Options().longest_tile_side(self.model.description.preprocessing))
+
+
+def plan(model: Model, anatomy: Sequence[Model], reduced: Sequence[Precision], sizing: Sizing) -> list[Order]:
+    if INT8 in reduced and not model.marks_vessels:
+        raise DefnetError(f"{INT8} is for vessel models only; run {model.export_command(FP16)}")
+    beside = (Order(each, each.precisions_for(reduced), sizing.memory_limits()) for each in anatomy)
+    return [Order(model, reduced, sizing), *beside]
 
 
 def provide_graph(
@@ -42,7 +64,7 @@ def provide_graph(
 
 
 def provide_engine(
-    model: Model, precision: Precision, shapes: Shapes, folder: Path, on_progress: OnProgress
+    order: Order, precision: Precision, folder: Path, on_progress: OnProgress, *, shared: bool
 ) -> Engine | str:
     """The engine, or why this machine can build none. A build that fails raises."""
     try:
@@ -50,4 +72,5 @@ def provide_engine(
         target = library.target()
     except BackendError as error:
         return str(error)
-    return Engine(export_engine(library, model, precision, shapes, folder, on_progress), library.version, target)
+    path = export_engine(library, order.model, precision, order.shapes, folder, on_progress, shared=shared)
+    return Engine(path, library.version, target)

@@ -1,33 +1,25 @@
-"""How far a backend's stitched output lies from PyTorch's in FP32."""
+"""How far a backend's stitched output lies from a reference's in FP32."""
 
 import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-import torch
 
 from defnet_deploy.arrays import Floats
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.protocol import Backend
-from defnet_deploy.backends.pytorch import TorchBackend
-from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import NotANumberError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.frame import Frame
 from defnet_deploy.model.folder import Model
-from defnet_deploy.model.precisions import FP32, Precision
+from defnet_deploy.model.kinds import LANDMARKS
+from defnet_deploy.model.precisions import Precision
 from defnet_deploy.model.profile import Tolerances
-from defnet_deploy.network.deployed import Deployed
-from defnet_deploy.network.weights import load_network
 
 FP32_ERROR = 1e-4
-# Two correct runtimes each round in their own way, and folding the batch norms rounds once more.
-_ROUNDINGS_ALLOWED = 8
-_LARGEST_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,7 @@ class Parity:
     dice: float
     """Of the worst photo."""
     vessel_pixels: int = 0
-    """In our masks and PyTorch's together."""
+    """In our masks and the reference's together."""
 
     @property
     def pooled_dice(self) -> float:
@@ -48,13 +40,12 @@ class Parity:
 
 
 class Reference:
-    """PyTorch's answers for some photos."""
+    """One backend's answers for some photos, to which the others are held."""
 
-    def __init__(self, model: Model, canvases: Sequence[Frame], options: Options, *, use_gpu: bool) -> None:
-        self.model, self._canvases, self._use_gpu = model, canvases, use_gpu
-        self.options = replace(options, backend=TORCH.name, precision=FP32.name, engine=None)
-        backend = self._torch(torch.float32)
-        self.device = backend.device
+    def __init__(self, model: Model, canvases: Sequence[Frame], options: Options, backend: Backend, title: str) -> None:
+        """Closes the backend."""
+        self.model, self._canvases, self.title, self.device = model, canvases, title, backend.device
+        self.options = replace(options, backend=backend.name, precision=backend.precision.name, engine=None)
         self._expected = self._predict(backend)
 
     def compare(self, backend: Backend) -> Parity:
@@ -74,24 +65,18 @@ class Reference:
     def accepts(self, parity: Parity, precision: Precision, tolerances: Tolerances) -> bool:
         if precision.held_to == "probabilities":
             return parity.max_error <= self.error_limit(parity, tolerances)
-        found = parity.pooled_dice if precision.held_to == "pooled masks" else parity.dice
+        found = parity.pooled_dice if self.pools(precision) else parity.dice
         return found >= tolerances.lowest_dice(precision) and not math.isnan(parity.max_error)
 
+    def pools(self, precision: Precision) -> bool:
+        """A faint fovea's mask is so small that a handful of flipped pixels would decide."""
+        return precision.held_to == "pooled masks" or self.model.description.kind == LANDMARKS
+
     def error_limit(self, parity: Parity, tolerances: Tolerances) -> float:
-        """No graph can be asked to follow PyTorch more closely than PyTorch follows exact arithmetic."""
-        if tolerances.fp32_error is not None:
-            return tolerances.fp32_error
-        if not FP32_ERROR < parity.max_error <= _LARGEST_ROUNDING:
-            return FP32_ERROR
-        return max(FP32_ERROR, _ROUNDINGS_ALLOWED * self._own_rounding)
+        return self._default_error_limit(parity) if tolerances.fp32_error is None else tolerances.fp32_error
 
-    @cached_property
-    def _own_rounding(self) -> float:
-        return self.compare(self._torch(torch.float64)).max_error
-
-    def _torch(self, dtype: torch.dtype) -> Backend:
-        network = Deployed(load_network(self.model), fold=False, dtype=dtype)
-        return TorchBackend(network, self.model.description.preprocessing, self.options, use_gpu=self._use_gpu)
+    def _default_error_limit(self, parity: Parity) -> float:
+        return FP32_ERROR
 
     def _predict(self, backend: Backend) -> list[Floats]:
         with closing(Predictor(backend, self.options)) as predictor:

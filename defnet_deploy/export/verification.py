@@ -1,5 +1,6 @@
 """Holds every runtime and precision to the reference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
@@ -7,12 +8,12 @@ import msgspec
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.probe import check_probe
-from defnet_deploy.backends.runtimes import RUNTIMES, TENSORRT, TORCH
+from defnet_deploy.backends.runtimes import RUNTIMES, TENSORRT
 from defnet_deploy.backends.selection import create_backend
 from defnet_deploy.errors import BackendFault, DefnetError, FormatError
 from defnet_deploy.export.parity import FP32_ERROR, Parity, Reference
 from defnet_deploy.hardware import has_gpu
-from defnet_deploy.model.precisions import FP32, PRECISIONS, Precision
+from defnet_deploy.model.precisions import PRECISIONS, Precision
 from defnet_deploy.model.profile import Tolerances
 
 
@@ -35,21 +36,29 @@ class Verification:
     """As they were in force."""
 
     @property
-    def leaves_gpu_unproven(self) -> bool:
-        return has_gpu() and not any(verdict.passed and verdict.on_gpu for verdict in self.verdicts)
+    def has_failure(self) -> bool:
+        return any(verdict.passed is False for verdict in self.verdicts)
 
     @property
-    def passed(self) -> bool:
-        return not self.leaves_gpu_unproven and all(verdict.passed is not False for verdict in self.verdicts)
+    def missing_proof(self) -> str:
+        """Why it would prove too little, even without a failure."""
+        if has_gpu() and not any(verdict.passed and verdict.on_gpu for verdict in self.verdicts):
+            return "this machine has a GPU, and no backend passed on it"
+        if all(verdict.passed is None for verdict in self.verdicts):
+            return "no backend but the reference could run, so nothing was compared"
+        return ""
 
 
-def verify(reference: Reference, tolerances: Tolerances, engine: PathLike[str] | None = None) -> Verification:
+def verify(
+    reference: Reference, precisions: Sequence[Precision], tolerances: Tolerances, engine: PathLike[str] | None = None
+) -> Verification:
     verdicts = []
     for runtime in reversed(RUNTIMES.values()):
-        for precision in PRECISIONS.values():
-            if precision in runtime.precisions and (runtime, precision) != (TORCH, FP32):
-                own_engine = engine if runtime == TENSORRT else None
-                options = replace(reference.options, backend=runtime.name, precision=precision.name, engine=own_engine)
+        for precision in reference.model.precisions_for(precisions):
+            options = replace(reference.options, backend=runtime.name, precision=precision.name)
+            # Against itself, the reference would pass whatever it computed.
+            if precision in runtime.precisions and options != reference.options:
+                options = replace(options, engine=engine if runtime == TENSORRT else None)
                 verdicts.append(_judge(reference, options, precision, tolerances))
     if engine and any(each.backend == TENSORRT.name and each.device for each in verdicts):
         # An engine has one precision, so it rightly failed to open in the other.

@@ -3,6 +3,7 @@
 import csv
 import logging
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,8 @@ from defnet_deploy.errors import FormatError
 from defnet_deploy.files import sha256
 from defnet_deploy.model.description import DESCRIPTION_FILE, USABLE_F1, Description, parse_description
 from defnet_deploy.model.identity import model_hash
-from defnet_deploy.model.precisions import Precision
+from defnet_deploy.model.kinds import VESSELS
+from defnet_deploy.model.precisions import FP16, INT8, Precision
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,10 @@ class Model:
         return self.bundled_name is not None
 
     @property
+    def marks_vessels(self) -> bool:
+        return self.description.outputs == VESSELS.outputs
+
+    @property
     def has_failed(self) -> bool:
         return self.description.provenance.validation_f1 < USABLE_F1
 
@@ -68,12 +74,18 @@ class Model:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             return list(csv.DictReader(file))
 
+    def precisions_for(self, wanted: Iterable[Precision]) -> list[Precision]:
+        """INT8 is for vessels only; beside it, an anatomy model runs in FP16."""
+        return list(dict.fromkeys(FP16 if each == INT8 and not self.marks_vessels else each for each in wanted))
+
     def graph_path(self, precision: Precision) -> Path:
         return self.folder / precision.graph_file
 
     def export_command(self, precision: Precision) -> str:
-        words = "defnet", "export", self.name, precision.export_flag
-        return f"`{shlex.join(filter(None, words))}`"
+        words = [self.name, precision.export_flag]
+        if precision == FP16 and not self.marks_vessels:  # Exported beside any vessel model.
+            words = [FP16.export_flag, *(() if self.is_bundled else ("--anatomy", self.name))]
+        return f"`defnet export {shlex.join(filter(None, words))}`"
 
     def read_graph(self, precision: Precision) -> bytes:
         path = self.graph_path(precision)

@@ -9,21 +9,43 @@ from defnet_deploy.settings import MAX_TILE, MIN_TILE, SIDE_STEP, Count, Setting
 
 PROBE_SIDE = 128
 """Every engine must take the tile that it is probed with."""
+_BATCH = 4
+
+Side = Annotated[int, Meta(ge=MIN_TILE, le=MAX_TILE, multiple_of=SIDE_STEP)]
+LongestSide = Annotated[int, Meta(ge=PROBE_SIDE, le=MAX_TILE, multiple_of=SIDE_STEP)]
 
 
 class Shapes(Settings, frozen=True):
     """An engine takes from one 64 x 64 tile up to the maximum, and is tuned for `batch` tiles of `side` pixels."""
 
-    batch: Count = 4
-    side: Annotated[int, Meta(ge=MIN_TILE, multiple_of=SIDE_STEP)] = 896
-    max_batch: Count = 4
-    max_side: Annotated[int, Meta(ge=PROBE_SIDE, le=MAX_TILE, multiple_of=SIDE_STEP)] = 1024
+    batch: Count = _BATCH
+    side: Side = 896
+    max_batch: Count = _BATCH
+    max_side: LongestSide = 1024
     workspace_mib: Count | None = None
     """A cap on the scratch memory that TensorRT may plan for; by default the whole GPU."""
 
+
+class Sizing(Settings, frozen=True):
+    """What a profile asks of the shapes. The sides that it leaves out follow the model's tiles."""
+
+    batch: Count = _BATCH
+    side: Side | None = None
+    max_batch: Count = _BATCH
+    max_side: LongestSide | None = None
+    workspace_mib: Count | None = None
+
     def __post_init__(self) -> None:
-        if self.batch > self.max_batch or self.side > self.max_side:
+        if self.batch > self.max_batch or (self.side and self.max_side and self.side > self.max_side):
             raise ValueError("`batch` and `side` may not exceed `max_batch` and `max_side`")
+
+    def for_tiles(self, tile_side: int) -> Shapes:
+        max_side = self.max_side or max(tile_side, self.side or PROBE_SIDE)
+        return Shapes(self.batch, self.side or min(tile_side, max_side), self.max_batch, max_side, self.workspace_mib)
+
+    def memory_limits(self) -> "Sizing":
+        """Only what saves memory, for models whose tiles the profile was not written for."""
+        return Sizing(min(self.batch, _BATCH), max_batch=min(self.max_batch, _BATCH), workspace_mib=self.workspace_mib)
 
 
 class Tolerances(Settings, frozen=True):
@@ -38,5 +60,5 @@ class Tolerances(Settings, frozen=True):
 
 
 class Profile(Settings, frozen=True):
-    shapes: Shapes = Shapes()
+    shapes: Sizing = Sizing()
     tolerances: Tolerances = Tolerances()
