@@ -1,6 +1,8 @@
-"""Train, export and segment, in a row and on real photos."""
+"""Train, export, verify and segment, in a row and on real photos."""
 
+import json
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from stand_ins import environment
@@ -11,19 +13,28 @@ from defnet_deploy.hardware import has_gpu
 
 
 def segmented(backend, **how):
-    assert "Model: defnet-model" in defnet("segment", PHOTO, "-o", backend, "--backend", backend, **how)
-    return read_mask(f"{backend}/{rows(backend)[PHOTO.name]['mask']}")
+    assert "Model: defnet-model" in defnet("segment", PHOTO, "-o", backend, "--backend", backend, "--measure", **how)
+    row = rows(backend)[PHOTO.name]
+    return read_mask(f"{backend}/{row['mask']}"), row
 
 
-def test_a_minutes_training_gives_a_model_that_runs_on_the_cpu_and_through_pycuda(data, monkeypatch):
+def test_a_minutes_training_gives_a_model_that_measures_on_the_cpu_and_through_pycuda(data, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     pytest.importorskip("tensorrt_rtx")
     from stand_ins.engine import PRELUDE
 
-    gpu = {} if has_gpu() and find_spec("pycuda") else {"env": environment(), "prelude": PRELUDE}
+    gpu = {} if has_gpu() and find_spec("pycuda") else {"env": environment(cudnn=False), "prelude": PRELUDE}
     output = defnet("train", data / "CHASE_DB1", "--minutes", 1, **gpu)
     assert ("leaving the GPU unused: this PyTorch has no CUDA support" in output) == bool(gpu)
-    assert "Engine: " in defnet("export", "--fp16", **gpu)
-    on_cpu = segmented("cpu")
-    assert dice(on_cpu, read_mask(LABEL)) >= 0.6
-    assert dice(segmented("tensorrt", **gpu), on_cpu) >= 0.998
+    assert defnet("export", "--fp16", **gpu).count("Engine: ") == 3
+
+    defnet("verify", PHOTO, "--precision", "fp16", "--json", "verify.json", **gpu)
+    report = json.loads(Path("verify.json").read_text())
+    for model in (report, report["anatomy"]["arteries"], report["anatomy"]["landmarks"]):
+        assert [row["passed"] for row in model["backends"] if row["backend"] == "tensorrt"] == [True]
+
+    (cpu_mask, cpu_row), (gpu_mask, gpu_row) = segmented("cpu"), segmented("tensorrt", **gpu)
+    assert dice(cpu_mask, read_mask(LABEL)) >= 0.6
+    assert dice(gpu_mask, cpu_mask) >= 0.998
+    for column in ("disc_x", "disc_diameter", "artery_density"):
+        assert float(gpu_row[column]) == pytest.approx(float(cpu_row[column]), rel=0.02)
