@@ -1,10 +1,14 @@
 """What the benchmark scripts share."""
 
 import argparse
+import http.client
 import json
 import os
+import re
 import subprocess
 import sys
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import filelock
@@ -26,6 +30,29 @@ def argument_parser(description, *, needs_data=True):
 
 def defnet(*arguments):
     subprocess.run([sys.executable, "-m", "defnet_deploy", *map(str, arguments)], check=True)
+
+
+@contextmanager
+def service(*options):
+    """Yields the process of `defnet serve`, and its port on the loopback address."""
+    command = [sys.executable, "-m", "defnet_deploy", "serve", "--port", "0", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            ports = (int(found[1]) for line in server.stdout if (found := re.match(r"Serving at .*:(\d+)", line)))
+            if not (port := next(ports, None)):
+                raise subprocess.CalledProcessError(server.wait(), command)
+            yield server, port
+        finally:
+            server.terminate()
+
+
+def post(port, body, query=""):
+    """The status, the answer and the seconds that it took."""
+    started = time.perf_counter()
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("POST", f"/segment{query}", body)
+        response = connection.getresponse()
+        return response.status, json.loads(response.read()), time.perf_counter() - started
 
 
 def rounded(value):

@@ -1,99 +1,79 @@
-"""Prove a CUDA machine: the GPU tests, the parity check and the timings, within 8 minutes, written as JSON.
+"""Prove a CUDA machine within 8 minutes: parity, anatomy, INT8, training, the service, speed and the GPU tests.
 
-Needs the train extra and pytest. Backends whose packages are missing are reported as not run.
+It runs from a bare copy of the source, given the packages of the train and serve extras, and pytest. Each step takes
+the best backend that is installed, and says which. The JSON is written after every step.
 """
 
 import argparse
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-import numpy as np
-import safetensors.torch
-import torch
-from common import ROOT
-
-from defnet_deploy.backends.options import Options
-from defnet_deploy.backends.pytorch import open_torch
-from defnet_deploy.benchmarking.machine import describe_machine, timings
-from defnet_deploy.hardware import has_gpu
-from defnet_deploy.model.folder import BUNDLED_FOLDER, WEIGHTS_FILE, Model, load_model
-from defnet_deploy.network.defnet import DEFNet
-from defnet_deploy.network.weights import snapshot
-from defnet_deploy.settings import read_toml
-from defnet_deploy.training.recipe import Recipe
-
 BUDGET_SECONDS = 460
-STEPS = ("paper_width", "engine", "verify", "bench", "tests")
+OUT_OF_TIME = "out of time"
 
 
-def paper_width(scratch, patches):
-    """The fast path against eager FP32 with PyTorch's defaults, host to host. Random weights take the same time."""
-    architecture = read_toml(ROOT / "train" / "paper.toml", Recipe).architecture
-    network = DEFNet(architecture).eval()
-    safetensors.torch.save_file(snapshot(network.state_dict()), scratch / WEIGHTS_FILE)
-    model = Model(scratch, msgspec.structs.replace(load_model(BUNDLED_FOLDER).description, architecture=architecture))
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    tiles = np.random.default_rng(0).integers(0, 256, (patches, 1, 64, 64), np.uint8)
-    network.to(device)
-    with torch.inference_mode(), closing(open_torch(model, Options(tile=64, batch_size=patches))) as backend:
-        eager = timings(lambda: network(torch.tensor(tiles, device=device).float()).sigmoid().cpu(), 1)
-        fast = timings(lambda: backend.run(tiles), 1)
-    eager_ms, fast_ms = (1000 * float(np.median(times)) for times in (eager, fast))
-    return {"patches": patches, "eager_fp32_ms": eager_ms, f"torch_{backend.precision.name}_ms": fast_ms}
+def use_this_copy():
+    """Here and in every process that follows, whether or not defnet is installed."""
+    root = str(Path(__file__).resolve().parent.parent)
+    sys.path.insert(1, root)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (root, os.environ.get("PYTHONPATH"))))
 
 
-def run_step(arguments, deadline, figures):
+def run_step(name, arguments, deadline):
+    """In a process of its own, so that a crash or a hang costs only that step."""
     started = time.monotonic()
-    command = [sys.executable, *map(str, arguments)]
-    try:
-        status = subprocess.run(command, timeout=max(1, deadline - started)).returncode
-    except subprocess.TimeoutExpired:
-        status = "out of time"
-    outcome = {"status": status, "seconds": round(time.monotonic() - started, 1)}
-    return outcome | ({"figures": json.loads(figures.read_text())} if figures.exists() else {})
+    if started >= deadline:
+        return {"status": OUT_OF_TIME, "seconds": 0}
+    print(f"\n== {name}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, Path(__file__).with_name("gpu_steps.py"), name, scratch, *arguments]
+        with subprocess.Popen(command, start_new_session=True) as step:
+            try:
+                status = step.wait(deadline - started)
+            except subprocess.TimeoutExpired:
+                status = OUT_OF_TIME
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(step.pid, signal.SIGKILL)  # Its own children would keep the GPU.
+        outcome, figures = {"status": status, "seconds": round(time.monotonic() - started, 1)}, Path(scratch, "figures")
+        return outcome | ({"figures": json.loads(figures.read_text())} if figures.exists() else {})
 
 
 def main():
+    deadline = time.monotonic() + BUDGET_SECONDS
+    use_this_copy()
+    from gpu_steps import STEPS
+
+    from defnet_deploy.benchmarking.machine import describe_machine
+    from defnet_deploy.hardware import has_gpu
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", nargs="*", type=Path, help="default: the bundled sample photo")
+    parser.add_argument("photos", nargs="*", help="photos, or folders of them; default: the bundled sample photo")
     parser.add_argument("--json", type=Path, default=Path("gpu.json"))
     parser.add_argument("--rehearse", action="store_true", help="go through the steps briefly, even without a GPU")
     parser.add_argument("--only", nargs="+", choices=STEPS, help="repeat these steps, and keep the others' figures")
-    parser.add_argument("--paper-width", type=int, metavar="PATCHES", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.paper_width:  # That step's own process: a crash in it must not take the report along.
-        options.json.write_text(json.dumps(paper_width(options.json.parent, options.paper_width)))
-        return
+    if missing := [path for path in options.photos if not os.path.exists(path)]:
+        parser.error(f"{missing[0]} does not exist")
     if not (has_gpu() or options.rehearse):
         sys.exit("No NVIDIA GPU with a working driver was found.")
 
-    deadline = time.monotonic() + BUDGET_SECONDS
     report = json.loads(options.json.read_text()) if options.only and options.json.exists() else {}
     report |= {"machine": describe_machine(), "rehearsal": options.rehearse}
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as name:
-        scratch, given = Path(name), (*options.photos, "--model", BUNDLED_FOLDER)
-        amount = ("--photos", 4, "--seconds", 0) if options.rehearse else ("--photos", 1000, "--seconds", 0.5)
-        patches = 1 if options.rehearse else 256
-        steps = {
-            "paper_width": (__file__, "--paper-width", patches, "--json", scratch / "paper_width.json"),
-            "engine": ("-m", "defnet_deploy", "export", BUNDLED_FOLDER, "--fp16"),
-            "verify": ("-m", "defnet_deploy", "verify", *given, "--photos", 4, "--json", scratch / "verify.json"),
-            "bench": ("-m", "defnet_deploy", "bench", *given, *amount, "--json", scratch / "bench.json"),
-            "tests": ("-m", "pytest", "-q", "-m", "gpu", ROOT / "tests" / "test_backends.py"),
-        }
-        steps = {step: steps[step] for step in options.only or steps}
-        for step, arguments in steps.items():
-            report[step] = run_step(arguments, deadline, scratch / f"{step}.json")
-            options.json.write_text(json.dumps(report, indent=2) + "\n")
+    steps, arguments = options.only or STEPS, ["rehearsal" if options.rehearse else "proof", *options.photos]
+    for step in steps:
+        report[step] = run_step(step, arguments, deadline)
+        options.json.write_text(json.dumps(report, indent=2) + "\n")
+    print(f"\nWrote {options.json}")
     failed = [step for step in steps if report[step]["status"] != 0]
-    print(f"Wrote {options.json}")
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -4,32 +4,18 @@ A tenth of the files are cut short. The clients share the machine with the serve
 """
 
 import base64
-import http.client
-import json
-import re
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import psutil
-from common import argument_parser, record
+from common import argument_parser, post, record, service
 
 from defnet_deploy.benchmarking.throughput import time_segment
 
 CLIENTS, FILES, ROUNDS = 32, 240, 4
-
-
-def post(port, body, query=""):
-    started = time.perf_counter()
-    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("POST", f"/segment{query}", body)
-        response = connection.getresponse()
-        return response.status, json.loads(response.read()), time.perf_counter() - started
 
 
 def is_right(status, answer, mask):
@@ -41,35 +27,25 @@ def main():
     large, small = sorted(data.glob("HRF/images/*"))[:20], sorted(data.glob("CHASE_DB1/*.jpg"))
     contents = [path.read_bytes() for path in large + small]
     bodies = [contents[index % len(contents)] if index % 10 else contents[0][:50_000] for index in range(FILES)]
-    command = sys.executable, "-m", "defnet_deploy", "serve", "--port", "0"
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
-    ):
-        try:
-            port = next(int(found[1]) for line in server.stdout if (found := re.match(r"Serving at .*:(\d+)", line)))
-            (photos := Path(scratch, "photos")).mkdir()
-            for index, body in enumerate(bodies):
-                (photos / f"{index}.jpg").write_bytes(body)
-            segment = time_segment(photos, "-o", Path(scratch, "out")).seconds
-            masks = [Path(scratch, "out", "masks", f"{index}.jpg.png") for index in range(FILES)]
-            seconds, memory, right = [], [], 0
-            for _ in range(ROUNDS):
-                started = time.perf_counter()
-                with ThreadPoolExecutor(CLIENTS) as pool:
-                    answers = list(pool.map(lambda body: post(port, body)[:2], bodies))
-                seconds.append(time.perf_counter() - started)
-                memory.append(psutil.Process(server.pid).memory_info().rss / 1e6)
-                right += sum(is_right(*answer, mask) for answer, mask in zip(answers, masks, strict=True))
-            latency = {
-                f"{size}{query}": np.percentile(
-                    [post(port, body, query)[2] * 1000 for body in group], (50, 95)
-                ).tolist()
-                for size, group in (("8 megapixels", contents[:20]), ("1 megapixel", contents[20:]))
-                for query in ("", "?measure=true")
-            }
-        finally:
-            server.terminate()
+    with tempfile.TemporaryDirectory() as scratch, service() as (server, port):
+        (photos := Path(scratch, "photos")).mkdir()
+        for index, body in enumerate(bodies):
+            (photos / f"{index}.jpg").write_bytes(body)
+        segment = time_segment(photos, "-o", Path(scratch, "out")).seconds
+        masks = [Path(scratch, "out", "masks", f"{index}.jpg.png") for index in range(FILES)]
+        seconds, memory, right = [], [], 0
+        for _ in range(ROUNDS):
+            started = time.perf_counter()
+            with ThreadPoolExecutor(CLIENTS) as pool:
+                answers = list(pool.map(lambda body: post(port, body)[:2], bodies))
+            seconds.append(time.perf_counter() - started)
+            memory.append(psutil.Process(server.pid).memory_info().rss / 1e6)
+            right += sum(is_right(*answer, mask) for answer, mask in zip(answers, masks, strict=True))
+        latency = {
+            f"{size}{query}": np.percentile([post(port, body, query)[2] * 1000 for body in group], (50, 95)).tolist()
+            for size, group in (("8 megapixels", contents[:20]), ("1 megapixel", contents[20:]))
+            for query in ("", "?measure=true")
+        }
     figures = {
         "requests": FILES * ROUNDS,
         "with_the_answer_of_segment": right,

@@ -6,27 +6,29 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+import stand_ins
 import torch
 from support import defnet, refusal, rows
 
 from defnet_deploy import DefnetError, Options, Segmenter
 from defnet_deploy.backends.predictor import Predictor
+from defnet_deploy.backends.pytorch import TorchBackend
 from defnet_deploy.backends.selection import create_backend, open_backend
 from defnet_deploy.backends.tensorrt.library import load_library
-from defnet_deploy.errors import BackendError, DeviceMemoryError
+from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
 from defnet_deploy.hardware import has_gpu
 from defnet_deploy.imaging.tiling import MARGIN, padded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, SAMPLE_PHOTO, load_model
-from defnet_deploy.model.precisions import FP32
+from defnet_deploy.model.precisions import FP16, FP32, PRECISIONS
 from defnet_deploy.model.profile import Shapes
+from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
 
 MODEL = load_model(BUNDLED_FOLDER)
@@ -36,28 +38,48 @@ without_gpu = pytest.mark.skipif(has_gpu(), reason="needs a machine without a GP
 
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
-    return export_engine(load_library(), MODEL, Shapes(), tmp_path_factory.mktemp("engines"), lambda *progress: None)
+    try:
+        (library := load_library()).target()
+    except BackendError as error:
+        pytest.skip(str(error))
+    return export_engine(library, MODEL, FP16, Shapes(), tmp_path_factory.mktemp("engines"), lambda *progress: None)
 
 
 @pytest.fixture(
     params=[
-        *("cpu fp32", "cpu fp16", "torch fp32"),
+        *("cpu fp32", "cpu fp16", "torch fp32", "torch fp16"),
         *(pytest.param(f"{variant} gpu", marks=pytest.mark.gpu) for variant in ON_GPU),
     ]
 )
 def backend(request):
-    name, precision, *where = request.param.split()
-    engine = None
-    if name == "tensorrt":
-        if not (find_spec("pycuda") and (find_spec("tensorrt") or find_spec("tensorrt_rtx"))):
-            pytest.skip("TensorRT and PyCUDA are not installed")
-        engine = request.getfixturevalue("engine")
-    elif name == "cuda" and not find_spec("nvidia"):
-        pytest.skip("the cuda extra is not installed")
+    name, precision, *on_gpu = request.param.split()
+    engine = request.getfixturevalue("engine") if name == "tensorrt" else None
     options = Options(backend=name, precision=precision, batch_size=4, engine=engine)
-    with closing(open_backend(MODEL, options)) as opened:
-        assert opened.on_gpu or not where
+    if name == "torch" and not on_gpu:  # Users are refused FP16 here, but it takes the fast path's own steps.
+        network = Deployed(
+            load_network(MODEL), fold=precision == "fp16", dtype=getattr(torch, PRECISIONS[precision].dtype)
+        )
+        opened = TorchBackend(network, MODEL.description.preprocessing, options, use_gpu=False)
+    else:
+        opened = opened_or_skipped(options) if on_gpu else open_backend(MODEL, options)
+    with closing(opened):
+        if on_gpu and not opened.on_gpu:
+            pytest.skip(opened.device)
         yield opened
+
+
+def opened_or_skipped(options):
+    """The backend itself knows best what it lacks. One that has all it needs, and fails, fails the test."""
+    if options.engine and stand_ins.is_inside():
+        from stand_ins.engine import Runtime
+
+        Runtime.install()
+    try:
+        return open_backend(MODEL, options)
+    except BackendFault:
+        raise
+    except BackendError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -1,13 +1,9 @@
 import json
-import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, defnet
+from support import defnet
 
 from defnet_deploy.backends.onnx_sessions import checked_graph
 from defnet_deploy.benchmarking.latency import measure_latencies
@@ -44,13 +40,3 @@ def test_each_row_times_its_own_batch(monkeypatch):
     latencies = measure_latencies(load_model(), "cpu", 0, lambda *progress: None)
     assert len(latencies) == 14
     assert [row.p50_ms for row in latencies] == pytest.approx([row.batch * row.side**2 for row in latencies])
-
-
-def test_the_gpu_report_outlives_a_failing_first_step():
-    Path("broken").mkdir()
-    Path("broken/sitecustomize.py").write_text("import os, sys\nif '--paper-width' in sys.orig_argv: os.abort()")
-    command = sys.executable, ROOT / "benchmarks" / "gpu.py", "--rehearse", "--only", "paper_width", "engine"
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": "broken"}, capture_output=True, text=True)
-    assert done.stderr.endswith("Failed: paper_width\n")
-    report = json.loads(Path("gpu.json").read_text())
-    assert (report["paper_width"]["status"], report["engine"]["status"]) == (-signal.SIGABRT, 0)

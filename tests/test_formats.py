@@ -15,7 +15,7 @@ import tifffile
 from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
-from support import LABEL, PATIENT, ROOT, defnet, dicom, encode, without
+from support import LABEL, PATIENT, ROOT, dicom, encode
 
 from defnet_deploy import PhotoError
 from defnet_deploy.evaluation.metrics import dice
@@ -189,6 +189,8 @@ BROKEN = {
         for kind in ("png", "webp", "gif", "mpo")
     },
     "holed-jpeg.tif": ("damaged", lambda rgb: holed(encode(rgb, "TIFF", compression="jpeg", quality=97))),
+    "holed.png": ("damaged", lambda rgb: holed(encode(rgb, "PNG"))),
+    "holed-deflate.tif": ("damaged", lambda rgb: holed(tiff(rgb, compression="zlib"))),
     "holed.jp2": ("damaged", lambda rgb: holed(encode(rgb, "JPEG2000"))),
     "too-few-rows.dcm": ("damaged", lambda rgb: dicom(rgb, Rows=500)),
     "two-sizes.tif": ("unsupported", lambda rgb: frames("TIFF", rgb, rgb[10:])),
@@ -224,7 +226,7 @@ def test_fails_with_its_cause(name, rgb, segmenter):
 
 
 @pytest.mark.parametrize("name", ["lossless-jpeg", "lossless-jpeg-16-bit", "jpeg-ls", "htj2k"])
-def test_the_dicom_extra_decodes_losslessly(name):
+def test_lossless_dicom_gives_the_original(name):
     expected = read_photo(ROOT / "tests" / "dicom" / "original.png").rgb
     assert np.array_equal(read_photo(ROOT / "tests" / "dicom" / f"{name}.dcm").rgb, expected)
     data = pydicom.dcmread(ROOT / "tests" / "dicom" / f"{name}.dcm")
@@ -234,9 +236,24 @@ def test_the_dicom_extra_decodes_losslessly(name):
         read_photo(Path("cut.dcm"))
 
 
-def test_without_the_dicom_extra_it_is_named():
-    output = defnet("segment", ROOT / "tests" / "dicom", prelude=without("imagecodecs"), status=1)
-    assert output.count('needs another decoder; run `pip install ".[dicom]"`') == 2
+def test_a_jpeg_inside_dicom_gives_the_mask_of_the_jpeg(rgb, segmenter):
+    large = cv2.resize(rgb, None, fx=2.4, fy=2.4)
+    bare, wrapped = map(segmenter.segment, (jpeg(large), jpeg_dicom(large, jpeg(large), PixelSpacing=[0.007, 0.007])))
+    assert np.array_equal(bare.mask, wrapped.mask)
+    assert wrapped.canvas.photo.pixel_size_um == 7
+
+
+@pytest.mark.parametrize("follows_the_pixels", [False, True])
+def test_a_pngs_orientation_counts_wherever_it_is_stored(follows_the_pixels, rgb, capfd):
+    (exif := Image.Exif())[274] = 6
+    content, profile = encode(np.rot90(rgb), "PNG"), b"iCCP" + b"odd\0\0" + zlib.compress(b"no profile")
+    profile, tag = (
+        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each))
+        for each in (profile, b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0"))
+    )
+    place = -12 if follows_the_pixels else 33
+    assert np.array_equal(read_photo(content[:33] + profile + content[33:place] + tag + content[place:]).rgb, rgb)
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

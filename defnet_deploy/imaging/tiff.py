@@ -49,7 +49,7 @@ def read_tiff(file: IO[bytes]) -> Pixels:
             raise PhotoError(Cause.UNSUPPORTED, "deep TIFF is read as RGB or grey only; save it as one of those")
         is_plain = page.compression in _PLAIN and page.predictor < 3 and page.bitspersample % 8 == 0
         is_rgb = page.photometric == _RGB and page.samplesperpixel == 3
-        # On these tifffile is the quickest of the three, and OpenCV scrambles deep colour that is stored plane by plane.
+        # tifffile is the quickest on these, and OpenCV scrambles deep colour that is stored plane by plane.
         if (is_plain and (is_deep or is_rgb)) or (is_deep and page.axes == "SYX"):
             return _with_tifffile(page)
     file.seek(0)
