@@ -37,7 +37,9 @@ class Pipeline:
         (vessels,) = self.infer(VESSELS, canvas.inputs, canvas.inside)
         return Segmentation(canvas, vessels, self.options.threshold or self.models[VESSELS].threshold, self.options)
 
-    def with_anatomy(self, found: Segmentation) -> Segmentation:
+    def with_anatomy(self, found: Segmentation, *, classes: bool = True) -> Segmentation:
+        """Without `classes` only the disc and fovea are found, in a third of the time."""
+
         def run(kind: Kind) -> tuple[ColourCanvas, Floats]:
             diameter = int(self.models[kind].preprocessing.diameter)
             canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
@@ -46,6 +48,6 @@ class Pipeline:
 
         canvas, (disc, fovea) = run(LANDMARKS)
         landmarks, disc_probability = find_landmarks(canvas, disc, fovea)
-        scores = decide(run(ARTERIES)[1]) if has_colour(canvas) else None
+        scores = decide(run(ARTERIES)[1]) if classes and has_colour(canvas) else None
         tree, gradable = Tree(found.mask, canvas.retina), found.visibility.gradable
         return replace(found, anatomy=Anatomy(landmarks, tree, found.canvas, gradable, disc_probability, scores))

@@ -32,21 +32,28 @@ def test_processes_give_what_threads_give(rgb):
     Image.new("1", (9000, 9000)).save(photos / "huge.png")
     options = photos, "--workers", 2, "--measure", "--save", "overlay", "--flips"
     defnet("segment", *options, "-o", "threads", status=1)
-    in_parent = "; import defnet_deploy.segmenter as segmenter; segmenter.prepare = None"
+    in_parent = "; import defnet_deploy.pipeline as pipeline; del pipeline.prepare"
     defnet("segment", *options, status=1, prelude=AS_ON_MANY_CORES + in_parent)
     assert rows() == rows("threads")
     assert masks() == masks("threads")
     assert len(masks()) == 6
 
 
-def test_a_crash_costs_one_photo_until_the_next_run(rgb):
-    photos = many_photos("photos", rgb, 12)
-    with start("segment", photos, "--workers", 1, prelude=AS_ON_MANY_CORES) as run:
+def test_a_killed_process_costs_no_photo(rgb):
+    with start("segment", many_photos("photos", rgb, 12), "--workers", 1, prelude=AS_ON_MANY_CORES) as run:
         children_at_work(run)[0].kill()
-        output, _ = run.communicate()
-    assert "11 done" in output
-    assert "its process crashed or was killed" in output
-    assert "1 done, 11 resumed" in defnet("segment", photos)
+        assert "12 done" in run.communicate()[0]
+
+
+def test_a_photo_that_crashes_every_process_fails_alone(rgb):
+    photos = many_photos("photos", rgb, 4)
+    Path("site").mkdir()
+    crash = "import os, sys; sys.addaudithook(lambda _, about: '002.jpg' in str(about[:1]) and os._exit(9))"
+    Path("site/sitecustomize.py").write_text(crash)
+    in_children = "; import sys; sys.path.insert(0, 'site')"
+    assert "3 done" in defnet("segment", photos, "--workers", 1, prelude=AS_ON_MANY_CORES + in_children, status=1)
+    assert rows()["002.jpg"]["error"] == "unexpected error: its process crashed or was killed, twice"
+    assert "1 done, 3 resumed" in defnet("segment", photos)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

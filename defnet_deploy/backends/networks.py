@@ -12,7 +12,7 @@ from defnet_deploy.backends.protocol import describe
 from defnet_deploy.backends.selection import choose_backend
 from defnet_deploy.errors import BackendFault, DefnetError
 from defnet_deploy.forks import watch_forks
-from defnet_deploy.model.folder import Model
+from defnet_deploy.model.folder import Model, check_weights
 from defnet_deploy.model.kinds import LANDMARKS, VESSELS, Kind
 from defnet_deploy.model.precisions import FP32
 
@@ -49,7 +49,7 @@ class Networks:
             if self._is_closed:
                 raise DefnetError(CLOSED)
             if kind not in self._predictors:
-                backend = choose_backend(self._models[kind], self._for_anatomy).backend
+                backend = choose_backend(check_weights(self._models[kind]), self._for_anatomy).backend
                 logger.info("The %s model runs %s", kind.name, describe(backend))
                 # That network is tiny, and the disc's size, which places zone B, is steadier as a mean.
                 flips = self._for_anatomy.flips or kind == LANDMARKS

@@ -86,7 +86,7 @@ def _require_one_readable_picture(header: pydicom.Dataset, syntax: uid.UID) -> N
 
 
 def _from_array(data: pydicom.Dataset) -> Pixels:
-    pixels = pixel_array(data, raw=True)
+    pixels = pixel_array(data, raw=True, view_only=True)
     if pixels.ndim > 2 + (data.SamplesPerPixel > 1):
         raise several_pictures()
     stored = 0 if data.file_meta.TransferSyntaxUID.is_compressed else len(data.get("PixelData", b""))

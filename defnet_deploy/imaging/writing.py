@@ -18,7 +18,7 @@ def mask_png(mask: Mask) -> bytes:
 
 def probability_png(probability: Floats) -> bytes:
     """An 8-bit PNG."""
-    levels = cv2.convertScaleAbs(probability, alpha=255)
+    levels: Pixels = cv2.convertScaleAbs(probability, alpha=255)
     levels[1:] -= levels[:-1]
     return _grey_png(levels, levels.shape[1], 8, _LESS_THE_ROW_ABOVE)
 

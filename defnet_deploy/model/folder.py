@@ -114,15 +114,26 @@ def load_model(folder: str | PathLike[str] | None = None) -> Model:
     return _open(BUNDLED_FOLDER)
 
 
-def _open(folder: Path) -> Model:
+def describe_model(folder: Path) -> Model:
+    """Reads only the description, for a model that may never run. `check_weights` must come before it does."""
     if (folder / UNFINISHED_FOLDER / CHECKPOINT_FILE).exists() and not (folder / DESCRIPTION_FILE).exists():
         raise FormatError(f"training has not finished in {folder}; repeat its `defnet train` command with --resume")
+    return Model(folder, parse_description(_read(folder, DESCRIPTION_FILE), str(folder / DESCRIPTION_FILE)))
+
+
+def check_weights(model: Model) -> Model:
+    if sha256(_read(model.folder, WEIGHTS_FILE)) != model.description.weights_sha256:
+        raise FormatError(f"{model.folder / WEIGHTS_FILE} is damaged or from another model; restore it from a copy")
+    return model
+
+
+def _open(folder: Path) -> Model:
+    return check_weights(describe_model(folder))
+
+
+def _read(folder: Path, name: str) -> bytes:
     try:
-        description = parse_description((folder / DESCRIPTION_FILE).read_bytes(), str(folder / DESCRIPTION_FILE))
-        weights = (folder / WEIGHTS_FILE).read_bytes()
+        return (folder / name).read_bytes()
     except OSError as error:
         hint = "" if folder.exists() else f". The bundled models are called {', '.join(_BY_NAME)}"
         raise FormatError(f"{folder} is not a model folder: {error.filename}: {error.strerror}{hint}") from None
-    if sha256(weights) != description.weights_sha256:
-        raise FormatError(f"{folder / WEIGHTS_FILE} is damaged or from another model; restore it from a copy")
-    return Model(folder, description)

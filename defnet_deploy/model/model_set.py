@@ -6,7 +6,7 @@ from os import PathLike
 from typing import TypeAlias
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.model.folder import BUNDLED_ANATOMY, Model, load_model
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, Model, describe_model, load_model
 from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
 
 logger = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ ModelSet: TypeAlias = dict[Kind, Model]
 
 
 def load_model_set(vessels: ModelSource | None, anatomy: Iterable[ModelSource] = ()) -> ModelSet:
-    """Each anatomy model takes the place of the bundled one of its kind."""
+    """Each anatomy model takes the place of the bundled one of its kind, which is read only once it runs."""
     anatomy = [anatomy] if isinstance(anatomy, str | PathLike | Model) else anatomy
     first, *others = (each if isinstance(each, Model) else load_model(each) for each in (vessels, *anatomy))
     if (kind := first.description.kind) != VESSELS:
@@ -32,4 +32,4 @@ def load_model_set(vessels: ModelSource | None, anatomy: Iterable[ModelSource] =
         if model.has_failed:
             logger.warning("The training of %s failed, so do not trust its results", model)
         models[kind] = model
-    return {kind: models.get(kind) or load_model(BUNDLED_ANATOMY[name]) for name, kind in KINDS.items()}
+    return {kind: models.get(kind) or describe_model(BUNDLED_ANATOMY[name]) for name, kind in KINDS.items()}

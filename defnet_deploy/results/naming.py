@@ -26,6 +26,7 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
 }
 """Each output's folder and suffix."""
 OF_ANATOMY = frozenset[Output](("arteries", "veins", "disc"))
+SHOWING_CLASSES = frozenset[Output](("arteries", "veins", "overlay"))
 FROM_THE_MASK = frozenset[Output](("overlay", "arteries", "veins", "dicom"))
 """They go out of date when it is corrected."""
 

@@ -15,7 +15,7 @@ from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.corrections import corrected_mask
 from defnet_deploy.results.encoders import encode
 from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.naming import FROM_THE_MASK, Output
+from defnet_deploy.results.naming import FROM_THE_MASK, SHOWING_CLASSES, Output
 from defnet_deploy.results.records import Failure, FileState, Outcome, Record, Result, Run, Task
 
 Answer = TypeVar("Answer")
@@ -70,7 +70,7 @@ def compute_photo(
     quality = segmentation.quality
     on_stage("quality")
     if run.has_anatomy:
-        segmentation = pipeline.with_anatomy(segmentation)
+        segmentation = pipeline.with_anatomy(segmentation, classes=run.measure or bool(run.save & SHOWING_CLASSES))
         on_stage("anatomy")
     if correction is not None:
         segmentation = segmentation.with_mask(correction)
