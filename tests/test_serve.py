@@ -148,6 +148,51 @@ def test_a_stalled_upload_ends_and_a_backend_fault_fails_health(photo):
         assert (server.status("/health"), server.status("/segment", photo), server.status("/health")) == (200, 500, 503)
 
 
+def test_replies_are_not_held_back_and_a_405_names_the_right_method():
+    watched = """
+import socket
+from uvicorn.protocols.http.h11_impl import H11Protocol
+receive = H11Protocol.data_received
+def watched(self, data):
+    if not self.transport.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY):
+        open("delayed", "w").close()
+    receive(self, data)
+H11Protocol.data_received = watched
+"""
+    with serving(prelude=watched) as server:
+        response, _ = server.ask("/segment")
+    assert not Path("delayed").exists()
+    assert (response.status, response.getheader("Allow")) == (405, "POST")
+
+
+def test_a_broken_chunked_body_is_answered_once_and_not_logged():
+    def chunked(request, body):
+        connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+        connection.sendall(
+            f"{request} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n{body}".encode()
+        )
+        return connection
+
+    def answer(connection):
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        return response.status, response.read()
+
+    with serving() as server:
+        chunked("POST /segment", "9\r\nab").close()
+        for request in ("POST /segment", "POST /nowhere", "GET /health", "HEAD /health"):
+            with chunked(request, "2\r\nab\r\nno size\r\n") as connection:
+                status, body = answer(connection)
+                assert (status, json.loads(body)["error"]) == (400, "the request is not valid HTTP")
+        with chunked("POST /nowhere", "2\r\nab\r\n") as connection:
+            assert answer(connection)[0] == 404
+            connection.sendall(b"no size\r\n")
+            assert connection.recv(1000) == b""
+        assert server.status("/health") == 200
+        server.process.terminate()
+        assert server.process.communicate()[0] == ""
+
+
 def test_a_token_is_demanded_and_fastapis_telemetry_is_off(photo):
     watched = """
 import fastapi.telemetry._asgi as telemetry, opentelemetry.trace as trace

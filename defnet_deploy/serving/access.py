@@ -38,9 +38,11 @@ def parse_host(host: str, token: str | None) -> ipaddress.IPv4Address | ipaddres
 def listen(address: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> socket.socket:
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
     try:
-        return socket.create_server((str(address), port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((str(address), port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise DefnetError(f"cannot listen on port {port} of {address}: {os.strerror(error.errno or 0)}") from None
+    # asyncio sets TCP_NODELAY only where the protocol is named. Without it, a reply on a kept connection waits 40 ms.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
 
 
 def holds_token(authorization: str, token: str) -> bool:

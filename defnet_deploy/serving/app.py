@@ -99,7 +99,8 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
     async def refuse(request: Request, error: Exception) -> Response:
         status, message = _status_of(error)
         answered.labels("left" if isinstance(error, ClientDisconnect) else int(status)).inc()
-        return JSONResponse(Failed(error=message).model_dump(), status, _HEADERS.get(status))
+        headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+        return JSONResponse(Failed(error=message).model_dump(), status, headers)
 
     for kind in (Refusal, DefnetError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, refuse)

@@ -8,15 +8,21 @@ import socket
 from collections.abc import Callable
 from types import FrameType
 
+import h11
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from defnet_deploy.serving.app import Failed
+
 _SECONDS_TO_FINISH = 120  # A client that never reads its answer must not keep the process for ever.
+_NOT_HTTP = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n" + (
+    Failed(error="the request is not valid HTTP").model_dump_json().encode()
+)
 
 
 class _Connection(H11Protocol):
-    """uvicorn would wait for ever for a request's headers."""
+    """uvicorn would wait for ever for a request's headers, and answer twice where a body turns out malformed."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -25,6 +31,13 @@ class _Connection(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+
+    def send_400_response(self, msg: str) -> None:
+        if self.cycle:
+            self.cycle.disconnected = True  # Drops whatever its route still sends.
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            self.transport.write(_NOT_HTTP)
+        self.transport.close()
 
     def _watch(self, was_idle: bool = False, last_request: object = None) -> None:
         is_idle = self.cycle is None or self.cycle.response_complete
