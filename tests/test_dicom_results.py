@@ -8,11 +8,14 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
+import highdicom
 import numpy as np
 import pydicom
 import pytest
 from pydicom import uid
-from support import correct_mask, defnet, dicom, encode, read_mask, rows
+from support import ROOT, correct_mask, defnet, dicom, encode, read_mask, rows
+
+from defnet_deploy.results.dicom_segmentation import is_our_segmentation
 
 NAME = "PLACEHOLDER^Ñæ目"
 OUTPUTS = ("mask", "arteries", "veins", "disc")
@@ -27,7 +30,8 @@ def segmented(rgb):
     """The sides are odd, so that frames do not end on a byte."""
     Path("in").mkdir()
     study = {"StudyInstanceUID": uid.generate_uid(), "SeriesInstanceUID": uid.generate_uid(), "PatientID": "0001"}
-    Path("in/eye.dcm").write_bytes(dicom(rgb[1:, 3:], SpecificCharacterSet="ISO_IR 192", PatientName=NAME, **study))
+    patient = {"SpecificCharacterSet": "ISO_IR 192", "PatientName": NAME, "Laterality": "L"}
+    Path("in/eye.dcm").write_bytes(dicom(rgb[1:, 3:], **patient, **study))
     Path("in/no-study.dcm").write_bytes(dicom(rgb))
     Path("in/plain.jpg").write_bytes(encode(rgb, "JPEG"))
     assert "identifiers" in defnet("segment", "in", "--save", "dicom,arteries,veins,disc")
@@ -69,6 +73,48 @@ def test_it_holds_the_masks_refers_to_its_photo_and_alone_names_the_patient(segm
     Path("in/eye.dcm").unlink()
     defnet("segment", "in", "--overwrite")
     assert not list(Path("defnet-out").rglob("eye*"))
+
+
+def test_highdicom_finds_the_frames_by_their_photo_and_the_eye(segmented):
+    result, photo = highdicom.seg.segread(segmented), pydicom.dcmread("in/eye.dcm")
+    (frames,) = result.get_pixels_by_source_instance([photo.SOPInstanceUID])
+    np.testing.assert_array_equal(np.moveaxis(frames, -1, 0), saved_masks())
+    sides = {
+        each.AnatomicRegionSequence[0].AnatomicRegionModifierSequence[0].CodeMeaning for each in result.SegmentSequence
+    }
+    assert (result.ImageLaterality, sides) == ("L", {"Left"})
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_text_that_does_not_fit_its_character_set_keeps_its_bytes(syntax, rgb):
+    method = pydicom.Dataset()
+    method.CodeMeaning = "method~~"
+    text = {"PatientID": "id~~", "PatientName": "name~~", "DeidentificationMethodCodeSequence": [method]}
+    study = {"StudyInstanceUID": uid.generate_uid(), "SeriesInstanceUID": uid.generate_uid()}
+    photo = dicom(rgb, syntax, SpecificCharacterSet="ISO_IR 192", **text, **study)
+    Path("in").mkdir()
+    misfits = {"a.dcm": b"\xe9\\", "b.dcm": b"\xe8\\"}
+    for name, misfit in misfits.items():
+        Path("in", name).write_bytes(photo.replace(b"~~", misfit, 3))
+    defnet("segment", "in", "--save", "dicom")
+    results = [Path("defnet-out", rows()[name]["dicom"]).read_bytes() for name in misfits]
+    for result, misfit in zip(results, misfits.values(), strict=True):
+        assert all(word + misfit in result for word in (b"id", b"name", b"method"))
+        assert is_our_segmentation(result)
+    first, second = (pydicom.dcmread(io.BytesIO(result)) for result in results)
+    assert first.SOPInstanceUID != second.SOPInstanceUID
+    assert "ImageLaterality" not in first
+
+
+def test_results_of_every_release_are_known_as_ours_until_edited(segmented):
+    for path in (segmented, ROOT / "tests/stored/segmentation-0.3.0.dcm"):
+        content = path.read_bytes()
+        assert is_our_segmentation(content)
+        assert not is_our_segmentation(content[:-1] + bytes([content[-1] ^ 1]))
+    first = pydicom.dcmread(segmented)
+    segmented.unlink()
+    defnet("segment", "in")
+    assert pydicom.dcmread(segmented).SOPInstanceUID == first.SOPInstanceUID
 
 
 def test_dciodvfy_finds_no_error(segmented):

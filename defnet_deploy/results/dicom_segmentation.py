@@ -1,7 +1,6 @@
 """A DICOM Segmentation (PS3.3 A.51) of a DICOM photo. It is the one output that carries the patient's identifiers."""
 
 import io
-import uuid
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -13,7 +12,9 @@ from pydicom.tag import Tag
 
 from defnet_deploy import __version__
 from defnet_deploy.arrays import Mask
-from defnet_deploy.files import sha256
+from defnet_deploy.imaging.photo import Eye
+from defnet_deploy.results.dicom_copying import copy_attributes
+from defnet_deploy.results.dicom_uids import derived_uid, fingerprint, has_derived_uid
 from defnet_deploy.results.naming import Output
 
 _MAKER = "defnet"
@@ -25,6 +26,8 @@ _SEGMENTS: dict[Output, tuple[str, str, str, tuple[int, int, int]]] = {
     "veins": ("Veins", "29092000", "Vein", (33700, 35700, 14100)),
     "disc": ("Optic disc", "81016008", "Optic nerve head", (64000, 28800, 56900)),
 }
+# Image Laterality, and SNOMED CT code and meaning.
+_SIDES: dict[Eye, tuple[str, str, str]] = {"left": ("L", "7771000", "Left"), "right": ("R", "24028007", "Right")}
 # An archive files the result by these; they must be there even when empty.
 _OF_THE_STUDY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
@@ -46,8 +49,10 @@ _IF_PRESENT = (
 )
 
 
-def encode_segmentation(source: Dataset, masks: Mapping[Output, Mask], algorithm: str, *, is_edited: bool) -> bytes:
-    """One binary segment, and one frame, for each mask."""
+def encode_segmentation(
+    source: Dataset, masks: Mapping[Output, Mask], algorithm: str, eye: Eye | None, *, is_edited: bool
+) -> bytes:
+    """One binary segment, and one frame, for each mask. `eye` is the photo's own word, never an estimate."""
     frames, now = np.stack(list(masks.values())), datetime.now()
     pixels = np.packbits(frames, bitorder="little").tobytes()
     pixels += bytes(len(pixels) % 2)
@@ -71,12 +76,12 @@ def encode_segmentation(source: Dataset, masks: Mapping[Output, Mask], algorithm
         LossyImageCompression="01" if _is_lossy(source) else "00",
         SegmentationType="BINARY",
         SegmentsOverlap="YES" if len(masks) > 1 else "NO",
-        SegmentSequence=[_segment(number, output, algorithm, is_edited) for number, output in enumerate(masks, 1)],
+        SegmentSequence=[_segment(number, output, algorithm, eye, is_edited) for number, output in enumerate(masks, 1)],
         ReferencedSeriesSequence=[
             _item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedInstanceSequence=[_reference(source)])
         ],
-        SharedFunctionalGroupsSequence=[_item(DerivationImageSequence=[_derivation(source)])],
-        PerFrameFunctionalGroupsSequence=[_frame(number) for number in range(1, len(masks) + 1)],
+        SharedFunctionalGroupsSequence=[_item()],
+        PerFrameFunctionalGroupsSequence=[_frame(number, source) for number in range(1, len(masks) + 1)],
         **dict(zip(("NumberOfFrames", "Rows", "Columns"), frames.shape, strict=True)),
         SamplesPerPixel=1,
         PhotometricInterpretation="MONOCHROME2",
@@ -87,10 +92,12 @@ def encode_segmentation(source: Dataset, masks: Mapping[Output, Mask], algorithm
     )
     data.add_new("PixelData", "OB", pixels)
     data.update(_item(**dict.fromkeys(_OF_THE_STUDY)))
-    for keyword in filter(source.__contains__, (*_OF_THE_STUDY, *_IF_PRESENT)):
-        data.add(source[keyword])
+    data.update(copy_attributes(source, (*_OF_THE_STUDY, *_IF_PRESENT)))
+    if eye:
+        data.ImageLaterality = _SIDES[eye][0]
+    identity = fingerprint(data)
     data.SOPInstanceUID, data.SeriesInstanceUID, dimensions = (
-        _uid(role, data) for role in ("instance", "series", "dimensions")
+        derived_uid(role, identity) for role in ("instance", "series", "dimensions")
     )
     data.DimensionOrganizationSequence = [_item(DimensionOrganizationUID=dimensions)]
     data.DimensionIndexSequence = [
@@ -108,23 +115,11 @@ def encode_segmentation(source: Dataset, masks: Mapping[Output, Mask], algorithm
 
 
 def is_our_segmentation(content: bytes) -> bool:
-    """Its UID comes from its pixels, so one that was edited no longer fits."""
+    """Its UID comes from its content, so one that was edited no longer fits."""
     try:
-        data = pydicom.dcmread(io.BytesIO(content))
-        return bool(data.SOPInstanceUID == _uid("instance", data))
+        return has_derived_uid(pydicom.dcmread(io.BytesIO(content)))
     except Exception:  # pydicom raises nearly every type on a broken file.
         return False
-
-
-def _uid(role: str, data: Dataset) -> uid.UID:
-    """The same result gets the same UIDs, so that an archive which is sent it twice keeps one."""
-    photo = data.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
-    segments = [
-        f"{each.SegmentLabel} {each.SegmentAlgorithmName} {each.SegmentAlgorithmType}" for each in data.SegmentSequence
-    ]
-    study = [str(data.get(keyword) or "") for keyword in _OF_THE_STUDY]  # A corrected patient must not pass for a copy.
-    name = " ".join([_MAKER, role, *study, photo, *segments, sha256(data.PixelData)])
-    return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
 
 
 def _is_lossy(source: Dataset) -> bool:
@@ -156,7 +151,7 @@ def _derivation(source: Dataset) -> Dataset:
     )
 
 
-def _segment(number: int, output: Output, algorithm: str, is_edited: bool) -> Dataset:
+def _segment(number: int, output: Output, algorithm: str, eye: Eye | None, is_edited: bool) -> Dataset:
     label, code, meaning, colour = _SEGMENTS[output]
     return _item(
         SegmentNumber=number,
@@ -165,13 +160,22 @@ def _segment(number: int, output: Output, algorithm: str, is_edited: bool) -> Da
         SegmentAlgorithmName=algorithm,
         SegmentedPropertyCategoryCodeSequence=_code("91723000", "SCT", "Anatomical Structure"),
         SegmentedPropertyTypeCodeSequence=_code(code, "SCT", meaning),
-        AnatomicRegionSequence=_code("5665001", "SCT", "Retina"),
+        AnatomicRegionSequence=_retina(eye),
         RecommendedDisplayCIELabValue=list(colour),
     )
 
 
-def _frame(number: int) -> Dataset:
+def _retina(eye: Eye | None) -> list[Dataset]:
+    region = _code("5665001", "SCT", "Retina")
+    if eye:
+        _, code, meaning = _SIDES[eye]
+        region[0].AnatomicRegionModifierSequence = _code(code, "SCT", meaning)
+    return region
+
+
+def _frame(number: int, source: Dataset) -> Dataset:
     return _item(
+        DerivationImageSequence=[_derivation(source)],  # Readers do not look for it in the shared groups.
         FrameContentSequence=[_item(DimensionIndexValues=number)],
         SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=number)],
     )

@@ -54,9 +54,8 @@ def _dicom(result: Segmentation, run: Run) -> bytes | str:
 
     models = "+".join(each[:8] for each in (run.model, *(run.anatomy if run.save & OF_ANATOMY else ())))
     masks: dict[Output, Mask] = {"mask": result.mask, **_masks(result, run.save)}
-    return encode_segmentation(
-        source, masks, f"defnet {models} at {run.threshold:g}", is_edited=result.corrected_mask is not None
-    )
+    algorithm, eye = f"defnet {models} at {run.threshold:g}", result.canvas.photo.eye
+    return encode_segmentation(source, masks, algorithm, eye, is_edited=result.corrected_mask is not None)
 
 
 def encode(output: Output, result: Segmentation, run: Run) -> bytes | str:
