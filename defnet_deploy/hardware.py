@@ -5,11 +5,13 @@ import math
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+_CONTROL_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 _OUT_OF_MEMORY, _STUB_LIBRARY, _NO_DEVICE, _DRIVER_MISMATCH = 2, 34, 100, 803  # CUresult
 _NO_GPU = "no NVIDIA GPU with a working driver was found"
@@ -34,27 +36,40 @@ class Gpu:
 
 
 def available_cores() -> int:
-    """The cores that this process may use, within its affinity mask and its container's quota."""
+    """The cores that this process may use, within its affinity mask and its job's or container's quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for files in (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
+    quotas = *_group_limits("cpu", "cpu.max"), *_group_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 
 def memory_limit() -> int:
-    """In bytes: the tightest of the machine's, the container's and this process's limits. Known on Linux only."""
+    """In bytes: the tightest limit of the machine, the job or container, and this process. Known on Linux only."""
     limits = [sys.maxsize]
     if sys.platform == "linux":
         import resource
 
         limits += [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
-        for name in ("memory.max", "memory/memory.limit_in_bytes"):
-            with suppress(OSError, ValueError):
-                limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limits += [limit for (limit,) in _group_limits("memory", name)]
     return min(limit for limit in limits if limit > 0)
+
+
+def _group_limits(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each control group that has them and does not say "max"."""
+    for group in _enclosing_groups(controller):
+        with suppress(OSError, ValueError):
+            yield [int(word) for name in files for word in (group / name).read_text().split(" ")]
+
+
+def _enclosing_groups(controller: str) -> Iterator[Path]:
+    """This process's control group and all above it, since Slurm limits the job and runs the process further down."""
+    with suppress(OSError):
+        for line in os.fsdecode(_OWN_GROUPS.read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                root = _CONTROL_GROUPS / controller if controllers else _CONTROL_GROUPS  # Version 2 names none.
+                own = Path(path.lstrip("/"))
+                yield from (root / group for group in (own, *own.parents))
 
 
 def processor_name() -> str:

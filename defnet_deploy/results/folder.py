@@ -3,14 +3,14 @@
 import re
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
-
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import PARTIAL_PATTERN
+from defnet_deploy.locks import LockedError, holding
 from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.journal import Journal, read_run, write_run
 from defnet_deploy.results.moves import finish_moves
@@ -51,7 +51,7 @@ class ResultsFolder:
         """For all changes but a shard's own results. Yields the shards that are running."""
         try:
             self.journal.folder.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self.journal.folder / "folder.lock"):
+            with holding(self.journal.folder / "folder.lock"):
                 running = self._running_shards()
                 for leftover in self.journal.folder.glob(PARTIAL_PATTERN):
                     leftover.unlink()
@@ -64,7 +64,7 @@ class ResultsFolder:
     def reserved(self, shard: Shard) -> Iterator[None]:
         """Enter this while `locked`, which has cleared away what killed runs left."""
         with ExitStack() as held:
-            held.enter_context(filelock.FileLock(self.journal.folder / f"{shard.name}.lock"))
+            held.enter_context(holding(self._lock(shard)))
             self.scratch(shard).mkdir(exist_ok=True)
             held.callback(shutil.rmtree, self.scratch(shard), ignore_errors=True)
             yield
@@ -104,17 +104,24 @@ class ResultsFolder:
     def _statuses(self) -> dict[str, str]:
         return read_statuses(self.path / TABLE_FILE) if self.has_run() else {}
 
+    def _lock(self, shard: Shard) -> Path:
+        return self.journal.folder / f"{shard.name}.lock"
+
     def _running_shards(self) -> list[Shard]:
-        """The system drops a lock when its process dies, so a killed run blocks nobody."""
-        running = []
-        for path in self.journal.folder.glob("*.scratch"):
-            if re.fullmatch(r"\d+-of-\d+\.scratch", path.name):
-                try:
-                    with filelock.FileLock(path.with_suffix(".lock"), timeout=0):
-                        shutil.rmtree(path, ignore_errors=True)
-                except filelock.Timeout:
-                    running.append(Shard.parse(path.stem))
-        return running
+        """All are asked at once, since one on another node may take a while to show that it lives."""
+        names = (path.stem for path in self.journal.folder.glob("*.scratch"))
+        shards = [Shard.parse(name) for name in names if re.fullmatch(r"\d+-of-\d+", name)]
+        with ThreadPoolExecutor(len(shards) or 1) as pool:
+            cleared = pool.map(self._clear_if_dead, shards)
+            return [shard for shard, is_cleared in zip(shards, cleared, strict=True) if not is_cleared]
+
+    def _clear_if_dead(self, shard: Shard) -> bool:
+        try:
+            with holding(self._lock(shard), wait=False):
+                shutil.rmtree(self.scratch(shard), ignore_errors=True)
+        except LockedError:
+            return False
+        return True
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
-import filelock
 import torch
 
 from defnet_deploy.backends.pytorch import why_not_on_gpu
 from defnet_deploy.errors import CheckError, DefnetError, DeviceMemoryError
 from defnet_deploy.hardware import available_cores, has_gpu
+from defnet_deploy.locks import LockedError, holding
 from defnet_deploy.model.description import USABLE_F1
 from defnet_deploy.model.folder import Model, load_model
 from defnet_deploy.training.corpus import load_corpus
@@ -58,7 +58,7 @@ def train(
     workspace.create()
     mismatch = None
     try:
-        with filelock.FileLock(workspace.lock, timeout=0):
+        with holding(workspace.lock, wait=False):
             if resuming:
                 position = learner.restore(workspace.checkpoint, like=position)
                 position.minutes = options.minutes or position.minutes
@@ -73,7 +73,7 @@ def train(
             if not keeps_older:
                 mismatch = stage_model(workspace.path, learner, corpus, position, options.start)
                 publish(workspace.path, folder)
-    except filelock.Timeout:
+    except LockedError:
         raise DefnetError(f"another run is training in {folder}") from None
     except (torch.OutOfMemoryError, DeviceMemoryError):
         raise DefnetError(
