@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from defnet_deploy.cli.options import MODEL_HELP, ProfileFile, announced_model, read_profile, sample_canvases
-from defnet_deploy.cli.terminal import progress_bar, say
+from defnet_deploy.cli.terminal import progress_bar, say, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.precisions import FP16, FP32, INT8
 
@@ -32,6 +32,8 @@ def export(
         raise DefnetError("give the model once, as DIR or as --model")
     profile = read_profile(profile_file)
     model = announced_model(folder or model_folder)
+    if not model.is_bundled and model.description != model.description.shareable():
+        warn(f"{model.folder}/model.json names photos; delete the recipe's `validation_photos` there before sharing it")
     canvases = sample_canvases(calibrate, photos, model) if calibrate else []
     reduced = [precision for precision, wanted in ((FP16, fp16), (INT8, int8)) if wanted]
     for precision in (FP32, *reduced):

@@ -102,7 +102,7 @@ def trace(model: Model, precision: Precision) -> bytes:
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
-    description = msgspec.json.encode(model.description).decode()
+    description = msgspec.json.encode(model.description.shareable()).decode()
     flops = counter.get_total_flops() / example[:, 0].numel()
     onnx.helper.set_model_props(proto, {GRAPH_METADATA_KEY: description, GRAPH_FLOPS_KEY: f"{flops:.0f}"})
     return bytes(proto.SerializeToString())

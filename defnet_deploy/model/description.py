@@ -49,8 +49,20 @@ class Description(Settings, frozen=True, omit_defaults=True):
         channels = f"{', '.join(self.inputs)} to {', '.join(self.outputs)}"
         raise DefnetError(f"this release has no use for a model that maps {channels}; upgrade defnet")
 
+    def shareable(self) -> "Description":
+        """Earlier releases recorded the recipe whole."""
+        provenance = msgspec.structs.replace(self.provenance, recipe=without_photo_names(self.provenance.recipe))
+        return msgspec.structs.replace(self, provenance=provenance)
+
     def save(self, folder: Path) -> None:
         write_atomically(folder / DESCRIPTION_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def without_photo_names(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Models get shared, and a photo's name is often a patient's number."""
+    if not (data := recipe.get("data", {})).get("validation_photos"):
+        return recipe
+    return recipe | {"data": {key: value for key, value in data.items() if key != "validation_photos"}}
 
 
 def parse_description(content: bytes, name: str) -> Description:

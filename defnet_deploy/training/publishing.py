@@ -14,7 +14,7 @@ from defnet_deploy.errors import CheckError
 from defnet_deploy.export.graphs import export_graph
 from defnet_deploy.files import sha256
 from defnet_deploy.hardware import processor_name
-from defnet_deploy.model.description import DESCRIPTION_FILE, FORMAT, Description, Provenance
+from defnet_deploy.model.description import DESCRIPTION_FILE, FORMAT, Description, Provenance, without_photo_names
 from defnet_deploy.model.folder import PROBE_FILE, SPLIT_FILE, WEIGHTS_FILE, Model
 from defnet_deploy.model.precisions import FP32, PRECISIONS
 from defnet_deploy.training.corpus import Corpus
@@ -43,7 +43,7 @@ def stage_model(
         minutes=round(position.seconds / 60, 1),
         device=torch.cuda.get_device_name() if on_gpu else f"{processor_name()}, threads: {torch.get_num_threads()}",
         versions={name: version(name) for name in ("defnet-deploy", "torch")},
-        recipe=msgspec.to_builtins(recipe) | ({"from": start.hash} if start else {}),
+        recipe=without_photo_names(msgspec.to_builtins(recipe)) | ({"from": start.hash} if start else {}),
     )
     description = Description(
         format=FORMAT,
