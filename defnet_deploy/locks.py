@@ -35,14 +35,10 @@ def holding(path: Path, *, wait: bool = True) -> Iterator[None]:
             heartbeat_interval=_RENEWAL_SECONDS,
             on_compromise=_end_process,
         )
-        try:
-            _take_system_lock(path, held, wait=wait)
-            if wait:
-                lease.acquire()
-            else:
-                _take_unless_renewed(lease)
-        except Timeout:
-            raise LockedError(path) from None
+        _take_system_lock(path, held, wait=wait)
+        while not _take_unless_renewed(lease):
+            if not wait:
+                raise LockedError(path)
         held.callback(lease.release)
         yield
 
@@ -51,23 +47,31 @@ def _take_system_lock(path: Path, held: ExitStack, *, wait: bool) -> None:
     try:
         # filelock's own fallback is a file that no other node may ever take over.
         held.enter_context(FileLock(path, blocking=wait, fallback_to_soft=False))
+    except Timeout:
+        raise LockedError(path) from None
     except OSError as error:
         if error.errno not in _DISK_HAS_NO_LOCKS:
             raise
 
 
-def _take_unless_renewed(lease: SoftFileLease) -> None:
-    first_seen = _last_renewal(lease)
+def _take_unless_renewed(lease: SoftFileLease) -> bool:
+    first_seen, grace = _last_renewal(lease), 5 * _RENEWAL_SECONDS
 
     def is_renewed() -> bool:
         return _last_renewal(lease) not in (first_seen, None)
 
-    with suppress(Timeout):
-        lease.acquire(timeout=5 * _RENEWAL_SECONDS, cancel_check=is_renewed)
-        return
-    if not is_renewed():
-        logger.warning("Waiting up to %d seconds for a silent run's lock to lapse: %s", _LEASE_SECONDS, lease.lock_file)
-    lease.acquire(cancel_check=is_renewed)
+    def take_within(seconds: float) -> bool:
+        with suppress(Timeout):
+            lease.acquire(timeout=seconds, cancel_check=is_renewed)
+        return lease.is_locked
+
+    if take_within(grace) or is_renewed():
+        return lease.is_locked
+    logger.warning("Waiting about %d seconds for a silent run's lock to lapse: %s", _LEASE_SECONDS, lease.lock_file)
+    if take_within(_LEASE_SECONDS + grace) or is_renewed():
+        return lease.is_locked
+    Path(lease.lock_file).unlink(missing_ok=True)  # A power cut can leave it empty, and then filelock waits for ever.
+    return take_within(grace)
 
 
 def _last_renewal(lease: SoftFileLease) -> int | None:

@@ -68,6 +68,11 @@ def test_another_node_resumes_a_silent_run_which_stops_if_it_wakes(photos, at_wo
     assert first.returncode == 2
 
 
+def test_a_lease_that_a_power_cut_left_empty_lapses(photos, finished):
+    (finished / "journal/folder.lease").touch()
+    assert "3 resumed" in defnet("segment", photos, prelude=SHORT_LEASES, timeout=120)
+
+
 def test_a_second_node_may_not_train_in_the_same_folder(data):
     with holding(Workspace(Path("defnet-model")).lock):
         assert "another run is training" in refusal("train", data / "CHASE_DB1", prelude=DISKS["node-local locks"])
