@@ -63,9 +63,12 @@ def export(
 def _provide_graphs(order: "Order", tolerances: "Tolerances", calibration: "Sequence[Frame]") -> None:
     from defnet_deploy.export.job import provide_graph
 
+    model = order.model
+    if not model.is_bundled and model.description != model.description.shareable():
+        warn(f"{model.folder}/model.json names photos; delete the recipe's `validation_photos` there before sharing it")
     for precision in (FP32, *order.reduced):
-        path = order.model.graph_path(precision)
-        if parity := provide_graph(order.model, precision, tolerances, calibration if precision == INT8 else ()):
+        path = model.graph_path(precision)
+        if parity := provide_graph(model, precision, tolerances, calibration if precision == INT8 else ()):
             dice = parity.pooled_dice
             say(f"Wrote {path}: against PyTorch, largest error {parity.max_error:.1e} and mask Dice {dice:.5f}")
         else:
