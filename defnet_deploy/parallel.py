@@ -3,11 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+photos_at_once = ContextVar("photos_at_once", default=1)
+"""Within `ordered_map`, its number of workers. They share the cores, so each should not spread over all of them."""
 
 
 def bounded_map(
@@ -34,8 +38,8 @@ def bounded_map(
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
     """Results in the items' order. Items are drawn in the caller's thread, and only a few ahead."""
-    pool, pending = ThreadPoolExecutor(workers), deque[Future[R]]()
-    items, failure = iter(items), None
+    pool = ThreadPoolExecutor(workers, initializer=photos_at_once.set, initargs=(workers,))
+    items, pending, failure = iter(items), deque[Future[R]](), None
     try:
         while True:
             try:

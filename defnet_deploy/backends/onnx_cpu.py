@@ -17,6 +17,7 @@ from defnet_deploy.hardware import available_cores, processor_name
 from defnet_deploy.model import zero_points
 from defnet_deploy.model.folder import GRAPH_AXES, GRAPH_INPUT, GRAPH_OUTPUT, Model
 from defnet_deploy.model.precisions import INT8
+from defnet_deploy.parallel import photos_at_once
 
 _SHAPES_KEPT = 16
 
@@ -36,7 +37,7 @@ class CpuBackend:
         self.precision = options.precision_or(CPU.precisions[0])
         self.device = processor_name()
         self.batch_limit = options.batch_limit(model.description.preprocessing, on_gpu=False)
-        self._threads = options.threads or available_cores()
+        self._threads, self._cores = options.threads, available_cores()
         self._graph, _ = checked_graph(model, self.precision)
         if self.precision == INT8:
             self._graph = zero_points.unsigned(self._graph)
@@ -54,12 +55,12 @@ class CpuBackend:
         self._lock = threading.Lock()
         self._session_for = lru_cache(_SHAPES_KEPT)(self._open)
 
-    def _open(self, shape: tuple[int, ...]) -> Any:
+    def _open(self, shape: tuple[int, ...], threads: int) -> Any:
         # Only with fixed sizes does ONNX Runtime keep its blocked layout through the additions and products.
         options = session_options(optimise=self.precision not in CPU.simulates)
         for axis, name in GRAPH_AXES.items():
             options.add_free_dimension_override_by_name(name, shape[axis])
-        options.intra_op_num_threads = self._threads
+        options.intra_op_num_threads = threads
         options.enable_mem_pattern = False
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -67,7 +68,7 @@ class CpuBackend:
 
     def run(self, tiles: Pixels) -> Floats:
         with self._lock:
-            session = self._session_for(tiles.shape)
+            session = self._session_for(tiles.shape, self._threads or max(1, self._cores // photos_at_once.get()))
         (probabilities,) = session.run([GRAPH_OUTPUT], {GRAPH_INPUT: np.ascontiguousarray(tiles)})
         return np.asarray(probabilities, np.float32)
 

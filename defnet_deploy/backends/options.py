@@ -31,7 +31,7 @@ class Options:
     batch_size: int | None = None
     """Tiles per call to the backend."""
     threads: int | None = None
-    """Cores per photo on the cpu backend; by default all."""
+    """Cores per photo on the cpu backend; by default all, which `segment_many` shares among its workers."""
     engine: str | PathLike[str] | None = None
     """A TensorRT engine that you trust, instead of one you built."""
 
