@@ -11,7 +11,7 @@ from defnet_deploy.cli.interrupts import exit_if_interrupted, watch_interrupts
 from defnet_deploy.cli.terminal import STANDARD_OUTPUT, WarningHandler, warn
 from defnet_deploy.errors import CheckError, DefnetError
 
-_OBJECTS_PER_COLLECTION = 50_000  # At the usual 700, the collector walks the imported modules again and again.
+_OBJECTS_PER_COLLECTION = 200_000  # At the usual 700, the collector walks the imported modules again and again.
 
 
 def main() -> None:
