@@ -154,6 +154,7 @@ def test_the_eye_is_never_wrong_on_chase(data, segmenter):
         path.stem: segmenter.segment(path, anatomy=True).anatomy.landmarks.eye for path in data.glob("CHASE_DB1/*.jpg")
     }
     assert len(eyes) == 28
+    assert {"left", "right"} <= set(eyes.values())
     assert all(name[-1] == eye[0].upper() for name, eye in eyes.items() if eye)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import correct_mask, defnet, masks, read_mask, rows
+from support import correct_mask, defnet, masks, read_mask, refusal, rows
 
+from defnet_deploy.model.folder import BUNDLED_ANATOMY
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.photos import Photos
 
@@ -214,3 +215,19 @@ def test_an_empty_mount_point_or_unreadable_folder_proves_no_absence(monkeypatch
     list_folder = os.listdir
     monkeypatch.setattr("os.listdir", lambda path: list_folder(path if path.name == "root" else "\\nowhere"))
     assert not Photos(Path("root"), []).is_absent("emptied/a.jpg")
+
+
+@pytest.mark.parametrize("where", [(), ("--ray", "local")], ids=["here", "on Ray"])
+def test_a_model_that_the_folder_needs_is_opened_before_anything_changes(where, photos):
+    defnet("segment", photos, "--measure")
+    before = rows(), masks()
+    shutil.copytree(BUNDLED_ANATOMY["landmarks"], "mine")
+    Path("mine/model.onnx").write_bytes(b"damaged")
+    assert "model.onnx is damaged" in refusal("segment", photos, "--overwrite", "--anatomy", "mine", *where)
+    assert (rows(), masks()) == before
+
+
+def test_a_run_that_fails_still_says_what_it_set_aside(photos, finished):
+    correct_mask("a.jpg")
+    broken = "from defnet_deploy.backends.predictor import Predictor; Predictor.probabilities = None"
+    assert "Set aside rather than replaced" in defnet("segment", photos, "--overwrite", prelude=broken, status=2)

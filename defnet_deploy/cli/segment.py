@@ -3,7 +3,8 @@
 import os
 import time
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,7 @@ from defnet_deploy.text import printable
 if TYPE_CHECKING:
     from defnet_deploy.backends.options import Options
     from defnet_deploy.model.model_set import ModelSet
+    from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.records import Record, Run
     from defnet_deploy.screening.job import Executor, Summary
 
@@ -111,7 +113,7 @@ def segment(
 
     with closing(_executor(models, run, options, workers, ray)) as executor:
         say(f"Backend: {executor}")
-        with progress_bar("Segmenting") as advance:
+        with _saying_what_is_set_aside(folder), progress_bar("Segmenting") as advance:
 
             def show(summary: "Summary", record: "Record | None") -> None:
                 if record and (problem := record.problem) and summary.failed.total() <= _FAILURES_SHOWN:
@@ -129,7 +131,6 @@ def segment(
         elif anatomy_folders:
             warn("--anatomy was not used: that needs --measure, or --save arteries, veins or disc")
         _summarise(summary, listing.skipped, seconds)
-        say_set_aside(folder.custody.set_aside.taken_now())
         documents = folder.custody.set_aside.documents() if summary.plan.withdrawn else []
         say_files("Yours to clean, since it may hold withdrawn photos", documents + summary.plan.to_clean)
         if "dicom" in summary.plan.run.save:
@@ -146,14 +147,22 @@ def segment(
     raise Exit(INTERRUPTED if summary.interrupted else 1 if summary.failed else 0)
 
 
+@contextmanager
+def _saying_what_is_set_aside(folder: "ResultsFolder") -> Iterator[None]:
+    """Also if the run then fails."""
+    try:
+        yield
+    finally:
+        say_set_aside(folder.custody.set_aside.taken_now())
+
+
 def _executor(models: "ModelSet", run: "Run", options: "Options", workers: int | None, ray: str | None) -> "Executor":
     if ray is None:
         from defnet_deploy.screening.threads import Threads
 
         model, *anatomy = models.values()
         threads = Threads(model, options, workers, anatomy=anatomy)
-        if run.has_anatomy:
-            threads.open_anatomy()
+        threads.open(run)  # Already now, so that the backends can be named.
         return threads
     require_extra("ray", "--ray")
     from defnet_deploy.screening.cluster import Cluster

@@ -2,7 +2,8 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.model_set import ModelSet
 from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.records import Record, Task
+from defnet_deploy.results.records import Record, Run, Task
 from defnet_deploy.screening.ray_connection import connect
 from defnet_deploy.screening.threads import Threads
 
@@ -38,6 +39,16 @@ class PhotoActor:
             return {"reply": [pickle.dumps((str(threads), records))]}
         except (DefnetError, OSError) as error:
             return {"reply": [pickle.dumps(DefnetError(str(error)))]}
+
+
+def _why_not_open(models: list[Model], options: Options, run: Run) -> str:
+    """On a worker; empty if all opens."""
+    try:
+        with closing(Threads(models[0], options, cores=1, anatomy=models[1:])) as threads:
+            threads.open(run)
+    except (DefnetError, OSError) as error:
+        return str(error)
+    return ""
 
 
 class Cluster:
@@ -65,11 +76,16 @@ class Cluster:
     def __str__(self) -> str:
         return f"{self._options.backend} on Ray at {self._address}, actors: {self._actors}"
 
+    def open(self, run: Run) -> None:
+        trial = self._ray.remote(num_gpus=self._gpus)(_why_not_open)
+        with _as_our_errors():
+            if reason := self._ray.get(trial.remote(self._models, self._options, run)):
+                raise DefnetError(reason)
+
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]:
         if not tasks:
             return
         from ray import data
-        from ray.exceptions import RayError
 
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         data.DataContext.get_current().enable_progress_bars = False
@@ -84,7 +100,7 @@ class Cluster:
             num_cpus=self._cores,
             num_gpus=self._gpus,
         )
-        try:
+        with _as_our_errors():
             for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
                 for reply in map(pickle.loads, batch["reply"]):
                     if isinstance(reply, DefnetError):
@@ -92,8 +108,16 @@ class Cluster:
                     backend, records = reply
                     self._on_backend(backend)
                     yield from records
-        except RayError as error:
-            raise DefnetError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from None
 
     def close(self) -> None:
         self._ray.shutdown()
+
+
+@contextmanager
+def _as_our_errors() -> Iterator[None]:
+    from ray.exceptions import RayError
+
+    try:
+        yield
+    except RayError as error:
+        raise DefnetError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from None

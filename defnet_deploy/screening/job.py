@@ -8,12 +8,15 @@ from typing import Protocol
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.records import Record, Task
+from defnet_deploy.results.records import Record, Run, Task
 from defnet_deploy.screening.joining import Request, require_ours
 from defnet_deploy.screening.planning import Plan, Planner
 
 
 class Executor(Protocol):
+    def open(self, run: Run) -> None:
+        """Opens every network that the run needs, so that one which cannot run stops it before a result is replaced."""
+
     def run(self, tasks: list[Task], destination: Destination) -> Generator[Record, None, None]: ...
 
     def close(self) -> None: ...
@@ -64,7 +67,7 @@ def screen(request: Request, folder: ResultsFolder, executor: Executor, on_progr
     require_ours(folder, overwrite=request.overwrite)
     with ExitStack() as held:
         with folder.locked() as running:
-            plan = Planner(request, folder, running).plan()
+            plan = Planner(request, folder, running).plan(before_changes=executor.open)
             # Now as well as at the end, so that even a killed run leaves a table of the whole cohort.
             rows = folder.write_table(plan.run, plan.records, plan.inventory)
             held.enter_context(folder.reserved(request.shard))

@@ -1,5 +1,6 @@
 """Brings a results folder in line with the photos as they are now, and lists what is left to do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,9 +37,11 @@ class Planner:
         self._request, self._folder, self._running = request, folder, running
         self._cohort = Cohort(request, folder, running)
 
-    def plan(self) -> Plan:
+    def plan(self, before_changes: Callable[[Run], None]) -> Plan:
+        """`before_changes` gets the settings that will be in force, which include those that the folder keeps on."""
         request, folder, cohort = self._request, self._folder, self._cohort
         terms = agree_terms(request, folder, cohort.records, cohort.photos, self._running)
+        before_changes(terms.run)
         plan = Plan(terms.run, cohort.records, list(filter(request.shard.holds, request.listing.images)))
         if terms.has_same_input:
             plan.renamed = cohort.follow_renames()

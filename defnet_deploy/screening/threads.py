@@ -17,7 +17,7 @@ from defnet_deploy.imaging.limits import PixelBudget
 from defnet_deploy.model.folder import Model
 from defnet_deploy.parallel import bounded_map
 from defnet_deploy.results.folder import Destination
-from defnet_deploy.results.records import Record, Task
+from defnet_deploy.results.records import Record, Run, Task
 from defnet_deploy.screening.processes import Processes
 from defnet_deploy.screening.worker import Answer, Job, process
 from defnet_deploy.segmenter import Segmenter
@@ -53,10 +53,10 @@ class Threads:
         others = (f"\n  for anatomy: {backend}" for backend in sorted(self._others))
         return "".join((f"{describe(self.segmenter.backend)}, workers: {self.workers}", *passed_over, *others))
 
-    def open_anatomy(self) -> None:
-        """Early, so that a backend which cannot run it stops the command before any result is replaced."""
-        self._others = {describe(self.segmenter.networks.open(kind).backend) for kind in self.segmenter.models}
-        self._others.remove(describe(self.segmenter.backend))
+    def open(self, run: Run) -> None:
+        if run.has_anatomy:
+            self._others = {describe(self.segmenter.networks.open(kind).backend) for kind in self.segmenter.models}
+            self._others.remove(describe(self.segmenter.backend))
 
     def execute(self, job: Job[Answer], *, is_long: bool) -> Answer:
         """One photo's work. `is_long` says whether enough will follow to be worth starting a process."""
