@@ -52,20 +52,28 @@ def main():
     from gpu_steps import STEPS
 
     from defnet_deploy.benchmarking.machine import describe_machine
+    from defnet_deploy.cli.terminal import expect_json
+    from defnet_deploy.errors import DefnetError
     from defnet_deploy.hardware import has_gpu
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", help="photos, or folders of them; default: the bundled sample photo")
     parser.add_argument("--json", type=Path, default=Path("gpu.json"))
     parser.add_argument("--rehearse", action="store_true", help="go through the steps briefly, even without a GPU")
-    parser.add_argument("--only", nargs="+", choices=STEPS, help="repeat these steps, and keep the others' figures")
+    parser.add_argument(
+        "--only", nargs="+", action="extend", choices=STEPS, help="repeat these steps, and keep the others' figures"
+    )
     options = parser.parse_args()
     if missing := [path for path in options.photos if not os.path.exists(path)]:
         parser.error(f"{missing[0]} does not exist")
+    try:
+        expect_json(options.json)
+        report = {**json.loads(options.json.read_text())} if options.only and options.json.exists() else {}
+    except (DefnetError, OSError, ValueError, TypeError) as error:
+        parser.error(f"cannot use {options.json}: {error}")
     if not (has_gpu() or options.rehearse):
         sys.exit("No NVIDIA GPU with a working driver was found.")
 
-    report = json.loads(options.json.read_text()) if options.only and options.json.exists() else {}
     report |= {"machine": describe_machine(), "rehearsal": options.rehearse}
     options.json.parent.mkdir(parents=True, exist_ok=True)
     steps, arguments = options.only or STEPS, ["rehearsal" if options.rehearse else "proof", *options.photos]
@@ -78,4 +86,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(KeyboardInterrupt):
+        main()
+    sys.exit(130)

@@ -227,8 +227,9 @@ def main():
         step.photos = sample_photos(list(map(Path, inputs)), step.amount(16, 1))
         STEPS[name](step)
     except (DefnetError, subprocess.CalledProcessError) as error:
-        step.figures["error"] = str(error)
-        sys.exit(f"Error: {error}")
+        is_ours = isinstance(error, DefnetError)
+        step.figures["error"] = str(error) if is_ours else f"`defnet {error.cmd[3]}` exited with {error.returncode}"
+        sys.exit(f"Error: {step.figures['error']}")
     finally:
         Path(scratch, "figures").write_text(json.dumps(rounded(step.figures)))
 

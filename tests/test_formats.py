@@ -77,6 +77,26 @@ def jpeg_dicom(rgb, content, colours="YBR_FULL_422", **tags):
     return dicom(rgb, uid.JPEGBaseline8Bit, content, PhotometricInterpretation=colours, **tags)
 
 
+def with_lost_strip(content, tag):
+    """As a writer that was stopped leaves it: one entry of the strips' offsets or sizes is still 0."""
+    file = io.BytesIO(content)
+    with tifffile.TiffFile(file) as opened:
+        (entry := opened.pages[0].tags[tag]).overwrite((*entry.value[:5], 0, *entry.value[6:]))
+    return file.getvalue()
+
+
+def chunk(content):
+    return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+
+def rewritten_png(rgb, *, interlaced=False, rows=None):
+    passes = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)]
+    parts = [rgb[top::down, left::across] for top, down, left, across in passes] if interlaced else [rgb[:rows]]
+    data = b"".join(b"\0" + row.tobytes() for part in parts for row in part)
+    header = b"IHDR" + struct.pack(">IIBBBBB", *rgb.shape[1::-1], 8, 2, 0, 0, interlaced)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (header, b"IDAT" + zlib.compress(data, 1), b"IEND")))
+
+
 def twelve_bit(content):
     return content.replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c", 1)
 
@@ -108,6 +128,8 @@ SAME = {
     "broken-exif-with-dpi.jpg": lambda rgb: jpeg(rgb, exif=b"Exif\0\0garbage!", dpi=(72, 72)),
     "cmyk.jpg": lambda rgb: jpeg(Image.fromarray(rgb).convert("CMYK")),
     "png-inside.JPG": lambda rgb: encode(rgb, "PNG"),
+    "interlaced.png": lambda rgb: rewritten_png(rgb, interlaced=True),
+    "broken-last-tag.png": lambda rgb: rewritten_png(rgb)[:-12] + chunk(b"tEXtby\0a")[:-4] + bytes(4) + chunk(b"IEND"),
     "photo.bmp": lambda rgb: encode(rgb, "BMP"),
     "photo.ppm.gz": lambda rgb: gzip.compress(encode(rgb, "PPM"), 1),
     "photo.webp": lambda rgb: encode(rgb, "WEBP", lossless=True, method=0),
@@ -189,6 +211,17 @@ BROKEN = {
         for kind in ("png", "webp", "gif", "mpo")
     },
     "holed-jpeg.tif": ("damaged", lambda rgb: holed(encode(rgb, "TIFF", compression="jpeg", quality=97))),
+    **{
+        f"lost-{tag}-{bits}.tif": (
+            "damaged",
+            lambda rgb, tag=tag, bits=bits: with_lost_strip(
+                tiff(rgb if bits == 8 else deep(rgb, bits), compression="zlib", rowsperstrip=64), tag
+            ),
+        )
+        for tag in ("StripOffsets", "StripByteCounts")
+        for bits in (8, 16)
+    },
+    "too-few-rows.png": ("damaged", lambda rgb: rewritten_png(rgb, rows=600)),
     "holed.png": ("damaged", lambda rgb: holed(encode(rgb, "PNG"))),
     "holed-deflate.tif": ("damaged", lambda rgb: holed(tiff(rgb, compression="zlib"))),
     "holed.jp2": ("damaged", lambda rgb: holed(encode(rgb, "JPEG2000"))),
@@ -244,16 +277,13 @@ def test_a_jpeg_inside_dicom_gives_the_mask_of_the_jpeg(rgb, segmenter):
 
 
 @pytest.mark.parametrize("follows_the_pixels", [False, True])
-def test_a_pngs_orientation_counts_wherever_it_is_stored(follows_the_pixels, rgb, capfd):
+def test_a_pngs_orientation_counts_wherever_it_is_stored(follows_the_pixels, rgb, caplog):
     (exif := Image.Exif())[274] = 6
-    content, profile = encode(np.rot90(rgb), "PNG"), b"iCCP" + b"odd\0\0" + zlib.compress(b"no profile")
-    profile, tag = (
-        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each))
-        for each in (profile, b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0"))
-    )
+    content, profile = encode(np.rot90(rgb), "PNG"), chunk(b"iCCP" + b"odd\0\0" + zlib.compress(b"no profile"))
+    tag = chunk(b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0"))
     place = -12 if follows_the_pixels else 33
     assert np.array_equal(read_photo(content[:33] + profile + content[33:place] + tag + content[place:]).rgb, rgb)
-    assert capfd.readouterr().err == ""
+    assert not caplog.records
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

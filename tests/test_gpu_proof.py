@@ -61,6 +61,13 @@ def test_the_report_outlives_a_crashing_step():
     assert (report["verify"]["status"], report["engine"]["status"]) == (-signal.SIGABRT, 0)
 
 
+def test_a_photo_is_never_replaced_by_the_report(photos):
+    before = (photos / "a.jpg").read_bytes()
+    command = sys.executable, ROOT / "benchmarks" / "gpu.py", "--rehearse", "--json", photos / "a.jpg"
+    assert "not JSON" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert (photos / "a.jpg").read_bytes() == before
+
+
 def test_every_gpu_test_passes_over_the_stand_ins_or_has_a_case_on_the_cpu():
     pytest.importorskip("tensorrt_rtx")
     files = [path for path in (ROOT / "tests").glob("test_*.py") if re.search(r"mark\.gpu", path.read_text())]

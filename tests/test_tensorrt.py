@@ -20,6 +20,7 @@ from defnet_deploy.backends.selection import create_backend
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
+from defnet_deploy.hardware import processor_name
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, SAMPLE_PHOTO, load_model
 from defnet_deploy.model.precisions import FP16, INT8
 from defnet_deploy.model.profile import Shapes
@@ -144,7 +145,7 @@ def test_only_an_engine_that_this_user_built_for_this_model_is_found(engine, mon
         with pytest.raises(DefnetError, match="built no engine"):
             Segmenter(backend="tensorrt")
     engine.write_bytes(engine.read_bytes() + b" ")
-    with pytest.raises(DefnetError, match="built no engine"):
+    with pytest.raises(DefnetError, match=f"{engine.name} has changed since it was built"):
         Segmenter(backend="tensorrt")
     assert not Runtime.shapes
     assert "Backend: tensorrt" in defnet("segment", SAMPLE_PHOTO, "--engine", engine, prelude=PRELUDE)
@@ -232,6 +233,18 @@ def test_a_gpu_that_cannot_start_is_diagnosed(backend, fault, diagnosis):
         defnet("export", "--fp16", env=environment())
     line = refusal("segment", SAMPLE_PHOTO, "--backend", backend, prelude=PRELUDE, env=environment(**fault))
     assert line.endswith(diagnosis)
+
+
+def test_engines_that_segment_would_miss_fail_verify_and_are_explained():
+    gpu = {"prelude": PRELUDE, "env": environment(cudnn=False)}
+    defnet("export", "--int8", **gpu)
+    assert "only INT8 passed on the GPU" in defnet("verify", status=1, **gpu)
+    (engine,) = Path("engines").glob(f"*{load_model('arteries').hash[:8]}*")
+    engine.write_bytes(b"altered")
+    output = defnet("segment", SAMPLE_PHOTO, "--precision", "int8", "--measure", **gpu)
+    assert (
+        f"for arteries: cpu FP32 on {processor_name()}\n    not tensorrt: the engine {engine.resolve()} has" in output
+    )
 
 
 def test_verify_holds_a_given_engine_to_its_own_precision_only():

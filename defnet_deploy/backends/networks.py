@@ -9,7 +9,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.predictor import CLOSED, Predictor
 from defnet_deploy.backends.protocol import describe
-from defnet_deploy.backends.selection import choose_backend
+from defnet_deploy.backends.selection import Choice, choose_backend
 from defnet_deploy.errors import BackendFault, DefnetError
 from defnet_deploy.forks import watch_forks
 from defnet_deploy.model.folder import Model, check_weights
@@ -27,6 +27,8 @@ class Networks:
     def __init__(self, models: Mapping[Kind, Model], options: Options) -> None:
         self._models = models
         self.choice = choose_backend(models[VESSELS], options)
+        self.choices: dict[Kind, Choice] = {VESSELS: self.choice}
+        """For each network that is open."""
         backend = self.choice.backend
         self.options = replace(options, backend=backend.name, precision=backend.precision.name)
         # Tiles, an engine and INT8 are the vessel model's own.
@@ -49,7 +51,8 @@ class Networks:
             if self._is_closed:
                 raise DefnetError(CLOSED)
             if kind not in self._predictors:
-                backend = choose_backend(check_weights(self._models[kind]), self._for_anatomy).backend
+                self.choices[kind] = choose_backend(check_weights(self._models[kind]), self._for_anatomy)
+                backend = self.choices[kind].backend
                 logger.info("The %s model runs %s", kind.name, describe(backend))
                 # That network is tiny, and the disc's size, which places zone B, is steadier as a mean.
                 flips = self._for_anatomy.flips or kind == LANDMARKS

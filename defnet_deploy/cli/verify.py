@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from defnet_deploy.export.parity import Reference
     from defnet_deploy.export.verification import Verdict, Verification
 
+_PHOTOS_TO_POOL = 4
+
 
 def verify(
     inputs: options.SamplePhotos = None,
@@ -73,6 +75,10 @@ def _report(reference: "Reference", found: "Verification", photos: int) -> dict[
         for each in model.precisions_for((FP16, INT8))
     )
     say(f"Tolerances: FP32 error at most {tolerances.fp32_error:.2g}; {'; '.join(dice)}")
+    if photos < _PHOTOS_TO_POOL and any(
+        each.passed is False and each.parity and reference.pools(PRECISIONS[each.precision]) for each in found.verdicts
+    ):
+        warn(f"A pooled Dice is unsteady on fewer than {_PHOTOS_TO_POOL} photos; verify on more of them")
     return {
         "model": model.hash,
         "photos": photos,

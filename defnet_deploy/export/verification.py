@@ -13,7 +13,7 @@ from defnet_deploy.backends.selection import create_backend
 from defnet_deploy.errors import BackendFault, DefnetError, FormatError
 from defnet_deploy.export.parity import FP32_ERROR, Parity, Reference
 from defnet_deploy.hardware import has_gpu
-from defnet_deploy.model.precisions import PRECISIONS, Precision
+from defnet_deploy.model.precisions import INT8, PRECISIONS, Precision
 from defnet_deploy.model.profile import Tolerances
 
 
@@ -44,6 +44,9 @@ class Verification:
         """Why it would prove too little, even without a failure."""
         if has_gpu() and not any(verdict.passed and verdict.on_gpu for verdict in self.verdicts):
             return "this machine has a GPU, and no backend passed on it"
+        unasked = [verdict for verdict in self.verdicts if verdict.precision != INT8.name]
+        if has_gpu() and unasked and not any(verdict.passed and verdict.on_gpu for verdict in unasked):
+            return "only INT8 passed on the GPU, and that is never a default; give --precision int8 to prove it alone"
         if all(verdict.passed is None for verdict in self.verdicts):
             return "no backend but the reference could run, so nothing was compared"
         return ""

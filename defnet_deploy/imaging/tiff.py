@@ -42,12 +42,16 @@ def read_tiff(file: IO[bytes]) -> Pixels:
         admit(page.imagelength, page.imagewidth)
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
             raise cut_short()
+        # tifffile would fill a strip without a place or a size with black. A lone one's size follows from the file's.
+        is_sized = all(page.databytecounts)
+        if not (all(page.dataoffsets) and (is_sized or len(page.dataoffsets) == 1)):
+            raise cut_short()
         is_deep, index = page.bitspersample > 8, pages.index(page)
         if page.compression == tifffile.COMPRESSION.JPEG and not is_deep:
             _check_jpeg_strips(tiff, page)
         if is_deep and page.photometric not in (_RGB, _GREY, _INVERTED_GREY):
             raise PhotoError(Cause.UNSUPPORTED, "deep TIFF is read as RGB or grey only; save it as one of those")
-        is_plain = page.compression in _PLAIN and page.predictor < 3 and page.bitspersample % 8 == 0
+        is_plain = is_sized and page.compression in _PLAIN and page.predictor < 3 and page.bitspersample % 8 == 0
         is_rgb = page.photometric == _RGB and page.samplesperpixel == 3
         # tifffile is the quickest on these, and OpenCV scrambles deep colour that is stored plane by plane.
         if (is_plain and (is_deep or is_rgb)) or (is_deep and page.axes == "SYX"):

@@ -36,8 +36,9 @@ class Sizing(Settings, frozen=True):
     workspace_mib: Count | None = None
 
     def __post_init__(self) -> None:
-        if self.batch > self.max_batch or (self.side and self.max_side and self.side > self.max_side):
-            raise ValueError("`batch` and `side` may not exceed `max_batch` and `max_side`")
+        for name, tuned, most in (("batch", self.batch, self.max_batch), ("side", self.side, self.max_side)):
+            if tuned and most and tuned > most:
+                raise ValueError(f"`{name}` may not exceed `max_{name}`, but they are {tuned} and {most}; set both")
 
     def for_tiles(self, tile_side: int) -> Shapes:
         max_side = self.max_side or max(tile_side, self.side or PROBE_SIDE)

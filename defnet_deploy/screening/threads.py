@@ -45,18 +45,23 @@ class Threads:
         backend = self.segmenter.backend
         self.workers = workers or self.segmenter.networks.workers(cores)
         self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
-        self._others: set[str] = set()
         self._processes = Processes(self.segmenter.pipeline)
 
     def __str__(self) -> str:
-        passed_over = (f"\n  not {name}: {reason}" for name, reason in self.segmenter.passed_over.items())
-        others = (f"\n  for anatomy: {backend}" for backend in sorted(self._others))
-        return "".join((f"{describe(self.segmenter.backend)}, workers: {self.workers}", *passed_over, *others))
+        """The vessel network's backend, and that of any other which differs; each with the faster ones that it left."""
+        (_, first), *others = self.segmenter.networks.choices.items()
+        lines = [f"{describe(first.backend)}, workers: {self.workers}"]
+        lines += (f"  not {name}: {reason}" for name, reason in first.passed_over.items())
+        for kind, choice in others:
+            if describe(choice.backend) != describe(first.backend):
+                lines.append(f"  for {kind.name}: {describe(choice.backend)}")
+                left = (name for name in choice.passed_over if name not in first.passed_over)
+                lines += (f"    not {name}: {choice.passed_over[name]}" for name in left)
+        return "\n".join(lines)
 
     def open(self, run: Run) -> None:
-        if run.has_anatomy:
-            self._others = {describe(self.segmenter.networks.open(kind).backend) for kind in self.segmenter.models}
-            self._others.remove(describe(self.segmenter.backend))
+        for kind in self.segmenter.models if run.has_anatomy else ():
+            self.segmenter.networks.open(kind)
 
     def execute(self, job: Job[Answer], *, is_long: bool) -> Answer:
         """One photo's work. `is_long` says whether enough will follow to be worth starting a process."""

@@ -14,7 +14,7 @@ from defnet_deploy.backends.tensorrt.context import PrimaryContext
 from defnet_deploy.backends.tensorrt.lane import Lane
 from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.backends.tensorrt.store import Origin, Search
-from defnet_deploy.errors import BackendError, DeviceMemoryError
+from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.files import sha256
 from defnet_deploy.imaging.tiling import DEFAULT_TILE
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
@@ -41,11 +41,13 @@ class TensorRTBackend:
         side = options.longest_tile_side(preprocessing)
         search = Search()
         engines = [_read(Path(options.engine))] if options.engine else search.engines(origins, side)
+        if not engines and search.altered:
+            raise BackendFault(f"the engine {search.altered[0]} has changed since it was built; run {export}")
         if not engines:
             obstacle = f". One may have been built for you, but {search.obstacles[-1]}" if search.obstacles else ""
             raise BackendError(
                 f"you have built no engine for the model {model.name}, {self._library.version} and {side}-pixel tiles"
-                f" on this GPU, or it has changed since; run {export}{_profile_hint(side)}{obstacle}"
+                f" on this GPU, or it has been moved or deleted; run {export}{_profile_hint(side)}{obstacle}"
             )
 
         self.lanes = 0
@@ -70,7 +72,10 @@ class TensorRTBackend:
     def _load(self, content: bytes, origins: list[Origin], export: str) -> None:
         self._engine = self._library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
         if self._engine.name not in map(str, origins):
-            raise BackendError(f"the engine was built for another graph, TensorRT or GPU; run {export}")
+            raise BackendError(
+                f"the engine was built for another graph, TensorRT or GPU ({self._engine.name}), and this model and"
+                f" precision need {origins[0]}; run {export}"
+            )
 
     def _open_lanes(self, cuda: Any, side: int) -> None:
         max_batch, _, max_side, _ = self._engine.get_tensor_profile_shape(GRAPH_INPUT, 0)[-1]

@@ -51,10 +51,12 @@ def has_receipt(path: Path, *, shared: bool) -> bool:
 
 
 class Search:
-    """Passes over what is gone or damaged, and notes the obstacles that an administrator can remove."""
+    """Passes over what is gone or damaged, and notes the obstacles that a user or an administrator can remove."""
 
     def __init__(self) -> None:
         self.obstacles: list[str] = []
+        self.altered: list[str] = []
+        """The engines that no longer match their receipts."""
 
     def engines(self, origins: Sequence[Origin], tile_side: int) -> list[bytes]:
         """The intact engines that take such tiles, starting with the one tuned for the nearest size."""
@@ -63,7 +65,11 @@ class Search:
             return abs(receipt.shapes.side - tile_side), -receipt.shapes.max_batch, origins.index(receipt.origin)
 
         receipts = *self.receipts(shared=False), *self.receipts(shared=True)
-        fitting = (each for each in receipts if each.origin in origins and each.shapes.max_side >= tile_side)
+        matching = [each for each in receipts if each.origin in origins]
+        fitting = [each for each in matching if each.shapes.max_side >= tile_side]
+        if matching and not fitting:
+            longest = max(each.shapes.max_side for each in matching)
+            self.obstacles.append(f"it takes tiles up to {longest} pixels, as with --tile {longest}")
         return list(filter(None, map(self.read, sorted(fitting, key=rank))))
 
     def receipts(self, *, shared: bool) -> Iterator[Receipt]:
@@ -79,6 +85,7 @@ class Search:
         with self._passing_over():
             if sha256(content := Path(receipt.path).read_bytes()) == receipt.engine_sha256:
                 return content
+            self.altered.append(receipt.path)
         return None
 
     @contextmanager
