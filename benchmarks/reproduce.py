@@ -1,7 +1,6 @@
 """Train and score the models behind docs/accuracy.md. A finished model is kept, and a killed run resumes.
 
 tables     each of the paper's sets, trained on its own training split
-default    the default recipe on DRIVE
 ablation   the five networks
 """
 
@@ -42,7 +41,6 @@ def experiments(options):
     for name, folder in sets.items():
         recipes = {
             "tables": [RECIPES / ("paper.toml" if options.paper else f"{name.lower()}.toml")],
-            "default": [RECIPES / "default.toml"] if name == "DRIVE" else [],
             "ablation": sorted((RECIPES / "ablation").glob("*.toml")),
         }[options.experiment]
         for recipe in recipes if folder else ():
@@ -51,7 +49,7 @@ def experiments(options):
 
 def main():
     parser = argument_parser(__doc__, needs_data=False)
-    parser.add_argument("experiment", choices=("tables", "default", "ablation"))
+    parser.add_argument("experiment", choices=("tables", "ablation"))
     parser.add_argument("--drive", type=Path, help="DRIVE's folder; without it, DRIVE is left out")
     parser.add_argument("--only", nargs="+", help="only the runs whose name starts with one of these")
     parser.add_argument("--paper", action="store_true", help="tables at the paper's width, which needs a GPU")
