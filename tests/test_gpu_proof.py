@@ -77,7 +77,7 @@ def test_every_gpu_test_passes_over_the_stand_ins_or_has_a_case_on_the_cpu():
     assert done.returncode == 0, done.stdout
     outcomes = re.findall(r"::(\w+)\[.*\] (PASSED|SKIPPED)", done.stdout)
     never_passed = {name for name, _ in outcomes} - {name for name, outcome in outcomes if outcome == "PASSED"}
-    assert never_passed == {"test_replayed_and_resumed_steps_learn_what_plain_ones_do"}
+    assert never_passed == {"test_resumed_steps_learn_what_plain_ones_do"}
     assert "cuDNN 9 is missing" in done.stdout
 
 

@@ -1,4 +1,4 @@
-"""Training steps. On a GPU they are replayed as CUDA graphs, which must learn what the plain calls do."""
+"""Training steps, on either device."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ RECIPE = Recipe(
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_replayed_and_resumed_steps_learn_what_plain_ones_do(device, monkeypatch, tmp_path):
+def test_resumed_steps_learn_what_plain_ones_do(device, monkeypatch, tmp_path):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("PyTorch cannot use the GPU")
     monkeypatch.setattr("defnet_deploy.training.learner.best_device", lambda: torch.device(device))
@@ -31,12 +31,11 @@ def test_replayed_and_resumed_steps_learn_what_plain_ones_do(device, monkeypatch
     def losses(learner, steps):
         return torch.stack([learner.learn(batches[step], step, step / STEPS) for step in steps]).tolist()
 
-    replayed = losses(first := Learner(RECIPE), range(20))
+    resumed = losses(first := Learner(RECIPE), range(20))
     first.save(tmp_path / "checkpoint", position)
     (second := Learner(RECIPE)).restore(tmp_path / "checkpoint", position)
-    replayed += losses(second, range(20, STEPS))
+    resumed += losses(second, range(20, STEPS))
 
-    monkeypatch.setattr("defnet_deploy.network.replay._WARM_UP_CALLS", STEPS)
     plain = losses(Learner(RECIPE), range(STEPS))
     assert np.mean(plain[-5:]) < 0.7 * plain[0]
-    np.testing.assert_allclose(replayed, plain, rtol=0.05 if device == "cuda" else 1e-4)
+    np.testing.assert_allclose(resumed, plain, rtol=0.05 if device == "cuda" else 1e-4)

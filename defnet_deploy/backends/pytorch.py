@@ -29,7 +29,6 @@ from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import Preprocessing
 
 _GRAPHS_KEPT = 16
-_LANES = 2  # While one batch is on the GPU, the next is gathered.
 # cuDNN's flags belong to the process, and it can capture only one CUDA graph at a time.
 _device_lock = threading.RLock()
 
@@ -65,7 +64,7 @@ class TorchBackend:
         self.on_gpu = on_gpu = self._device.type == "cuda"
         self.precision = options.precision_or(FP32)
         self.batch_limit = options.batch_limit(preprocessing, on_gpu=on_gpu)
-        self.lanes = _LANES * on_gpu
+        self.lanes = int(on_gpu)
         self._is_fast = self.precision != FP32
         self._network = network
         self._replay_for = lru_cache(_GRAPHS_KEPT)(partial(_replaying, network, self._device))
@@ -78,7 +77,7 @@ class TorchBackend:
 
     def run(self, tiles: Pixels) -> Floats:
         with self._exclusive():
-            return self._to_host(self._forward(torch.tensor(tiles, device=self._device)))
+            return self._forward(torch.tensor(tiles, device=self._device)).cpu().float().numpy()
 
     def stitch(self, pixels: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats:
         with self._exclusive():
@@ -97,7 +96,7 @@ class TorchBackend:
                 weights = down[row, :, None] * across[column, None, :]
                 for plane, probability in zip(result, probabilities.unbind(dim=1), strict=True):
                     plane.index_put_(windows, probability * weights, accumulate=True)
-            return self._to_host(result[unpadded(pixels)])
+            return result[unpadded(pixels)].cpu().numpy()
 
     def close(self) -> None:
         with _device_lock:  # Freeing memory would spoil another instance's capture.
@@ -113,11 +112,6 @@ class TorchBackend:
     def _forward(self, tiles: Tensor) -> Tensor:
         probabilities: Tensor = (self._replay_for(tiles.shape) if self._is_fast else self._network)(tiles)
         return probabilities
-
-    def _to_host(self, probabilities: Tensor) -> Floats:
-        """Into pinned memory, which PyTorch recycles and a GPU fills several times as fast as any other."""
-        host = torch.empty(probabilities.shape, pin_memory=self.on_gpu)
-        return host.copy_(probabilities.float().contiguous()).numpy()
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

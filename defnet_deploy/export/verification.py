@@ -45,7 +45,8 @@ class Verification:
         if has_gpu() and not any(verdict.passed and verdict.on_gpu for verdict in self.verdicts):
             return "this machine has a GPU, and no backend passed on it"
         unasked = [verdict for verdict in self.verdicts if verdict.precision != INT8.name]
-        if has_gpu() and unasked and not any(verdict.passed and verdict.on_gpu for verdict in unasked):
+        could_be_default = any(verdict.backend == TENSORRT.name for verdict in unasked)  # not with an INT8 --engine
+        if has_gpu() and could_be_default and not any(verdict.passed and verdict.on_gpu for verdict in unasked):
             return "only INT8 passed on the GPU, and that is never a default; give --precision int8 to prove it alone"
         if all(verdict.passed is None for verdict in self.verdicts):
             return "no backend but the reference could run, so nothing was compared"

@@ -1,16 +1,13 @@
 """CUDA graphs. A compact network's kernels are so short that launching them takes longer than running them."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import cycle
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import torch
 
 T = TypeVar("T")
 
-_WARM_UP_CALLS = 2  # cuDNN must pick its kernels, and an optimiser make its state, before the capture.
-_SIDE_STREAMS = 8
+_WARM_UP_CALLS = 2  # cuDNN must pick its kernels before the capture.
 
 
 class Replayed(Generic[T]):
@@ -40,24 +37,3 @@ class Replayed(Generic[T]):
             self._calls += 1
         self._graph.replay()
         return self._result
-
-
-def side_by_side(work: Callable[[torch.Tensor], None], tensors: Sequence[torch.Tensor]) -> None:
-    """Does independent work on each tensor. On a GPU it takes several streams, which small kernels can share."""
-    if not tensors[0].is_cuda:
-        for tensor in tensors:
-            work(tensor)
-        return
-    main, streams = torch.cuda.current_stream(), _side_streams()
-    for stream in streams:
-        stream.wait_stream(main)
-    for tensor, stream in zip(tensors, cycle(streams)):
-        with torch.cuda.stream(stream):
-            work(tensor)
-    for stream in streams:
-        main.wait_stream(stream)
-
-
-@cache
-def _side_streams() -> list[torch.cuda.Stream]:
-    return [torch.cuda.Stream() for _ in range(_SIDE_STREAMS)]

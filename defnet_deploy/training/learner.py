@@ -3,7 +3,6 @@
 import copy
 import math
 from collections import defaultdict
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -16,7 +15,6 @@ from defnet_deploy.backends.pytorch_device import best_device
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.network.defnet import DEFNet
-from defnet_deploy.network.replay import Replayed
 from defnet_deploy.network.weights import snapshot
 from defnet_deploy.training.loss import segmentation_loss
 from defnet_deploy.training.position import Position
@@ -53,11 +51,8 @@ class Learner:
         self.best: dict[str, Tensor] = {}
         self.optimisers = _optimisers(self.network, recipe.schedule)
         has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        half = torch.bfloat16 if has_bf16 else torch.float16
-        self.autocast = torch.autocast("cuda", half, enabled=on_gpu, cache_enabled=False)
+        self.autocast = torch.autocast("cuda", torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu)
         self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
-        self._batch = torch.empty(0)
-        self._backpropagate = Replayed(self._find_gradients, self.device)
 
     def start_from(self, network: DEFNet) -> None:
         for own in (self.network, self.candidate):
@@ -66,38 +61,27 @@ class Learner:
 
     def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
-        if self._batch.shape != batch.shape:
-            self._batch = torch.empty_like(batch, device=self.device)
-        self._batch.copy_(batch, non_blocking=True)
-        loss = self._backpropagate().clone()
+        batch, inputs = batch.to(self.device, non_blocking=True), len(self.recipe.kind.inputs)
+        with self.autocast:
+            logits = self.network(batch[:, :inputs].float())
+        loss = segmentation_loss(logits, batch[:, inputs:], self.recipe.loss)
+        self.network.zero_grad()
+        self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(self.recipe.schedule, progress)
             self.scaler.step(optimiser)
         self.scaler.update()
         if self.candidate is not self.network:
             self._average(min(self.recipe.schedule.averaging, step / (step + 10)))
-        return loss
-
-    def _find_gradients(self) -> Tensor:
-        inputs = len(self.recipe.kind.inputs)
-        with self.autocast:
-            logits = self.network(self._batch[:, :inputs].float())
-        loss = segmentation_loss(logits, self._batch[:, inputs:], self.recipe.loss)
-        self.network.zero_grad()
-        self.scaler.scale(loss).backward()
         return loss.detach()
 
     @torch.no_grad()
     def _average(self, decay: float) -> None:
-        torch._foreach_lerp_(*self._averaged_and_current, 1 - decay)
-
-    @cached_property
-    def _averaged_and_current(self) -> tuple[list[Tensor], list[Tensor]]:
         averaged, current = (
             [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
             for network in (self.candidate, self.network)
         )
-        return averaged, current
+        torch._foreach_lerp_(averaged, current, 1 - decay)
 
     def keep_candidate(self) -> None:
         self.best = snapshot(self.candidate.state_dict())
