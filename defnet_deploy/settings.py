@@ -39,6 +39,8 @@ class Architecture(Settings, frozen=True):
     """How the decoder joins a skip connection to the level below. Adding halves the decoder's work."""
     decoder_units: tuple[Count, ...] = ()
     """For each level but the deepest. By default, as in the encoders."""
+    refinements: Annotated[int, Meta(ge=0, le=8)] = 0
+    """Lighter networks that follow, each of which sees the answer before it and corrects it."""
 
     def __post_init__(self) -> None:
         if len(self.units) != len(self.channels):
@@ -64,7 +66,7 @@ class Preprocessing(Settings, frozen=True):
     gamma: Annotated[float, Meta(gt=0)] = 1.2
 
 
-class _Version(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format: int
 
 
@@ -75,7 +77,7 @@ def read_versioned(content: bytes, kind: type[S], newest: int, name: str) -> S:
     """Decode JSON that states its format. The version is read first, so that a newer file is not called damaged."""
     try:
         text = content.decode("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Version).format) > newest:
+        if (version := msgspec.json.decode(text, type=Versioned).format) > newest:
             raise NewerFormatError(f"{name} has format {version}, newer than this release's {newest}; upgrade defnet")
         return msgspec.json.decode(text, type=kind)
     except UnicodeDecodeError:

@@ -10,8 +10,8 @@ from defnet_deploy.files import write_atomically
 from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
 from defnet_deploy.settings import Architecture, Preprocessing, Settings, read_versioned
 
-FORMAT = 2
-"""Format 1 lacks some settings, whose defaults are how it behaves."""
+FORMAT = 3
+"""Earlier formats lack some settings, whose defaults are how they behave."""
 DESCRIPTION_FILE = "model.json"
 USABLE_F1 = 0.5
 """Below this validation F1, training has failed."""

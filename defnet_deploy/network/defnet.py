@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from defnet_deploy.network.blocks import PlainBlock, RCBlock, RRCBlock
 from defnet_deploy.network.fusion import Fusion, upsample
+from defnet_deploy.network.refinement import Refinement
 from defnet_deploy.settings import Architecture, Encoder
 
 INPUT_STEP = 1 / 64
@@ -55,11 +56,21 @@ class DEFNet(nn.Module):
             self.decoder.append(_block(kind, merged, width, units[level], architecture.recurrence))
             self.narrowings.append(nn.Conv2d(below, width, 1) if self.adds else nn.Identity())
         self.head = nn.Conv2d(channels[0], outputs * self.cell**2, 1)
+        self.refinements = nn.ModuleList(
+            Refinement(channels, self.head.out_channels) for _ in range(architecture.refinements)
+        )
         identity = torch.eye(inputs * self.cell**2)
         self.gather = nn.Buffer(INPUT_STEP * identity.view(-1, inputs, self.cell, self.cell), persistent=False)
         self.centre = nn.Buffer(torch.full((len(identity),), -2.0), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self._pixels(self._answers_in_cells(pixels)[-1])
+
+    def answers(self, pixels: Tensor) -> list[Tensor]:
+        """The logits before each refinement, and the final ones. Training holds all of them to the label."""
+        return [self._pixels(logits) for logits in self._answers_in_cells(pixels)]
+
+    def _answers_in_cells(self, pixels: Tensor) -> list[Tensor]:
         x = self._cells(pixels)
         paths = [encoder(x) for encoder in self.encoders]
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]
@@ -69,7 +80,13 @@ class DEFNet(nn.Module):
             below = upsample(narrow(x))
             x = block(skip + below if self.adds else torch.cat([skip, below], dim=1))
 
-        logits: Tensor = self.head(x)
+        answers: list[Tensor] = [self.head(x)]
+        for refinement in self.refinements:
+            x, logits = refinement(x, answers[-1])
+            answers.append(logits)
+        return answers
+
+    def _pixels(self, logits: Tensor) -> Tensor:
         return F.pixel_shuffle(logits, self.cell) if self.cell > 1 else logits
 
     def _cells(self, pixels: Tensor) -> Tensor:

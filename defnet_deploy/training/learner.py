@@ -50,8 +50,10 @@ class Learner:
         """What is validated: the running average, if there is one."""
         self.best: dict[str, Tensor] = {}
         self.optimisers = _optimisers(self.network, recipe.schedule)
-        has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.autocast = torch.autocast("cuda", torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu)
+        has_bf16 = not on_gpu or torch.cuda.is_bf16_supported(including_emulation=False)
+        self.autocast = torch.autocast(
+            self.device.type, torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu or recipe.schedule.bfloat16
+        )
         self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
 
     def start_from(self, network: DEFNet) -> None:
@@ -63,8 +65,8 @@ class Learner:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
         batch, inputs = batch.to(self.device, non_blocking=True), len(self.recipe.kind.inputs)
         with self.autocast:
-            logits = self.network(batch[:, :inputs].float())
-        loss = segmentation_loss(logits, batch[:, inputs:], self.recipe.loss)
+            answers = self.network.answers(batch[:, :inputs].float())
+        loss = segmentation_loss(answers, batch[:, inputs:], self.recipe.loss)
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:

@@ -22,6 +22,8 @@ class Schedule(Settings, frozen=True):
     """The share of the schedule over which the learning rate rises; a cosine decay follows."""
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     """Decay of a running average of the weights, which is then validated and kept. 0 is off."""
+    bfloat16: bool = False
+    """On a CPU, compute in bfloat16. That is quicker where it has AVX-512 BF16 or AMX, and far slower elsewhere."""
 
 
 class Loss(Settings, frozen=True):
@@ -47,6 +49,8 @@ class Augmentation(Settings, frozen=True):
     blotches: Share = 0.0
     grey: Share = 0.0
     """For anatomy."""
+    disguise: Share = 0.0
+    """For arteries: in places the vessels lose or change their contrast, so that only their course tells them."""
     lesions: Share | None = None
     """Real ones, from the photos that `--lesions` names. With those, `LESION_SHARE` by default."""
 
