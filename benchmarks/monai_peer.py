@@ -14,8 +14,8 @@ import torch
 from monai.inferers import sliding_window_inference
 from PIL import Image
 
-from defnet_deploy.imaging.canvas import prepare
-from defnet_deploy.imaging.tiling import Tiling, unpadded
+from defnet_deploy.imaging.canvases.canvas import prepare
+from defnet_deploy.imaging.canvases.tiling import Tiling, unpadded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network

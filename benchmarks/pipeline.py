@@ -16,12 +16,12 @@ from common import argument_parser, record
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segment
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.execution.threads import Threads
+from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.results.folder import Destination, ResultsFolder
 from defnet_deploy.results.records import Task
 from defnet_deploy.results.shards import Shard
-from defnet_deploy.screening.threads import Threads
 
 MODEL = load_model(BUNDLED_FOLDER)
 PHOTOS, ROUNDS = 20, 5

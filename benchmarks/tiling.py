@@ -10,7 +10,7 @@ from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import read_label
 from defnet_deploy.evaluation.metrics import Confusion, dice
 from defnet_deploy.evaluation.pairing import with_masks
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 
 SETTINGS = {"default": (), "--tile 512": ("--tile", 512), "--tile 64 --stride 16": ("--tile", 64, "--stride", 16)}

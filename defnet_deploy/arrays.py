@@ -11,5 +11,9 @@ Floats: TypeAlias = NDArray[Any]
 """float32, unless a function says otherwise."""
 Mask: TypeAlias = NDArray[Any]
 """bool."""
+Points: TypeAlias = NDArray[Any]
+"""Complex: x + iy, from the outer corner of the first pixel."""
+Indices: TypeAlias = NDArray[Any]
+"""Integers."""
 Shape: TypeAlias = tuple[int, int]
 """Height and width."""

@@ -49,6 +49,9 @@ class Cause(StrEnum):
     UNSUPPORTED = "unsupported"
     TOO_LARGE = "too large"
     NO_RETINA = "no retina"
+    EDITED = "edited mask"
+    GIVEN = "given mask"
+    OVERRIDE = "override"
     NOT_PROCESSED = "not processed"
     UNEXPECTED = "unexpected error"
 

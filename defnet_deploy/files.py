@@ -21,13 +21,17 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}"
     try:
         yield temporary
-        try:
-            os.replace(temporary, path)
-        except FileNotFoundError:  # Made this late, since another shard may be clearing empty folders away.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(temporary, path)
+        move_into_place(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def move_into_place(source: Path, target: Path) -> None:
+    try:
+        os.replace(source, target)
+    except FileNotFoundError:  # The folder is made this late, since another shard may be clearing empty ones away.
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(source, target)
 
 
 def write_atomically(path: Path, content: bytes, scratch: Path | None = None) -> None:

@@ -3,21 +3,23 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from defnet_deploy.analysis.classes import decide, has_colour
-from defnet_deploy.analysis.landmarks import find_landmarks
-from defnet_deploy.analysis.measurements import Tree
+from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.landmarks import Landmarks, drawn_disc, find_landmarks
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
-from defnet_deploy.imaging.canvas import Canvas, prepare
-from defnet_deploy.imaging.colour_canvas import ColourCanvas
-from defnet_deploy.imaging.pose import Pose
-from defnet_deploy.imaging.sources import Held, Source
+from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
+from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.canvases.pose import Pose
+from defnet_deploy.imaging.decoding.sources import Held, Source
 from defnet_deploy.model.description import Description
+from defnet_deploy.model.identity import model_hash
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
 from defnet_deploy.segmentation import Anatomy, Segmentation
 
 Infer = Callable[[Kind, Pixels, Mask], Floats]
 """Gives that kind of network's probabilities for its inputs, which are 0 outside the mask."""
+_NO_DRAWINGS = Drawings()
 
 
 @dataclass(frozen=True)
@@ -30,24 +32,36 @@ class Pipeline:
         found = self.predict(self.prepare(photo))
         return self.with_anatomy(found) if anatomy else found
 
+    def runs(self, vessel_model: str) -> bool:
+        """Whether its vessel model has that hash."""
+        return model_hash(self.models[VESSELS]) == vessel_model
+
     def prepare(self, photo: Source | Held) -> Canvas:
         return prepare(photo, self.models[VESSELS].preprocessing)
 
-    def predict(self, canvas: Canvas) -> Segmentation:
-        (vessels,) = self.infer(VESSELS, canvas.inputs, canvas.inside)
+    def predict(self, canvas: Canvas, mask: Mask | None = None) -> Segmentation:
+        """With a mask, no network runs."""
+        vessels = self.infer(VESSELS, canvas.inputs, canvas.inside)[0] if mask is None else mask
         return Segmentation(canvas, vessels, self.options.threshold or self.models[VESSELS].threshold, self.options)
 
-    def with_anatomy(self, found: Segmentation, *, classes: bool = True) -> Segmentation:
-        """Without `classes` only the disc and fovea are found, in a third of the time."""
+    def with_anatomy(
+        self, found: Segmentation, drawings: Drawings = _NO_DRAWINGS, *, classes: bool = True
+    ) -> Segmentation:
+        """The networks see the mask, never the probabilities, so a stored or corrected mask serves like a new one.
 
-        def run(kind: Kind) -> tuple[ColourCanvas, Floats]:
-            diameter = int(self.models[kind].preprocessing.diameter)
-            canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
-            pose = Pose.of(canvas.planes[..., 0])
-            return canvas, pose.undo(self.infer(kind, pose.apply(canvas.inputs), pose.apply(canvas.inside)))
+        Without `classes` only the disc and fovea are found, which is much quicker.
+        """
+        canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, found)
+        disc, fovea, outline = find_landmarks(canvas, disc_probability, fovea_probability)
+        if drawings.disc is not None:
+            disc, outline = drawn_disc(found.canvas, drawings.disc), None
+        landmarks = Landmarks.of(disc, complex(*drawings.fovea) if drawings.fovea else fovea, canvas.photo.eye)
+        territories = {}
+        if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
+            territories = dict(zip(CLASSES, decide(self._run(ARTERIES, found)[1], found.field.shape), strict=True))
+        return replace(found, anatomy=Anatomy(landmarks, found, drawings, outline, territories))
 
-        canvas, (disc, fovea) = run(LANDMARKS)
-        landmarks, disc_probability = find_landmarks(canvas, disc, fovea)
-        scores = decide(run(ARTERIES)[1]) if classes and has_colour(canvas) else None
-        tree, gradable = Tree(found.mask, canvas.retina), found.visibility.gradable
-        return replace(found, anatomy=Anatomy(landmarks, tree, found.canvas, gradable, disc_probability, scores))
+    def _run(self, kind: Kind, found: Segmentation) -> tuple[ColourCanvas, Floats]:
+        canvas = ColourCanvas.of(found.canvas, found.coverage, kind, int(self.models[kind].preprocessing.diameter))
+        pose = Pose.of(canvas.planes[..., 0])
+        return canvas, pose.undo(self.infer(kind, pose.apply(canvas.inputs), pose.apply(canvas.inside)))

@@ -1,20 +1,31 @@
-"""One photo's results. Whatever has the photo's size is made on use."""
+"""One photo's results. Each part is made when it is first asked for."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any
 
+import cv2
 import numpy as np
 
-from defnet_deploy.analysis.classes import NO_COLOUR, ClassMeasurements, measure_classes
+from defnet_deploy.analysis.calibre_quality import why_calibres_are_poor
+from defnet_deploy.analysis.classes import CLASSES
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.features import Subject
+from defnet_deploy.analysis.field import Field
 from defnet_deploy.analysis.landmarks import Landmarks
-from defnet_deploy.analysis.measurements import Measurements, Tree
+from defnet_deploy.analysis.listing import Segment, list_segments
+from defnet_deploy.analysis.measurements import AnatomyMeasurements, Measurements
 from defnet_deploy.analysis.quality import Quality, Signals, assess, read_signals
-from defnet_deploy.analysis.visibility import Visibility, read_visibility
+from defnet_deploy.analysis.regions import Region
+from defnet_deploy.analysis.scale import find_scale, parse_pixel_size
+from defnet_deploy.analysis.segments import Segments
+from defnet_deploy.analysis.survey import Findings, Survey, measure_shapes, measure_vessels
+from defnet_deploy.analysis.visibility import read_visibility
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
-from defnet_deploy.imaging.canvas import Canvas
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.canvases.canvas import Canvas
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,30 +33,61 @@ class Anatomy:
     """Masks have the photo's size, and are None where they cannot be told."""
 
     landmarks: Landmarks
-    tree: Tree = field(repr=False)
-    frame: Frame = field(repr=False)
-    gradable: Mask = field(repr=False)
+    vessels: "Segmentation" = field(repr=False)
+    drawings: Drawings = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
-    class_scores: tuple[Floats, Floats] | None = field(repr=False)
+    territories: Mapping[str, Pixels] = field(repr=False)
+    """For each class that the model has told, 1 wherever in the field a vessel would be of it."""
 
     @cached_property
     def arteries(self) -> Mask | None:
         """A crossing is in both classes, and an undecided vessel in neither."""
-        return self.tree.mask & self.frame.to_mask(self.class_scores[0], 0.5) if self.class_scores else None
+        return self._class_mask("artery")
 
     @cached_property
     def veins(self) -> Mask | None:
-        return self.tree.mask & self.frame.to_mask(self.class_scores[1], 0.5) if self.class_scores else None
+        return self._class_mask("vein")
 
     @cached_property
     def disc(self) -> Mask | None:
-        return None if self.disc_probability is None else self.frame.to_mask(self.disc_probability, 0.5)
+        if self.disc_probability is None:
+            return self.drawings.disc if self.landmarks.disc else None
+        return self.vessels.canvas.to_mask(self.disc_probability, 0.5)
 
     @cached_property
-    def measurements(self) -> ClassMeasurements:
-        if self.arteries is None or self.veins is None:
-            return ClassMeasurements(note=NO_COLOUR)
-        return measure_classes(self.tree, self.arteries, self.veins, self.landmarks.disc, self.gradable)
+    def measurements(self) -> AnatomyMeasurements:
+        return self.survey.as_measurements()
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        return list_segments(self.survey)
+
+    @cached_property
+    def calibre_reason(self) -> str:
+        """Why the calibres are poor, or empty."""
+        return why_calibres_are_poor(self.survey, self.vessels.signals)
+
+    @property
+    def calibre_quality(self) -> str:
+        return "poor" if self.calibre_reason else "good"
+
+    @cached_property
+    def survey(self) -> Survey:
+        vessels, classes = self.vessels, {}
+        for prefix, name in CLASSES.items():
+            if (drawn := getattr(self.drawings, name)) is not None:
+                classes[prefix] = vessels.field.coverage(drawn)
+            elif prefix in self.territories:
+                classes[prefix] = vessels.coverage * self.territories[prefix]
+        return Survey(vessels.field, vessels.coverage, classes, self.landmarks)
+
+    def _class_mask(self, prefix: str) -> Mask | None:
+        drawn: Mask | None = getattr(self.drawings, CLASSES[prefix])
+        if drawn is not None or prefix not in self.territories:
+            return drawn
+        mask = self.vessels.canvas.to_photo(self.territories[prefix], cv2.INTER_NEAREST_EXACT).view(bool)
+        mask &= self.vessels.mask
+        return mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,25 +95,25 @@ class Segmentation:
     """`mask`, `probability` and `fov` have the photo's size as displayed."""
 
     canvas: Canvas = field(repr=False)
-    canvas_probability: Floats = field(repr=False)
+    vessels: Floats | Mask = field(repr=False)
+    """The network's probabilities on the canvas, or a mask that was given in their place."""
     threshold: float
     options: Options
     """As they were in force: they name the backend and precision that ran."""
     anatomy: Anatomy | None = None
     """If it was asked for."""
-    corrected_mask: Mask | None = field(default=None, repr=False)
 
     @cached_property
     def probability(self) -> Floats:
-        """From 0 to 1, and 0 outside the retina."""
-        return self.canvas.to_photo(self.canvas_probability)
+        """From 0 to 1, and 0 outside the retina. For a mask that was given, it is that mask."""
+        return self.vessels.astype(np.float32) if self.vessels.dtype == bool else self.canvas.to_photo(self.vessels)
 
     @cached_property
     def mask(self) -> Mask:
         """True on vessels: where `probability`, to within 2/255, exceeds `threshold`."""
-        if self.corrected_mask is not None:
-            return self.corrected_mask
-        return self.anatomy.tree.mask if self.anatomy else self.canvas.to_mask(self.canvas_probability, self.threshold)
+        if self.anatomy:
+            return self.anatomy.vessels.mask
+        return self.vessels if self.vessels.dtype == bool else self.canvas.to_mask(self.vessels, self.threshold)
 
     @cached_property
     def fov(self) -> Mask:
@@ -84,25 +126,46 @@ class Segmentation:
 
     @cached_property
     def signals(self) -> Signals:
-        """What `quality` is judged by."""
-        return read_signals(self.canvas, self._canvas_mask, self.visibility)
+        """What `quality` is judged by. Like all that follows, it needs only the photo and the mask."""
+        if self.anatomy:
+            return self.anatomy.vessels.signals
+        boxed = self.mask[self.canvas.retina.box.slices].view(np.uint8)
+        vessels = cv2.resize(boxed, self.canvas.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return read_signals(self.canvas, vessels, read_visibility(self.canvas, vessels))
 
     @cached_property
-    def visibility(self) -> Visibility:
-        return read_visibility(self.canvas, self._canvas_mask)
+    def field(self) -> Field:
+        return self.anatomy.vessels.field if self.anatomy else Field(self.canvas)
 
     @cached_property
-    def _canvas_mask(self) -> Pixels:
-        return (self.canvas_probability > self.threshold).view(np.uint8)
+    def coverage(self) -> Pixels:
+        """The mask in the field."""
+        return self.anatomy.vessels.coverage if self.anatomy else self.field.coverage(self.mask)
+
+    @cached_property
+    def segments(self) -> Segments:
+        """Those of the mask as a whole, so that its measurements are the same with and without anatomy."""
+        return Segments.trace(self.field, self.coverage, self.field.centre)
 
     @cached_property
     def measurements(self) -> Measurements:
-        return (self.anatomy.tree if self.anatomy else Tree(self.mask, self.canvas.retina)).measure()
+        return measure_vessels(self.segments)
 
-    def with_mask(self, mask: Mask) -> Self:
-        """A copy that has, and is measured from, a corrected mask."""
-        return replace(
-            self,
-            corrected_mask=mask,
-            anatomy=self.anatomy and replace(self.anatomy, tree=Tree(mask, self.canvas.retina)),
-        )
+    def findings(self, *, regions: bool = False) -> Findings:
+        """All measurements in pixels, under their columns' names."""
+        found = measure_shapes(Subject(self.segments, Region(self.field), None))
+        if anatomy := self.anatomy:
+            found |= Findings(notes=list(filter(None, anatomy.landmarks.note.split("; ")))) | anatomy.survey.findings
+            found.values["calibre_quality"] = anatomy.calibre_quality
+            found.values |= {"calibre_reason": anatomy.calibre_reason} if anatomy.calibre_reason else {}
+            found |= anatomy.survey.regional(self.segments) if regions else Findings()
+        elif regions:
+            raise DefnetError("regions need the disc and fovea; segment the photo with anatomy=True")
+        return found
+
+    def values(self, *, regions: bool = False, pixel_size: float | str | None = None) -> dict[str, Any]:
+        """The measurements that can be told, as `defnet segment --measure` names them, and `measure_note`."""
+        found, asked = self.findings(regions=regions), None if pixel_size is None else parse_pixel_size(pixel_size)
+        scale = find_scale(asked, self.canvas.photo.pixel_size_um, self.canvas.retina, found.values)
+        note = "; ".join(filter(None, (*found.notes, scale.note)))
+        return found.values | scale.columns(found.values) | {"measure_note": note}

@@ -6,13 +6,15 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import Self, Unpack
 
+from defnet_deploy.analysis.drawings import Drawings, checked_fovea, checked_mask
+from defnet_deploy.arrays import Mask
 from defnet_deploy.backends.networks import Networks
 from defnet_deploy.backends.options import OptionChanges, Options
-from defnet_deploy.errors import DefnetError, PhotoError, blaming_the_photo
+from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_photo
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.imaging.canvas import Canvas
-from defnet_deploy.imaging.limits import PixelBudget
-from defnet_deploy.imaging.sources import Held, Source, take
+from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.imaging.decoding.limits import PixelBudget
+from defnet_deploy.imaging.decoding.sources import Held, Source, take
 from defnet_deploy.model.kinds import VESSELS
 from defnet_deploy.model.model_set import ModelSource, load_model_set
 from defnet_deploy.parallel import ordered_map
@@ -57,6 +59,28 @@ class Segmenter:
         Raises `PhotoError` if it is none of these, cannot be read or shows no retina.
         """
         return self.pipeline.segment(photo, anatomy=anatomy)
+
+    def measure(
+        self,
+        photo: Source,
+        *,
+        mask: Mask | None = None,
+        arteries: Mask | None = None,
+        veins: Mask | None = None,
+        disc: Mask | None = None,
+        fovea: tuple[float, float] | None = None,
+    ) -> Segmentation:
+        """Like `segment` with anatomy, but each part that you give stands in for the model's.
+
+        Masks have the photo's size. Raises `PhotoError` also for one that does not fit the photo.
+        """
+        canvas = self.prepare(photo)
+        given = {"mask": mask, "arteries": arteries, "veins": veins, "disc": disc}
+        masks = {
+            name: checked_mask(each, canvas, name, Cause.GIVEN) for name, each in given.items() if each is not None
+        }
+        drawings = Drawings(**masks, fovea=None if fovea is None else checked_fovea(fovea, canvas))
+        return self.pipeline.with_anatomy(self.pipeline.predict(canvas, drawings.mask), drawings)
 
     def segment_many(
         self, photos: Iterable[Source], *, anatomy: bool = False, workers: int | None = None

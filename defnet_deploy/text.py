@@ -1,6 +1,9 @@
 """Keeps users' text as text, in a spreadsheet, a page or a terminal."""
 
 import re
+import unicodedata
+from collections.abc import Callable, Collection
+from functools import cache
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,3 +24,16 @@ def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula, and before an apostrophe."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@", "'")) else text
+
+
+def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """Gives the path that a user means: as a table shows it, or as a spreadsheet, Windows or macOS has changed it."""
+
+    def plain(text: str) -> str:
+        return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./").strip()
+
+    @cache
+    def spellings() -> dict[str, str]:
+        return {plain(spell(name)): name for spell in (printable, spreadsheet_text) for name in names}
+
+    return lambda text: text if text in names else spellings().get(plain(text))

@@ -134,3 +134,17 @@ def dicom(pixels, syntax=uid.ExplicitVRLittleEndian, compressed=None, **tags):
     content = io.BytesIO()
     data.save_as(content, enforce_file_format=True)
     return content.getvalue()
+
+
+def traces(name, out="defnet-out"):
+    """The files and folders that hold a name, or are called by it."""
+    return [
+        path
+        for path in Path(out).rglob("*")
+        if name in str(path) or (path.is_file() and name.encode() in path.read_bytes())
+    ]
+
+
+def contents(out="defnet-out"):
+    """Every file, with its time, so that a rewritten one shows."""
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(out).rglob("*") if path.is_file()}

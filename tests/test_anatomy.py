@@ -14,10 +14,11 @@ from support import correct_mask, defnet, dicom, encode, read_mask, refusal, row
 
 from defnet_deploy.errors import PhotoError
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, load_model
-from defnet_deploy.results.columns import CLASS_COLUMNS, LANDMARK_COLUMNS
 from defnet_deploy.segmenter import Segmenter
 
 ALL = ("--measure", "--save", "arteries,veins,disc,overlay")
+LANDMARK_COLUMNS = ("disc_x", "disc_y", "disc_diameter", "fovea_x", "fovea_y", "eye")
+CLASS_COLUMNS = ("crae_px", "crve_px", "avr", "crae_um", "crve_um", "temporal_avr", "artery_density", "vein_curvature")
 # Model-labelled, from looking at the sample photo.
 DISC, FOVEA = (158, 370), (422, 400)
 
@@ -106,9 +107,11 @@ def test_a_corrected_mask_never_keeps_the_old_calibres(eyes):
     mask = Path("defnet-out", before["mask"])
     original = mask.read_bytes()
     correct_mask("left.png")
+    eyes.rename("unmounted")
     assert "not measured yet" in defnet("report")
-    assert not rows()["left.png"]["crae_px"]
-    assert "run `defnet segment`" in rows()["left.png"]["measure_note"]
+    assert not any(rows()["left.png"][name] for name in ("crae_px", "vessel_density", "arteries", "overlay"))
+    assert "run `defnet measure`" in rows()["left.png"]["measure_note"]
+    Path("unmounted").rename(eyes)
     defnet(*command)
     assert 0 < float(rows()["left.png"]["vein_density"]) < 0.7 * float(before["vein_density"])
     assert not read_mask(Path("defnet-out", before["veins"]))[:400].any()
@@ -125,6 +128,11 @@ def test_one_table_never_mixes_anatomy_models(eyes):
     defnet(*command)
     assert "Anatomy: mine" in defnet(*command, "--measure", "--anatomy", mine)
     assert "other anatomy models, mine" in refusal(*command)
+    mask = Path("defnet-out/masks/left.png.png").stat()
+    assert "Anatomy: mine" in defnet("measure")
+    assert "1 done" in defnet("measure", "--anatomy", "arteries")
+    assert Path("defnet-out/masks/left.png.png").stat().st_mtime_ns == mask.st_mtime_ns
+    defnet("measure", "--anatomy", mine)
     assert "Deleting all results" in defnet(*command, "--overwrite")
     assert "it is for --anatomy" in refusal(*command, "--model", mine)
     assert "it is for --model" in refusal(*command, "--anatomy", "accurate")

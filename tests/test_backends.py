@@ -24,7 +24,7 @@ from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
 from defnet_deploy.hardware import has_gpu
-from defnet_deploy.imaging.tiling import MARGIN, padded
+from defnet_deploy.imaging.canvases.tiling import MARGIN, padded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, SAMPLE_PHOTO, load_model
 from defnet_deploy.model.precisions import FP16, FP32, PRECISIONS
 from defnet_deploy.model.profile import Shapes

@@ -9,8 +9,8 @@ import pytest
 from defnet_deploy.analysis.calibres import Zone, central_calibre, widths_by_circle
 from defnet_deploy.analysis.classes import measure_classes
 from defnet_deploy.analysis.measurements import Tree
-from defnet_deploy.imaging.retina import Box, Retina
-from defnet_deploy.imaging.rim import Circle
+from defnet_deploy.imaging.outline.retina import Box, Retina
+from defnet_deploy.imaging.outline.rim import Circle
 
 SIDE, RADIUS = 900, 100
 RETINA = Retina(Circle(SIDE / 2, SIDE / 2, SIDE / 2), Box(0, 0, SIDE, SIDE), has_rim=True)

@@ -20,7 +20,7 @@ DISKS = {
 }
 SHORT_LEASES = "import defnet_deploy.locks as locks; locks._LEASE_SECONDS, locks._RENEWAL_SECONDS = 1, 0.1\n"
 HELD = """
-import time, defnet_deploy.imaging.canvas as canvas
+import time, defnet_deploy.imaging.canvases.canvas as canvas
 enhance = canvas.enhance
 def held(*arguments):
     open("working", "w").close()

@@ -13,9 +13,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom import uid
-from support import ROOT, correct_mask, defnet, dicom, encode, read_mask, rows
-
-from defnet_deploy.results.dicom_segmentation import is_our_segmentation
+from support import correct_mask, defnet, dicom, encode, read_mask, rows
 
 NAME = "PLACEHOLDER^Ñæ目"
 OUTPUTS = ("mask", "arteries", "veins", "disc")
@@ -100,17 +98,12 @@ def test_text_that_does_not_fit_its_character_set_keeps_its_bytes(syntax, rgb):
     results = [Path("defnet-out", rows()[name]["dicom"]).read_bytes() for name in misfits]
     for result, misfit in zip(results, misfits.values(), strict=True):
         assert all(word + misfit in result for word in (b"id", b"name", b"method"))
-        assert is_our_segmentation(result)
     first, second = (pydicom.dcmread(io.BytesIO(result)) for result in results)
     assert first.SOPInstanceUID != second.SOPInstanceUID
     assert "ImageLaterality" not in first
 
 
-def test_results_of_every_release_are_known_as_ours_until_edited(segmented):
-    for path in (segmented, ROOT / "tests/stored/segmentation-0.3.0.dcm"):
-        content = path.read_bytes()
-        assert is_our_segmentation(content)
-        assert not is_our_segmentation(content[:-1] + bytes([content[-1] ^ 1]))
+def test_the_same_result_has_the_same_uids(segmented):
     first = pydicom.dcmread(segmented)
     segmented.unlink()
     defnet("segment", "in")

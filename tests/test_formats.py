@@ -19,7 +19,7 @@ from support import LABEL, PATIENT, ROOT, dicom, encode
 
 from defnet_deploy import PhotoError
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.decoding.reading import read_photo
 
 
 def deep(rgb, bits):

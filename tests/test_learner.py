@@ -6,7 +6,7 @@ import torch
 from support import LABEL, PHOTO
 
 from defnet_deploy.datasets.labels import Labelled, read_label
-from defnet_deploy.imaging.canvas import prepare
+from defnet_deploy.imaging.canvases.canvas import prepare
 from defnet_deploy.settings import Architecture
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.patches import Batches, TrainingPhoto

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from defnet_deploy.analysis.measurements import Tree
-from defnet_deploy.imaging.retina import Box, Retina
-from defnet_deploy.imaging.rim import Circle
+from defnet_deploy.imaging.outline.retina import Box, Retina
+from defnet_deploy.imaging.outline.rim import Circle
 
 SIDE = 1024
 ROWS, COLUMNS = np.mgrid[:SIDE, :SIDE] - SIDE / 2 + 0.25

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support import defnet, many_photos, masks, rows, start, wait_for
 
-AS_ON_MANY_CORES = "import defnet_deploy.screening.threads as threads; threads._CORES_PER_GIL_ON_CPU = 0"
+AS_ON_MANY_CORES = "import defnet_deploy.execution.threads as threads; threads._CORES_PER_GIL_ON_CPU = 0"
 
 
 def children_at_work(run):

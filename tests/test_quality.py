@@ -104,7 +104,7 @@ def test_rows_left_at_zero_are_noticed(rgb, segmenter):
 def test_an_impossible_mask_is_never_good(clean):
     """Fine stripes have a plausible width and plenty of length."""
     stripes = np.float32(np.indices(clean.canvas.shape)[0] % 8 < 5) * clean.canvas.inside
-    assert replace(clean, canvas_probability=stripes).quality.reason == "too many vessels"
+    assert replace(clean, vessels=stripes).quality.reason == "too many vessels"
 
 
 @pytest.mark.parametrize("in_a_circle", [False, True])

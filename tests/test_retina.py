@@ -10,8 +10,8 @@ from support import read_mask
 from defnet_deploy import PhotoError
 from defnet_deploy.backends.options import Options
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.canvas import prepare
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.canvases.canvas import prepare
+from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.segmentation import Segmentation
 from defnet_deploy.settings import Preprocessing
 

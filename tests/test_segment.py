@@ -12,7 +12,7 @@ from PIL import Image
 from support import PATIENT, defnet, dicom, encode, masks, read_mask, refusal, rows
 
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.limits import PixelBudget, admit
+from defnet_deploy.imaging.decoding.limits import PixelBudget, admit
 
 
 def test_outputs_match_the_api(photos, segmenter):

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, defnet, refusal, rows
+from support import ROOT, defnet, masks, refusal, rows
 
 from defnet_deploy import Segmenter
 from defnet_deploy.evaluation.metrics import dice
@@ -24,12 +24,10 @@ def test_stored_results_rebuild_their_table(folder):
     shutil.copytree(folder, "out")
     Path("out/results.csv").unlink()
     defnet("report", "out")
-    rebuilt = rows("out")
-    for image, row in rows(folder).items():
-        assert row.items() <= rebuilt[image].items()
+    assert rows("out") == rows(folder)
 
 
-@pytest.mark.parametrize("name", ["results-1", "results-2", "results-3-before-anatomy"])
+@pytest.mark.parametrize("name", ["results-1", "results-2"])
 def test_older_results_are_never_mixed_with_new_ones(name, photos):
     shutil.copytree(STORED / name, "out")
     defnet("report", "out")
@@ -48,8 +46,31 @@ def test_stored_results_resume_from_a_moved_folder():
     Path("moved/empty.jpg").touch()
     for name in ("retina.jpg", "visit/copy.jpg"):
         shutil.copy(ROOT / "examples" / "retina.jpg", Path("moved", name))
+    corrected, before = masks("out"), rows("out")
+    assert "2 done" in defnet("segment", "moved", "-o", "out", "--model", STORED / "model-1", status=1)
+    assert masks("out") == corrected
+    (kept,) = Path("out").glob("set-aside/*/*")
+    assert rows(kept.parent) == before
+    for image in ("retina.jpg", "visit/copy.jpg"):
+        row = rows("out")[image]
+        assert list(row)[: len(before[image])] == list(before[image])
+        assert (row["mask_source"], row["pixel_size_um"]) == (before[image]["mask_source"], "9.5")
+        assert float(row["vessel_density"]) == pytest.approx(float(before[image]["vessel_density"]), rel=0.01)
+        assert row["vein_curvature"]
     assert "0 done, 2 resumed" in defnet("segment", "moved", "-o", "out", "--model", STORED / "model-1", status=1)
-    assert rows("out") == rows(STORED / "results-3")
+
+
+def test_a_part_of_an_upgraded_folder_never_shares_the_table_with_older_values():
+    shutil.copytree(STORED / "results-3", "out")
+    Path("moved/visit").mkdir(parents=True)
+    for name in ("retina.jpg", "visit/copy.jpg"):
+        shutil.copy(ROOT / "examples" / "retina.jpg", Path("moved", name))
+    Path("moved/empty.jpg").touch()
+    defnet("segment", "moved/visit", "-o", "out", "--model", STORED / "model-1")
+    waiting = rows("out")["retina.jpg"]
+    assert (waiting["status"], waiting["width_px"], waiting["quality"], waiting["veins"]) == ("ok", "", "", "")
+    assert "1 done, 1 resumed" in defnet("measure", "out")
+    assert rows("out")["retina.jpg"]["width_px"]
 
 
 def test_an_older_table_does_not_shrink_with_its_journal():

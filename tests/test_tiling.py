@@ -3,7 +3,7 @@ import pytest
 
 from defnet_deploy import DefnetError, Segmenter
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.tiling import Tiling, stitch
+from defnet_deploy.imaging.canvases.tiling import Tiling, stitch
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -7,22 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import correct_mask, defnet, masks, read_mask, refusal, rows
+from support import correct_mask, defnet, masks, read_mask, refusal, rows, traces
 
 from defnet_deploy.model.folder import BUNDLED_ANATOMY
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.photos import Photos
 
 
-def traces(name, out="defnet-out"):
-    return [
-        path
-        for path in Path(out).rglob("*")
-        if name in str(path) or (path.is_file() and name.encode() in path.read_bytes())
-    ]
-
-
-def test_a_corrected_mask_is_kept_measured_and_drawn_until_overwrite_sets_it_aside(photos):
+def test_a_corrected_mask_is_kept_measured_and_drawn_until_it_is_deleted(photos):
     defnet("segment", photos, "--measure")
     before, corrected = rows(), correct_mask("a.jpg")
     defnet("report")
@@ -31,17 +23,19 @@ def test_a_corrected_mask_is_kept_measured_and_drawn_until_overwrite_sets_it_asi
 
     measured = rows()["a.jpg"]
     (photos / "a.jpg").rename(photos / "z.jpg")
-    assert "Edited masks, kept and measured: 1" in defnet("segment", photos, "--save", "overlay")
+    assert "corrections, kept and measured: 1" in defnet("segment", photos, "--save", "overlay")
     assert masks()["z.jpg"] == corrected
     assert (rows()["z.jpg"]["mask_source"], rows()["z.jpg"]["width_px"]) == ("edited", measured["width_px"])
     overlay = np.asarray(Image.open("defnet-out/overlays/z.jpg.jpg"))
     assert not (overlay[:380, :, 1] > overlay[:380, :, 0].astype(int) + 40).any()
     assert "0 done, 3 resumed" in defnet("segment", photos)
 
-    output = defnet("segment", photos / "z.jpg", "--overwrite")
-    (kept,) = (path for path in Path("defnet-out/set-aside").rglob("*") if path.is_file())
-    assert str(kept) in output
-    assert kept.read_bytes() == corrected
+    for options in ((), ("--model", "accurate"), ()):
+        defnet("segment", photos, "--overwrite", *options)
+        assert (masks()["z.jpg"], rows()["z.jpg"]["mask_source"]) == (corrected, "edited")
+    assert not Path("defnet-out/set-aside").exists()
+    Path("defnet-out/masks/z.jpg.png").unlink()
+    defnet("measure")
     assert rows()["z.jpg"]["vessel_density"] == before["a.jpg"]["vessel_density"]
 
 
@@ -61,12 +55,10 @@ def test_a_correction_that_cannot_be_measured_fails_its_row_and_is_kept(photos, 
     assert "1 done, 2 resumed" in defnet("segment", photos)
 
 
-@pytest.mark.parametrize("reason", ["another photo", "another setting"])
-def test_a_correction_that_no_longer_applies_is_set_aside(reason, photos, finished):
+def test_a_correction_is_set_aside_when_another_photo_takes_the_name(photos, finished):
     corrected = correct_mask("a.jpg")
-    if reason == "another photo":
-        Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
-    defnet("segment", photos, *(("--tile", 512, "--overwrite") if reason == "another setting" else ()))
+    Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
+    assert "Set aside rather than replaced" in defnet("segment", photos)
     assert rows()["a.jpg"]["mask_source"] == "model"
     assert [path.read_bytes() for path in finished.glob("set-aside/*/*/masks/*")] == [corrected]
 
@@ -124,17 +116,12 @@ def test_a_correction_is_not_erased_while_its_photo_stays(slip, photos):
     assert name not in rows()
 
 
-def test_of_outputs_without_a_record_only_the_edited_ones_are_kept(photos):
-    defnet("segment", photos, "--save", "overlay,probability,fov")
-    edited = [Path("defnet-out", rows()["a.jpg"][output]) for output in ("overlay", "probability", "fov")]
-    for path in edited:
-        Image.open(path).rotate(1).save(path)
-    contents = {path.read_bytes() for path in edited}
-    Path("defnet-out/journal/1-of-1.jsonl").unlink()
-    for name in ("a.jpg", "b.jpg"):
-        (photos / name).unlink()
+def test_outputs_whose_records_are_lost_are_kept_unless_they_are_made_again(photos, finished):
+    before = masks() | {"a.jpg": correct_mask("a.jpg")}
+    (finished / "journal/1-of-1.jsonl").unlink()
+    (photos / "b.jpg").unlink()
     defnet("segment", photos)
-    assert {path.read_bytes() for path in Path("defnet-out").rglob("*.jpg.*") if "visit" not in str(path)} == contents
+    assert {path.read_bytes() for path in finished.glob("set-aside/**/*.png")} == {before["a.jpg"], before["b.jpg"]}
 
 
 def test_a_patient_whose_name_is_taken_over_is_withdrawn_and_the_rest_keep_their_columns(photos):
@@ -229,5 +216,6 @@ def test_a_model_that_the_folder_needs_is_opened_before_anything_changes(where, 
 
 def test_a_run_that_fails_still_says_what_it_set_aside(photos, finished):
     correct_mask("a.jpg")
+    Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
     broken = "from defnet_deploy.backends.predictor import Predictor; Predictor.probabilities = None"
     assert "Set aside rather than replaced" in defnet("segment", photos, "--overwrite", prelude=broken, status=2)

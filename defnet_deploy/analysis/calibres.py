@@ -1,112 +1,150 @@
-"""Central calibres: the six widest vessels of zone B, combined as by Knudtson et al. (2003).
+"""Central calibres: the widest vessels of zone B, combined as by Knudtson et al. (2003).
 
-The zone is unrolled, so that each row is a circle around the disc and a vessel is a run of pixels that goes on from
-row to row. Each circle gives a calibre, so that no one crossing or fork decides the result.
+Each of many circles in the zone gives a calibre, so that no one crossing or fork decides the result.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Mask
-from defnet_deploy.imaging.retina import Retina
-from defnet_deploy.imaging.rim import Circle
+from defnet_deploy.analysis.regions import ZONE_B, Layout
+from defnet_deploy.analysis.segments import Segments, typical_by
+from defnet_deploy.analysis.tree import Vessel
+from defnet_deploy.arrays import Indices, Mask, Points
 
-ZONE_B = (2, 3)
-"""In disc radii from its centre: from half a diameter to one beyond the margin."""
 ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
-_ROWS, _COLUMNS = 48, 2880
-_SEAM = 40  # columns without a vessel, in whose middle the ring is cut
-_SHORTEST = 7  # rows that give a steady width
-_SHORTEST_TRUNK = _ROWS // 3
+_RADII = np.linspace(*ZONE_B, 24)
+_FEWEST_CIRCLES = 4
 _LEAST_IN_VIEW = 0.85  # Hiding the rest of a circle, on the nasal side, lowers labelled photos' calibres by under 2%.
-_LARGEST_GAP = 6  # rows for which a vessel may be lost, as at a crossing
-_DRIFT = 3  # columns that it may move in each of them
-_STEEPEST = 2.0  # the tangent of the angle between a vessel and the radius
+_MARGIN = 0.25  # disc radii around the zone, in which a vessel's width still counts
+_SHORTEST_TRUNK = 1 / 3  # of the zone
 
 
+class Calibre(NamedTuple):
+    width: float
+    """In the field's pixels."""
+    size: int
+    """The number of vessels behind it, on the typical circle."""
+    vessels: frozenset[Vessel]
+    """Those that count on at least a quarter of the circles."""
+
+
+class _Passage(NamedTuple):
+    """A vessel's way through the zone."""
+
+    vessel: Vessel
+    width: float
+    inner: float
+    outer: float
+    """The radii between which it counts."""
+    direction: complex
+    """From the disc, with the real axis temporal."""
+
+
+@dataclass(frozen=True, eq=False)
 class Zone:
-    def __init__(self, disc: Circle, retina: Retina, gradable: Mask | None = None) -> None:
-        self.radii = np.linspace(*ZONE_B, _ROWS) * disc.radius
-        radii, angles = (
-            self.radii[:, None].astype(np.float32),
-            np.linspace(0, 2 * np.pi, _COLUMNS, False, dtype=np.float32),
+    layout: Layout
+
+    @cached_property
+    def points(self) -> Points:
+        """A row for each circle, starting on the temporal side."""
+        turns = np.exp(2j * np.pi * np.arange(180) / 180) * (self.layout.temporal or 1)
+        return np.asarray(self.layout.disc + self.layout.radius * _RADII[:, None] * turns)
+
+    @cached_property
+    def _is_seen(self) -> Mask:
+        return self.layout.field.shows(self.points, margin=5)
+
+    @cached_property
+    def whole_circles(self) -> Indices:
+        return _enough(self._is_seen.mean(axis=1) >= _LEAST_IN_VIEW)
+
+    @cached_property
+    def temporal_circles(self) -> Indices:
+        is_temporal = self.layout.around_disc(self.points[0]).real > 0
+        return _enough((self._is_seen[:, is_temporal].mean(axis=1) >= 0.95) & bool(self.layout.temporal))
+
+
+def _enough(is_usable: Mask) -> Indices:
+    return np.flatnonzero(is_usable & (np.count_nonzero(is_usable) >= _FEWEST_CIRCLES))
+
+
+class Calibres:
+    """Those of one class of vessels."""
+
+    def __init__(self, segments: Segments, zone: Zone, factor: float) -> None:
+        self._zone, self._factor = zone, factor
+        self._passages = sorted(_passages(segments, zone.layout), key=lambda each: -each.width)
+
+    @cached_property
+    def whole(self) -> Calibre | None:
+        circles = [self._on(circle)[:WIDEST] for circle in self._zone.whole_circles]
+        return self._combined(circles, FEWEST)
+
+    @cached_property
+    def temporal(self) -> Calibre | None:
+        """From the widest vessel above the line to the fovea, and the widest below."""
+        circles = []
+        for circle in self._zone.temporal_circles:
+            sides = {each.direction.imag > 0: each for each in self._on(circle)[::-1] if each.direction.real > 0}
+            circles.append(list(sides.values()))
+        return self._combined(circles, 2)
+
+    def _on(self, circle: int) -> list[_Passage]:
+        return [each for each in self._passages if each.inner <= _RADII[circle] <= each.outer]
+
+    def _combined(self, circles: list[list[_Passage]], fewest: int) -> Calibre | None:
+        full = [passages for passages in circles if len(passages) >= fewest]
+        if 2 * len(full) <= len(circles):
+            return None
+        calibres = np.sort([central_calibre([each.width for each in passages], self._factor) for passages in full])
+        quarter, used = len(full) // 4, [each.vessel for passages in full for each in passages]
+        return Calibre(
+            float(calibres[quarter : len(full) - quarter].mean()),
+            sorted(map(len, full))[len(full) // 2],
+            frozenset(vessel for vessel in set(used) if used.count(vessel) >= quarter),
         )
-        across, down = retina.squeeze
-        self._x, self._y = disc.x + radii * np.cos(angles) * across, disc.y + radii * np.sin(angles) * down
-        (x, y, radius), box = retina.circle, retina.box
-        in_box = (box.left < self._x) & (self._x < box.right) & (box.top < self._y) & (self._y < box.bottom)
-        self.inside: Mask = in_box & (
-            ((self._x - x) / across) ** 2 + ((self._y - y) / down) ** 2 < (0.99 * radius) ** 2
-        )
-        seen = self.inside
-        if gradable is not None:
-            rows, columns = (
-                (place * cells / side).astype(int).clip(0, cells - 1)
-                for place, cells, side in zip(
-                    (self._y - box.top, self._x - box.left), gradable.shape, box.shape, strict=True
-                )
-            )
-            seen = seen & gradable[rows, columns]
-        self.circles_in_view = np.flatnonzero(seen.mean(axis=1) >= _LEAST_IN_VIEW)
-
-    def unroll(self, mask: Mask) -> Mask:
-        x, y = ((each - 0.5).astype(np.float32) for each in (self._x, self._y))
-        return np.asarray(cv2.remap(mask.view(np.uint8), x, y, cv2.INTER_NEAREST) > 0) & self.inside
-
-    @property
-    def is_in_view(self) -> bool:
-        return len(self.circles_in_view) >= _SHORTEST
 
 
-@dataclass(eq=False)
-class _Stretch:
-    """A vessel between junctions."""
-
-    runs: list[tuple[int, int, int]]
-    """Row, first column, and the column after the last."""
-    branches: list["_Stretch"] = field(default_factory=list)
-
-
-def zone_calibre(zone: Zone, unrolled: Mask, factor: float) -> float | None:
-    """In the photo's pixels; None if the circles cross too few vessels."""
-    circles = widths_by_circle(zone, unrolled)
-    if np.median([len(widths) for widths in circles]) < FEWEST:
-        return None
-    return _typical(np.array([central_calibre(widths, factor) for widths in circles if len(widths) >= FEWEST]))
-
-
-def widths_by_circle(zone: Zone, unrolled: Mask) -> list[list[float]]:
+def _passages(segments: Segments, layout: Layout) -> list[_Passage]:
     """A trunk stands in for its branches if it runs a third of the zone; a shorter one cannot be measured steadily."""
-    emptiest = int(unrolled.reshape(_ROWS, -1, _SEAM).sum(axis=(0, 2)).argmin())
-    stretches = _follow(np.roll(unrolled, -emptiest * _SEAM - _SEAM // 2, axis=1))
-    widths = {stretch: _widths(stretch, zone.radii) for stretch in stretches}
-    typical = {stretch: _typical(each) for stretch, each in widths.items() if len(each) >= _SHORTEST}
-    firsts, lasts = ({stretch: stretch.runs[end][0] for stretch in stretches} for end in (0, -1))
-    reaches: dict[_Stretch, int] = {}
-    for stretch in reversed(stretches):
-        reaches[stretch] = max([lasts[stretch], *(reaches[branch] for branch in stretch.branches)])
+    lines, places = segments.lines, layout.around_disc(segments.lines.points)
+    radii = np.abs(places)
+    is_near = (radii > ZONE_B[0] - _MARGIN) & (radii < ZONE_B[1] + _MARGIN)
+    if not is_near.any():
+        return []
+    count = len(segments.vessels)
+    widths = typical_by(lines.owners, np.where(is_near, segments.profiles.widths, np.nan), count)
+    directions = np.add.reduceat(places * is_near, lines.firsts)
+    inner, outer = (each.reduceat(radii, lines.firsts) for each in (np.minimum, np.maximum))
+    index = {vessel: number for number, vessel in enumerate(segments.vessels)}
+    reaches = outer.copy()
+    for vessel in reversed(segments.vessels):
+        if vessel.parent:
+            reaches[index[vessel.parent]] = max(reaches[index[vessel.parent]], reaches[index[vessel]])
 
-    circles: list[list[float]] = [[] for _ in range(_ROWS)]
-    replaced: set[_Stretch] = set()
-    for stretch in stretches:
-        if stretch in replaced:
-            replaced.update(stretch.branches)
-        elif stretch not in typical:
-            firsts |= {branch: min(firsts[branch], firsts[stretch]) for branch in stretch.branches}
+    passages, replaced = [], set[Vessel]()
+    for vessel, number in index.items():
+        daughters = [index[daughter] for daughter in vessel.daughters]
+        if vessel in replaced:
+            replaced.update(vessel.daughters)
+        elif np.isnan(widths[number]):
+            inner[daughters] = np.minimum(inner[daughters], inner[number])
         else:
+            run = min(outer[number], ZONE_B[1]) - max(inner[number], ZONE_B[0])
             # A vessel that runs into a wider one is not its trunk.
-            widest = max((typical.get(branch, 0) for branch in stretch.branches), default=0)
-            if is_trunk := len(widths[stretch]) >= _SHORTEST_TRUNK and typical[stretch] >= 0.9 * widest:
-                replaced.update(stretch.branches)
-            for circle in circles[firsts[stretch] : 1 + (reaches if is_trunk else lasts)[stretch]]:
-                circle.append(typical[stretch])
-    return [circles[row] for row in zone.circles_in_view]
+            is_trunk = run >= _SHORTEST_TRUNK and not (0.9 * widths[daughters] > widths[number]).any()
+            replaced.update(vessel.daughters if is_trunk else ())
+            if not is_trunk:
+                inner[daughters] = np.minimum(inner[daughters], outer[number])
+            end = (reaches if is_trunk else outer)[number]
+            passages.append(_Passage(vessel, widths[number], inner[number], end, directions[number]))
+    return passages
 
 
 def central_calibre(widths: Sequence[float], factor: float) -> float:
@@ -116,58 +154,3 @@ def central_calibre(widths: Sequence[float], factor: float) -> float:
         pairs = [factor * math.hypot(left[index], left[-1 - index]) for index in range(count // 2)]
         left = sorted(pairs + left[count // 2 : (count + 1) // 2])
     return left[0]
-
-
-def _follow(unrolled: Mask) -> list[_Stretch]:
-    rows, columns = np.nonzero(np.diff(unrolled, prepend=False, append=False))
-    runs = list(zip(rows[::2].tolist(), columns[::2].tolist(), columns[1::2].tolist(), strict=True))
-    stretches: list[_Stretch] = []
-    ends: list[_Stretch] = []
-    for row, (first, last) in enumerate(pairwise(np.searchsorted(rows[::2], range(len(unrolled) + 1)))):
-        ends = [end for end in ends if not end.branches and row - end.runs[-1][0] <= 1 + _LARGEST_GAP]
-        reaches = [(end, *_reach(end, row)) for end in ends]
-        parents = {run: _parents(run, reaches) for run in runs[first:last]}
-        claims = [parent for each in parents.values() for parent in each]
-        for run, before in parents.items():
-            if len(before) == 1 and claims.count(before[0]) == 1:
-                before[0].runs.append(run)
-                continue
-            stretches.append(new := _Stretch([run]))
-            ends.append(new)
-            for parent in before:
-                parent.branches.append(new)
-    return stretches
-
-
-def _reach(end: _Stretch, row: int) -> tuple[int, int]:
-    """The columns between which it may go on in this row."""
-    last_row, start, stop = end.runs[-1]
-    drift = _DRIFT * (row - 1 - last_row)
-    return start - drift, stop + drift
-
-
-def _parents(run: tuple[int, int, int], reaches: list[tuple[_Stretch, int, int]]) -> list[_Stretch]:
-    """Those that touch it, or else the latest that was lost just before it."""
-    row, start, stop = run
-    near = [end for end, first, last in reaches if first <= stop and start <= last]
-    return [end for end in near if end.runs[-1][0] == row - 1] or sorted(near, key=lambda end: end.runs[-1])[-1:]
-
-
-def _widths(stretch: _Stretch, radii: Floats) -> Floats:
-    """Across the vessel, rather than along the circle."""
-    if len(stretch.runs) < _SHORTEST:
-        return np.zeros(0)
-    rows, starts, stops = np.transpose(stretch.runs)
-    arc = radii[rows] * 2 * np.pi / _COLUMNS
-    middles, ahead, behind = (
-        (starts + stops) / 2,
-        *(np.clip(np.arange(len(rows)) + by, 0, len(rows) - 1) for by in (4, -4)),
-    )
-    slopes = (middles[ahead] - middles[behind]) * arc / np.maximum(radii[rows[ahead]] - radii[rows[behind]], 1e-9)
-    return np.asarray(((stops - starts) * arc / np.hypot(1, slopes))[np.abs(slopes) < _STEEPEST])
-
-
-def _typical(widths: Floats) -> float:
-    """The mean of the middle half, which leaves out the swellings at junctions."""
-    quarter = len(widths) // 4
-    return float(np.sort(widths)[quarter : len(widths) - quarter].mean())

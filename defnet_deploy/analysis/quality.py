@@ -11,8 +11,8 @@ import numpy as np
 
 from defnet_deploy.analysis.visibility import BURNT, DARK, SMALLEST, Contrast, Visibility
 from defnet_deploy.arrays import Pixels
-from defnet_deploy.imaging.canvas import Canvas
-from defnet_deploy.imaging.retina import has_tissue_colour
+from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.imaging.outline.retina import has_tissue_colour
 
 _SAMPLES = (64, 64)
 _CONTRAST_FLOOR = 10  # keeps the noise of dark areas from counting as contrast

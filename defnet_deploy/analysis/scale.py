@@ -1,9 +1,76 @@
-"""Whether a pixel size can be true."""
+"""A photo's pixel size: where it comes from, and whether it can be true."""
 
-from defnet_deploy.imaging.retina import Retina
+import math
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.imaging.outline.retina import Retina
+
+Estimate: TypeAlias = Literal["disc", "disc-fovea"]
+PixelSize: TypeAlias = float | Estimate
+"""What a user may ask for: micrometres, or a way to estimate them."""
 
 # A 45-degree field spans about 13 mm. These leave room for tight crops and for the widest cameras.
 SMALLEST_MM, LARGEST_MM = 1, 50
+DISC_UM = 1800
+ESTIMATES: dict[Estimate, tuple[str, float]] = {
+    "disc": ("disc_diameter", DISC_UM),
+    "disc-fovea": ("disc_fovea_px", DISC_FOVEA_IN_DISCS * DISC_UM),
+}
+"""The column that each is taken from, and that length in a typical eye."""
+
+
+class Scale(NamedTuple):
+    pixel_size_um: float | None = None
+    source: str = ""
+    note: str = ""
+    """Why there is none."""
+
+    def columns(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Its own two, and each width in `values` again in micrometres."""
+        if not (size := self.pixel_size_um):
+            return {}
+        widths = {column: px * size for name, px in values.items() if (column := in_micrometres(name))}
+        return widths | {"pixel_size_um": size, "pixel_size_source": self.source}
+
+
+@cache
+def in_micrometres(column: str) -> str | None:
+    """The name of a width's twin; None for any other column."""
+    return column.replace("_px", "_um") if "_px" in column and column != "disc_fovea_px" else None
+
+
+def parse_pixel_size(given: object) -> PixelSize:
+    if estimate := next((each for each in ESTIMATES if each == str(given).lower()), None):
+        return estimate
+    try:
+        size = float(str(given))
+    except ValueError:
+        size = math.nan
+    if not 0 < size < math.inf:
+        raise DefnetError(f"a pixel size is a number of micrometres above 0, {' or '.join(ESTIMATES)}; not {given}")
+    return size
+
+
+def find_scale(asked: PixelSize | None, tagged: float | None, retina: Retina, values: Mapping[str, Any]) -> Scale:
+    """The user's number comes first, then the file's own, and an estimate last."""
+    if isinstance(asked, float | int):
+        size, source = asked, "given"
+    elif tagged and (not asked or is_possible(tagged, retina)):
+        size, source = tagged, "dicom"
+    elif asked and (pixels := values.get(ESTIMATES[asked][0])):
+        size, source = ESTIMATES[asked][1] / pixels, asked
+    else:
+        return Scale(note="no pixel size")
+    if not is_possible(size, retina):
+        span = span_mm(size, retina)
+        return Scale(note=f"a pixel size of {size:g} um is impossible: the retina would be {span:.3g} mm across")
+    if retina.outline == "oval":
+        return Scale(note="the photo was squeezed, so its pixels have no one size")
+    return Scale(size, source)
 
 
 def span_mm(pixel_size_um: float, retina: Retina) -> float:
@@ -12,11 +79,3 @@ def span_mm(pixel_size_um: float, retina: Retina) -> float:
 
 def is_possible(pixel_size_um: float, retina: Retina) -> bool:
     return SMALLEST_MM <= span_mm(pixel_size_um, retina) <= LARGEST_MM
-
-
-def why_unusable(pixel_size_um: float, retina: Retina) -> str:
-    """Empty if it can be used."""
-    if not is_possible(pixel_size_um, retina):
-        span = span_mm(pixel_size_um, retina)
-        return f"a pixel size of {pixel_size_um:g} um is impossible: the retina would be {span:.3g} mm across"
-    return "the photo was squeezed, so its pixels have no one size" if retina.outline == "oval" else ""

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
-from defnet_deploy.imaging.canvas import Canvas
-from defnet_deploy.imaging.frame import resize
+from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.imaging.canvases.frame import resize
 
 _DIAMETER = 864
 SMALLEST, _NEARLY_AS_LARGE = 450, 800

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from defnet_deploy.backends.runtimes import AUTO, RUNTIMES, TENSORRT
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.tiling import Tiling, padded
+from defnet_deploy.imaging.canvases.tiling import Tiling, padded
 from defnet_deploy.model.precisions import PRECISIONS, Precision
 from defnet_deploy.settings import Preprocessing
 

@@ -13,8 +13,8 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
 from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
 from defnet_deploy.forks import never_free, watch_forks
-from defnet_deploy.imaging.frame import Frame
-from defnet_deploy.imaging.tiling import stitch
+from defnet_deploy.imaging.canvases.frame import Frame
+from defnet_deploy.imaging.canvases.tiling import stitch
 
 logger = logging.getLogger(__name__)
 

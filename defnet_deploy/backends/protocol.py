@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.imaging.tiling import Grid
+from defnet_deploy.imaging.canvases.tiling import Grid
 from defnet_deploy.model.precisions import Precision
 
 

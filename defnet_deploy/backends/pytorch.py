@@ -20,7 +20,7 @@ from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import BackendError
 from defnet_deploy.forks import watch_forks
 from defnet_deploy.hardware import processor_name
-from defnet_deploy.imaging.tiling import Grid, unpadded
+from defnet_deploy.imaging.canvases.tiling import Grid, unpadded
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32
 from defnet_deploy.network.deployed import Deployed

@@ -9,19 +9,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import Model
-from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.records import Task
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.making import Making
+from defnet_deploy.results.plan import Task
+from defnet_deploy.results.records import Record
 from defnet_deploy.results.shards import Shard
-from defnet_deploy.screening.threads import Threads
-from defnet_deploy.screening.worker import Computed, compute, process
+from defnet_deploy.screening.worker import Worker
 
 _PHOTOS_FOR_STAGES = 12
 
@@ -94,10 +96,10 @@ def measure_throughput(model: Model, options: Options, photos: Sequence[Path], c
 def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) -> dict[str, float]:
     """Mean milliseconds per photo, one photo at a time and warm."""
     totals: dict[str, float] = defaultdict(float)
-    run, shard = folder.read_run(), Shard()
-    destination = Destination(run, folder, shard)
-    folder.scratch(shard).mkdir(exist_ok=True)
-    compute(Task(images[0], "timed"), destination, threads.segmenter.pipeline)
+    run, scratch, pipeline = folder.read_run(), folder.scratch(Shard()), threads.segmenter.pipeline
+    scratch.mkdir(exist_ok=True)
+    worker = Worker(run, folder.outputs, scratch)
+    Making(Path(run.input, images[0]), run)(pipeline)
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -106,12 +108,10 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
         totals[stage] += (now - last) * 1000 / len(images)
         last = now
 
-    def timed(task: Task, _: object) -> Computed:
-        return compute(task, destination, threads.segmenter.pipeline, lap)
+    def timed(making: Any) -> Any:
+        return making(pipeline, lap)
 
     for image in images:
-        task = Task(image, f"timed/{image}")
-        outcome = process(task, destination, partial(timed, task))
-        folder.store(task, outcome, shard)
+        folder.outputs.deliver(worker(Task(Record.unprocessed(image), f"timed/{image}"), timed), lambda record: None)
         lap("write")
-    return {stage: total for stage, total in totals.items() if stage != "measure" or run.measure}
+    return totals

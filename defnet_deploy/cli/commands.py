@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from defnet_deploy import __version__
-from defnet_deploy.cli import bench, evaluate, export, info, report, segment, serve, train, verify
+from defnet_deploy.cli import bench, evaluate, export, info, measure, report, segment, serve, train, verify, withdraw
 from defnet_deploy.cli.terminal import say
 
 app = typer.Typer(
@@ -15,8 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(segment.segment, report.report, serve.serve, train.train, export.export),
-    *(verify.verify, evaluate.evaluate, bench.bench, info.info),
+    *(segment.segment, measure.measure, report.report, withdraw.withdraw, serve.serve),
+    *(train.train, export.export, verify.verify, evaluate.evaluate, bench.bench, info.info),
 ):
     app.command()(command)
 

@@ -15,7 +15,7 @@ from defnet_deploy.model.precisions import FP16, FP32, INT8
 
 if TYPE_CHECKING:
     from defnet_deploy.export.job import Order
-    from defnet_deploy.imaging.frame import Frame
+    from defnet_deploy.imaging.canvases.frame import Frame
     from defnet_deploy.model.profile import Tolerances
 
 

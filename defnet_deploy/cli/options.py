@@ -12,7 +12,7 @@ from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.model.precisions import PRECISIONS
 
 if TYPE_CHECKING:
-    from defnet_deploy.imaging.frame import Frame
+    from defnet_deploy.imaging.canvases.frame import Frame
     from defnet_deploy.model.folder import Model
     from defnet_deploy.model.profile import Profile
 
@@ -52,6 +52,28 @@ JsonFile = Annotated[
         help="Also write the figures to FILE; without one, print only them.",
     ),
 ]
+Results = Annotated[Path, Argument(metavar="OUT", help="A results folder.")]
+Save = Annotated[
+    str, Option(help="Any of probability,overlay,fov,arteries,veins,disc,dicom,segments. Masks are always written.")
+]
+PixelSizeText = Annotated[
+    str | None,
+    Option(
+        "--pixel-size",
+        metavar="UM|disc-fovea|disc",
+        help="Micrometres per pixel, for the _um columns; or estimate it from each photo's anatomy.",
+    ),
+]
+Regions = Annotated[
+    bool, Option("--regions", help="Add the shape columns for zone C, the macula, and the upper and lower retina.")
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Say what would be made, redone, set aside and erased. Write nothing.")
+]
+Workers = Annotated[int | None, Option(min=1, help="Photos at once, or Ray actors. Default: by cores.")]
+ShardText = Annotated[str, Option("--shard", metavar="I/N", help="Do only the I-th of N parts of the photos.")]
+Ray = Annotated[str | None, Option(metavar="local|ADDRESS", help="Run on a Ray cluster.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only failures and warnings.")]
 SamplePhotos = Annotated[
     list[Path] | None, Argument(metavar="[INPUT]...", help="Photos or folders. Default: the bundled sample photo.")
 ]

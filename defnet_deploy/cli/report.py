@@ -1,33 +1,70 @@
 """`defnet report`."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, Exit
+from typer import Exit
 
-from defnet_deploy.cli.terminal import say, say_set_aside
+from defnet_deploy.cli.options import Results
+from defnet_deploy.cli.terminal import say, warn
+from defnet_deploy.errors import DefnetError
+
+if TYPE_CHECKING:
+    from defnet_deploy.results.folder import ResultsFolder
 
 
-def report(output: Annotated[Path, Argument(metavar="OUT", help="A results folder.")] = Path("defnet-out")) -> None:
+def report(output: Results = Path("defnet-out")) -> None:
     """Rebuild results.csv from all finished work, and write report.html."""
-    from defnet_deploy.reporting.job import write_report
+    from defnet_deploy.cli.running import saying_what_is_set_aside
+    from defnet_deploy.reporting.job import rebuild_table, write_report
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE
-    from defnet_deploy.results.records import FORMAT
+    from defnet_deploy.results.runs import DEFINITIONS
 
     folder = ResultsFolder(output)
-    written = write_report(folder)
-    say(f"Model: {written.run.model_name}\nResults: {output / TABLE_FILE}, rows: {written.rows:,}")
-    say(f"Report: {written.page}")
-    say_set_aside(folder.custody.set_aside.taken_now())
-    is_current = written.run.format == FORMAT
-    remedy = "run `defnet segment` again" if is_current else "segment them into a new folder"
-    if not is_current:
+    with saying_what_is_set_aside(folder):
+        table = rebuild_table(folder)
+        if table.corrected and table.run.definitions == DEFINITIONS and _measure(folder, table.corrected):
+            table = rebuild_table(folder)
+        page = write_report(folder, table)
+    say(f"Model: {table.run.model_name}\nResults: {output / TABLE_FILE}, rows: {len(table.rows):,}\nReport: {page}")
+    is_resumable = table.run.definitions.vessels == DEFINITIONS.vessels
+    if not is_resumable:
         say("An earlier release wrote this folder, and did not record which photos were left to do")
-    if written.stale_masks:
-        say(f"Masks that are no longer the ones measured: {written.stale_masks:,}; {remedy}")
-    if written.unmeasured:
-        say(f"Rows that are not measured yet, or not wholly: {written.unmeasured:,}; {remedy}")
-    if written.unprocessed:
-        say(f"Incomplete: {written.unprocessed:,} of {written.rows:,} photos are not processed; {remedy}")
+    if outdated := sum(row.is_outdated for row in table.rows):
+        remedy = "run `defnet measure`" if is_resumable else "segment them into a new folder"
+        say(f"Rows that are not measured yet, or not wholly: {outdated:,}; {remedy}")
+    if unprocessed := sum(row.is_unprocessed for row in table.rows):
+        remedy = "run `defnet segment` again" if is_resumable else "segment them into a new folder"
+        say(f"Incomplete: {unprocessed:,} of {len(table.rows):,} photos are not processed; {remedy}")
         raise Exit(1)
+
+
+def _measure(folder: "ResultsFolder", images: list[str]) -> bool:
+    """Brings corrected photos up to date if it can. Otherwise their rows stay empty where they would be stale."""
+    from defnet_deploy.cli.running import Machines
+    from defnet_deploy.results.plan import Wishes
+    from defnet_deploy.screening.job import screen
+    from defnet_deploy.screening.measuring import Remeasuring
+
+    try:
+        again = Remeasuring(folder)
+        if (run := again.run).has_anatomy and run.anatomy != folder.read_run().anatomy:
+            return False
+        with ExitStack() as held:
+            machines, request = Machines(again.models), again.request(Wishes(run, adds_photos=False), images)
+            summary = screen(
+                request,
+                folder,
+                lambda plan: machines.open(again.options(plan, "auto"), held, anatomy=run.has_anatomy),
+                lambda _, record: (
+                    warn(f"Failed: {record.image}: {record.failure}") if record and record.failure else None
+                ),
+            )
+    except DefnetError as error:
+        warn(f"The latest corrections are not measured: {error}")
+        return False
+    if summary.interrupted:
+        raise KeyboardInterrupt
+    return True

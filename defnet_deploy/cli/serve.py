@@ -36,9 +36,9 @@ def serve(
     require_extra("serve", "serving")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
     from defnet_deploy.backends.options import Options
+    from defnet_deploy.execution.threads import Threads
     from defnet_deploy.model.model_set import load_model_set
-    from defnet_deploy.screening.runs import describe_run
-    from defnet_deploy.screening.threads import Threads
+    from defnet_deploy.results.runs import describe_run
     from defnet_deploy.serving import access
     from defnet_deploy.serving.admission import Limits
     from defnet_deploy.serving.app import create_app

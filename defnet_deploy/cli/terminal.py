@@ -12,7 +12,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.text import printable
 
 STANDARD_OUTPUT = "-"
-_OUR_RECORDS = ("model.json", "defnet-run.json", "defnet-found.json", "defnet-written.json")
+_OUR_RECORDS = ("model.json", "defnet-run.json", "defnet-found.json", "defnet-written.json", "defnet-withdrawn.json")
 _FILES_SHOWN = 20
 
 _quiet = threading.Event()
@@ -32,8 +32,8 @@ def warn(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def say_files(label: str, files: Sequence[Path]) -> None:
-    """Even when quiet, since the user has to look at them."""
+def say_files(label: str, files: Sequence[Path | str]) -> None:
+    """Prints even when quiet, since the user has to look at them."""
     tell = warn if _quiet.is_set() else say
     for path in files[:_FILES_SHOWN]:
         tell(f"{label}: {path}")

@@ -13,8 +13,8 @@ from defnet_deploy.datasets.labels import read_label
 from defnet_deploy.datasets.landmark_sets import CENTRES_FILE, find_landmark_sets
 from defnet_deploy.datasets.layouts import Split
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.frame import Frame
-from defnet_deploy.imaging.reading import read_photo
+from defnet_deploy.imaging.canvases.frame import Frame
+from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.model.kinds import LANDMARKS, Kind
 
 _LARGEST_DISC = 0.2  # of the retina's box

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from defnet_deploy.datasets.layouts import OWN, PUBLIC, Layout, Split
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.formats import is_photo
+from defnet_deploy.imaging.decoding.formats import is_photo
 
 NO_PHOTO = "has no photo"
 _SEARCH_DEPTH = 3

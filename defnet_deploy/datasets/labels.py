@@ -9,7 +9,7 @@ import numpy as np
 from defnet_deploy.arrays import Mask, Shape
 from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.errors import DefnetError, PhotoError
-from defnet_deploy.imaging.canvas import Canvas, prepare
+from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
 from defnet_deploy.imaging.markings import read_marking
 from defnet_deploy.settings import Preprocessing
 

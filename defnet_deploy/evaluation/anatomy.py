@@ -63,11 +63,11 @@ def evaluate_anatomy(dataset: Dataset, kind: Kind, segmenter: Segmenter, on_phot
 
 def _classes(sample: Sample, anatomy: Anatomy) -> Shares:
     """Accuracy is over the pixels that both the label and the model call exactly one of artery and vein."""
-    truth, nothing = read_classes(sample, anatomy.frame), np.zeros_like(anatomy.tree.mask)
+    truth, nothing = read_classes(sample, anatomy.vessels.canvas), np.zeros_like(anatomy.vessels.mask)
     arteries, veins = (nothing if mask is None else mask for mask in (anatomy.arteries, anatomy.veins))
     decided = arteries ^ veins
     judged = decided & (truth.arteries ^ truth.veins)
-    shares: Shares = {"decided": (decided.sum(), anatomy.tree.mask.sum())}
+    shares: Shares = {"decided": (decided.sum(), anatomy.vessels.mask.sum())}
     for name, ours, theirs in (("artery", arteries, truth.arteries), ("vein", veins, truth.veins)):
         shares[f"{name}_recall"] = (ours & theirs & judged).sum(), (theirs & judged).sum()
         shares[f"{name}_f1"] = 2 * (ours & theirs).sum(), ours.sum() + theirs.sum()
@@ -77,9 +77,9 @@ def _classes(sample: Sample, anatomy: Anatomy) -> Shares:
 def _landmarks(sample: Sample, anatomy: Anatomy) -> Shares:
     """Each photo counts once, and a landmark that was not given counts as missed."""
     found, shares = anatomy.landmarks, {}
-    if (truth := read_disc(sample, anatomy.frame)) is not None:
+    if (truth := read_disc(sample, anatomy.vessels.canvas)) is not None:
         shares["disc_dice"] = dice(np.zeros_like(truth) if anatomy.disc is None else anatomy.disc, truth), 1.0
-    if centres := checked_centres(sample, anatomy.frame):
+    if centres := checked_centres(sample, anatomy.vessels.canvas):
         disc, fovea, radius = found.disc, found.fovea, centres.disc_radius
         shares["disc_found"] = bool(disc and abs(complex(disc.x, disc.y) - centres.disc) <= radius / 2), 1
         shares["fovea_found"] = bool(fovea and abs(complex(*fovea) - centres.fovea) <= radius), 1

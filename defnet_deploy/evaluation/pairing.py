@@ -1,14 +1,14 @@
 """Pairs a folder of pictures with photos, by name: field-of-view masks, or another tool's predictions."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from defnet_deploy.datasets.catalogue import Dataset, Sample
+from defnet_deploy.datasets.names import bare_name, longest_start
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.formats import is_photo
+from defnet_deploy.imaging.decoding.formats import is_photo
 
 logger = logging.getLogger(__name__)
 
@@ -39,20 +39,20 @@ def find_predictions(datasets: list[Dataset], folder: Path) -> dict[Sample, Path
 
 
 def _missing(kind: str, sample: Sample, folder: Path) -> DefnetError:
-    return DefnetError(f"{folder} has no {kind} for {sample.photo.name}; name it {_stem(sample.photo)}.png")
+    stem = Path(sample.photo.name.removesuffix(".gz")).stem
+    return DefnetError(f"{folder} has no {kind} for {sample.photo.name}; name it {stem}.png")
 
 
 def _pair(samples: list[Sample], folder: Path) -> dict[Sample, Path | None]:
     """A picture is named like its photo, perhaps with an ending such as `_seg`. The longest name that fits has it."""
-    names = {sample: {_stem(sample.photo).casefold(), Path(sample.name).name.casefold()} for sample in samples}
+    names = {sample: {bare_name(sample.photo.name), Path(sample.name).name.casefold()} for sample in samples}
     known = set().union(*names.values())
     exact: dict[str, list[Path]] = defaultdict(list)
     extended: dict[str, list[Path]] = defaultdict(list)
     for path in sorted(folder.rglob("*")):
         if path.is_file() and is_photo(path):
-            stem = _stem(path).casefold()
-            starts = [stem[: cut.start()] for cut in re.finditer(r"[-_. ]|$", stem)]
-            if name := next((start for start in reversed(starts) if start in known), None):
+            stem = bare_name(path.name)
+            if name := longest_start(stem, known):
                 (exact if name == stem else extended)[name].append(path)
 
     paired = {}
@@ -66,7 +66,3 @@ def _pair(samples: list[Sample], folder: Path) -> dict[Sample, Path | None]:
     if shared := [path for path, count in Counter(paired.values()).items() if path and count > 1]:
         raise DefnetError(f"{shared[0]} could belong to several photos; use subfolders like theirs")
     return paired
-
-
-def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem

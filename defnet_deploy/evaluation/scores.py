@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from skimage.morphology import skeletonize
 
-from defnet_deploy.analysis.skeleton import centre_lines
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.evaluation.metrics import Confusion, auc, histogram, ratio
 
@@ -31,7 +31,7 @@ class Tally:
     @classmethod
     def of(cls, predicted: Mask, truth: Mask, fov: Mask, probability: Floats | None = None) -> "Tally":
         predicted, truth = predicted & fov, truth & fov
-        pairs = (centre_lines(predicted), truth), (centre_lines(truth), predicted)
+        pairs = (skeletonize(predicted), truth), (skeletonize(truth), predicted)
         return cls(
             Confusion.of(predicted[fov], truth[fov]),
             np.array([[np.count_nonzero(lines & other), np.count_nonzero(lines)] for lines, other in pairs]),

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.onnx_sessions import CPU_PROVIDER, session_options
-from defnet_deploy.imaging.tiling import Tiling
+from defnet_deploy.imaging.canvases.tiling import Tiling
 from defnet_deploy.model.folder import GRAPH_INPUT
 
 LEVELS = 127

@@ -23,7 +23,7 @@ from defnet_deploy.export.quantisation import quantise
 from defnet_deploy.export.samples import preparing_for
 from defnet_deploy.export.torch_reference import TorchReference
 from defnet_deploy.files import write_atomically
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import (
     GRAPH_AXES,
     GRAPH_FLOPS_KEY,

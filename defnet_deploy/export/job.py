@@ -11,7 +11,7 @@ from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, DefnetError
 from defnet_deploy.export.engines import OnProgress, export_engine
 from defnet_deploy.extras import has_extra, require_extra
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP16, INT8, Precision
 from defnet_deploy.model.profile import Shapes, Sizing, Tolerances

@@ -13,7 +13,7 @@ from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.protocol import Backend
 from defnet_deploy.errors import NotANumberError
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.kinds import LANDMARKS
 from defnet_deploy.model.precisions import Precision

@@ -11,7 +11,7 @@ from defnet_deploy.backends.probe import load_probe
 from defnet_deploy.errors import CheckError
 from defnet_deploy.export.parity import FP32_ERROR, Reference
 from defnet_deploy.extras import has_extra, require_extra
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32
 

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from defnet_deploy.backends.runtimes import CPU
-from defnet_deploy.imaging.canvas import prepare
-from defnet_deploy.imaging.colour_canvas import ColourCanvas
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.canvas import prepare
+from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.description import Description
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.model.kinds import VESSELS
@@ -25,8 +25,6 @@ def preparing_for(about: Description) -> Iterator[Callable[[Path], Frame]]:
 
         def colour_canvas(photo: Path) -> Frame:
             found = segmenter.segment(photo)
-            return ColourCanvas.of(
-                found.canvas, found.canvas_probability, about.kind, int(about.preprocessing.diameter)
-            )
+            return ColourCanvas.of(found.canvas, found.coverage, about.kind, int(about.preprocessing.diameter))
 
         yield colour_canvas

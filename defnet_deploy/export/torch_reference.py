@@ -9,7 +9,7 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend
 from defnet_deploy.backends.pytorch import TorchBackend
 from defnet_deploy.export.parity import FP32_ERROR, Parity, Reference
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network

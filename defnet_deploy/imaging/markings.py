@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 
 from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.reading import read_photo
-from defnet_deploy.imaging.rim import corner_colour
+from defnet_deploy.imaging.decoding.reading import read_photo
+from defnet_deploy.imaging.outline.rim import corner_colour
 
 _BRIGHTEST_BACKGROUND = 140  # as at the low end of a colour map
 _RINGING = 0.35  # of the peak that causes it

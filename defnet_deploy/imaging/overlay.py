@@ -1,11 +1,12 @@
 """Results drawn on their photo."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.arrays import Mask, Pixels, Points
 
 # Red and blue are the field's custom, and the blue is light enough to stay apart for colour-blind readers.
 _VESSEL, _ARTERY, _VEIN, _UNDECIDED = (0, 255, 200), (255, 0, 30), (0, 120, 255), (225, 225, 225)
@@ -39,7 +40,7 @@ def draw_landmarks(
     picture: Pixels, disc: Ellipse | None, zone: tuple[int, int], fovea: tuple[float, float] | None
 ) -> None:
     """`zone` is a ring around the disc, in its radii."""
-    thickness = max(1, round(min(picture.shape[:2]) / 450))
+    thickness = _thickness(picture)
     for radii, colour in ((1, _LANDMARK), (zone[0], _ZONE), (zone[1], _ZONE)):
         if disc:
             x, y, across, down = (round(value * 2**_SUBPIXEL_BITS) for value in disc)
@@ -47,3 +48,14 @@ def draw_landmarks(
             cv2.ellipse(picture, (x, y), axes, 0, 0, 360, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
     if fovea:
         cv2.drawMarker(picture, (int(fovea[0]), int(fovea[1])), _LANDMARK, cv2.MARKER_CROSS, 14 * thickness, thickness)
+
+
+def mark_vessels(picture: Pixels, lines: Sequence[Points]) -> None:
+    """Draws their centre lines in the landmarks' colour."""
+    corners = [np.rint((line - (0.5 + 0.5j)).view(float).reshape(-1, 2) * 2**_SUBPIXEL_BITS) for line in lines]
+    polylines = [each.astype(np.int32) for each in corners]
+    cv2.polylines(picture, polylines, False, _LANDMARK, _thickness(picture), cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _thickness(picture: Pixels) -> int:
+    return max(1, round(min(picture.shape[:2]) / 450))

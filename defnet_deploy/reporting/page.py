@@ -2,130 +2,129 @@
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
-import numpy as np
 
-from defnet_deploy.analysis.quality import Quality
+from defnet_deploy.analysis.scale import ESTIMATES
 from defnet_deploy.hardware import available_cores
+from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.previews import Preview, preview
-from defnet_deploy.results.columns import measured
-from defnet_deploy.results.custody import Custody
-from defnet_deploy.results.records import Record, Result, Run
+from defnet_deploy.reporting.summaries import MAIN_COLUMNS, OUTLIER_DEVIATIONS, Summary, find_outliers
+from defnet_deploy.results.columns import COLUMNS
+from defnet_deploy.results.outputs import Outputs
+from defnet_deploy.results.rows import Row
+from defnet_deploy.results.runs import DEFINITIONS, Run
 from defnet_deploy.text import printable
 
-_PREVIEWS = 12
-_FAILURES_LISTED = 100
-_BINS = 24
-_CHARTS = {
-    "quality_score": "Quality score",
-    "gradable_share": "Gradable share of the retina",
-    "fov_diameter": "Field of view (pixels across)",
-    "disc_diameter": "Optic disc (pixels across)",
-    "crae_px": "Central artery equivalent (pixels)",
-    "crve_px": "Central vein equivalent (pixels)",
-    "crae_um": "Central artery equivalent (µm)",
-    "crve_um": "Central vein equivalent (µm)",
-    "avr": "Artery-to-vein ratio",
-    "width_px": "Vessel width (pixels)",
-    "width_um": "Vessel width (µm)",
-    "vessel_density": "Vessel density",
-    "artery_density": "Artery density",
-    "vein_density": "Vein density",
-    "fractal_dimension": "Fractal dimension",
-    "artery_fractal_dimension": "Fractal dimension of arteries",
-    "vein_fractal_dimension": "Fractal dimension of veins",
-    "tortuosity": "Tortuosity",
-    "artery_tortuosity": "Tortuosity of arteries",
-    "vein_tortuosity": "Tortuosity of veins",
-}
+_PREVIEWS = 8
+_LISTED = 100
+_GROUPS_SHOWN = 30
+_POSITIONS = ("_x", "_y")
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Card(NamedTuple):
     name: str
-    title: str
-    edges: list[float]
-    good: list[int]
-    poor: list[int]
-    median: float
-
-    @property
-    def tallest(self) -> int:
-        return max(map(sum, zip(self.good, self.poor, strict=True)))
-
-
-@dataclass(frozen=True)
-class Card:
-    name: str
-    quality: Quality
+    grade: str
+    caption: str
     preview: Preview | None
 
 
-def render_page(custody: Custody, run: Run, records: list[Record], unprocessed: int) -> str:
-    done = [(record, record.result) for record in records if record.result and not record.problem]
-    failures = defaultdict(list)
-    for record in records:
-        if problem := record.problem:
-            failures[problem.cause].append((printable(record.image), printable(problem.detail)))
+class Group(NamedTuple):
+    name: str
+    photos: int
+    good: int
+    summaries: list[Summary | None]
 
-    by_frequency = sorted(failures.items(), key=lambda item: -len(item[1]))
 
-    def card(record: Record, result: Result) -> Card:
-        pictures = preview(Path(run.input, record.image), record, result, custody)
-        return Card(printable(record.image), result.quality, pictures)
+def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
+    cohort, failures = Cohort(rows), defaultdict(list)
+    members, outliers = cohort.members, find_outliers(cohort)
+    for row in rows:
+        if row.failure and not row.override.excluded:
+            failures[row.failure.cause].append((row.record.image, row.failure.detail))
+    numbers = (each for each in map(COLUMNS.__getitem__, run.columns) if each.is_measured and each.type is not str)
+    summaries = {each: Summary.of(cohort.column(each.name)) for each in numbers if not each.name.endswith(_POSITIONS)}
+    main = [name for name in MAIN_COLUMNS if name in run.columns]
 
-    ranked = sorted(done, key=lambda pair: pair[1].quality.score)
-    reasons = Counter(result.quality.reason for _, result in done if result.quality.reason)
-    poorest = ranked[: min(_PREVIEWS, reasons.total())]
-    rest = ranked[len(poorest) :]
-    sample = random.Random(0).sample(rest, min(_PREVIEWS, len(rest)))
-    with ThreadPoolExecutor(available_cores()) as pool:
-        cards = list(pool.map(lambda pair: card(*pair), poorest + sample))
+    def cards(captions: dict[int, str]) -> list[Card]:
+        def card(index: int) -> Card:
+            row, result, _ = members[index]
+            grade = row.quality.grade if row.quality else ""
+            return Card(row.record.image, grade, captions[index], preview(row, result, outputs))
 
+        with ThreadPoolExecutor(available_cores()) as pool:
+            return list(pool.map(card, list(captions)[:_PREVIEWS]))
+
+    ranked = sorted((quality.score, index) for index, each in enumerate(members) if (quality := each.row.quality))
+    poorest = {index: reason for _, index in ranked[:_PREVIEWS] if (reason := members[index].row.quality_reason)}
+    rest = [index for _, index in ranked if not members[index].row.quality_reason]
+    far = {index: f"{it.column} is {it.value:.4g}; the median is {it.median:.4g}" for index, it in outliers.items()}
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     return templates.get_template("report.html.jinja").render(
         run=run,
-        source=printable(run.input),
-        total=len(records),
-        done=len(done),
-        unprocessed=unprocessed,
-        unmeasured=sum(not result.is_measured(run) for _, result in done),
-        edited=sum(bool(result.edit) for _, result in done),
-        borderless=sum(not result.retina.has_rim for _, result in done),
-        duplicates=len(digests := [record.digest for record, _ in done if record.digest]) - len(set(digests)),
-        versions=sorted({result.version for _, result in done if result.version}),
-        reasons=reasons,
-        failures=by_frequency,
-        failure_counts=[(cause, len(photos)) for cause, photos in by_frequency],
-        with_avr=sum(bool(result.classes and result.classes.avr and not result.quality.reason) for _, result in done),
-        failures_listed=_FAILURES_LISTED,
-        backends=sorted({result.backend for _, result in done}),
-        distributions=_distributions([result for _, result in done], run),
-        galleries={"The poorest photos": cards[: len(poorest)], "A sample of the rest": cards[len(poorest) :]},
+        is_current=run.definitions == DEFINITIONS,
+        cohort=cohort,
+        branches=cohort.branches(run.columns),
+        unprocessed=sum(row.is_unprocessed for row in rows),
+        outdated=sum(row.is_outdated for row in rows),
+        failures=sorted(failures.items(), key=lambda item: -len(item[1])),
+        listed=_LISTED,
+        summaries={column: summary for column, summary in summaries.items() if summary},
+        main=main,
+        groupings={
+            "subfolder": _groups(cohort, lambda member: member.subfolder or "(the top folder)", main),
+            "image size": _groups(cohort, lambda member: member.size, main),
+        },
+        outliers=[(members[index].row.record.image, caption) for index, caption in far.items()],
+        outlier_deviations=OUTLIER_DEVIATIONS,
+        galleries={
+            "The farthest outliers": cards(far),
+            "The poorest photos": cards(poorest),
+            "A sample of the good ones": cards(
+                dict.fromkeys(random.Random(0).sample(rest, min(_PREVIEWS, len(rest))), "good")
+            ),
+        },
+        edited=Counter(part for member in members for part in _corrected_parts(member.row)),
+        reviewed=sum(row.override.reviewed for row in rows),
+        borderless=sum(not member.result.retina.has_rim for member in members),
+        pixel_sizes=Counter(filter(None, (member.values.get("pixel_size_source") for member in members))),
+        estimates=ESTIMATES,
+        versions=sorted({member.result.version for member in members} - {""}),
+        backends=sorted({member.result.backend for member in members}),
     )
 
 
-def _distributions(results: list[Result], run: Run) -> list[Distribution]:
-    columns: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for result in results:
-        values = {"quality_score": result.quality.score, "fov_diameter": result.retina.diameter}
-        if result.quality.gradable_share is not None:
-            values["gradable_share"] = result.quality.gradable_share
-        for name, value in (values | measured(result, run)).items():
-            columns[name][bool(result.quality.reason)].append(value)
-
-    distributions = []
-    for name in filter(columns.__contains__, _CHARTS):
-        good, poor = columns[name]
-        edges = np.histogram_bin_edges(good + poor, _BINS, (0, 1) if name == "quality_score" else None)
-        good_counts, poor_counts = (np.histogram(group, edges)[0].tolist() for group in (good, poor))
-        distributions.append(
-            Distribution(name, _CHARTS[name], edges.tolist(), good_counts, poor_counts, float(np.median(good + poor)))
+def _groups(cohort: Cohort, key: Callable[[Member], str], columns: list[str]) -> list[Group]:
+    """The largest ones, and the rest together."""
+    groups = list(cohort.groups(key).items())
+    if rest := groups[_GROUPS_SHOWN:]:
+        groups[_GROUPS_SHOWN:] = [(f"({len(rest):,} others)", [index for _, indices in rest for index in indices])]
+    return [
+        Group(
+            name,
+            len(indices),
+            sum(not cohort.members[index].row.quality_reason for index in indices),
+            [Summary.of(cohort.column(column)[indices]) for column in columns],
         )
-    return distributions
+        for name, indices in groups
+    ]
+
+
+def _corrected_parts(row: Row) -> list[str]:
+    drawn = row.record.corrections
+    parts = {
+        "the vessel mask": "mask" in drawn,
+        "the arteries or veins": "arteries" in drawn or "veins" in drawn,
+        "the disc": "disc" in drawn,
+        "the fovea": row.override.fovea,
+        "the side of the eye": row.override.eye,
+    }
+    return [part for part, is_corrected in parts.items() if is_corrected]

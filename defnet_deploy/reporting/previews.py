@@ -7,20 +7,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.files import file_digest
-from defnet_deploy.imaging.frame import resize
+from defnet_deploy.imaging.canvases.frame import resize
+from defnet_deploy.imaging.decoding.reading import read_photo
+from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.imaging.overlay import draw_vessels
-from defnet_deploy.imaging.reading import read_photo
 from defnet_deploy.imaging.writing import colour_picture
-from defnet_deploy.results.corrections import read_mask
-from defnet_deploy.results.custody import Custody
 from defnet_deploy.results.encoders import draw_anatomy
-from defnet_deploy.results.naming import Output, output_path
-from defnet_deploy.results.records import FileState, Record, Result
+from defnet_deploy.results.naming import Output
+from defnet_deploy.results.outputs import Outputs
+from defnet_deploy.results.records import FileState, Result
+from defnet_deploy.results.rows import Row
 
 _SIDE = 480
+_LAYERS: tuple[Output, ...] = ("mask", "arteries", "veins")
 
 
 class Preview(NamedTuple):
@@ -31,34 +34,28 @@ class Preview(NamedTuple):
     overlay: str
 
 
-def preview(photo: Path, record: Record, result: Result, custody: Custody) -> Preview | None:
-    state, recorded = FileState.of(photo), record.file_state
+def preview(row: Row, result: Result, outputs: Outputs) -> Preview | None:
+    record, photo = row.record, Path(row.run.input, row.record.image)
+    state, recorded = FileState.of(photo), record.state
     is_same_file = state and recorded and state[:2] == recorded[:2]
     is_unchanged = file_digest(photo) == record.digest if record.digest else is_same_file
     try:
         rgb = read_photo(photo).rgb if is_unchanged else np.zeros((result.height, result.width, 3), np.uint8)
-        saved = _saved("overlay", result, custody) if is_unchanged else None
-        overlay = read_photo(saved).rgb if saved else _drawn(rgb, result, custody)
+        saved = row.path("overlay") if is_unchanged else None
+        overlay = read_photo(outputs.folder / saved).rgb if saved else _drawn(rgb, row, result, outputs)
     except PhotoError:
         return None
     return Preview(_url(rgb, result) if is_unchanged else None, _url(overlay, result))
 
 
-def _saved(output: Output, result: Result, custody: Custody) -> Path | None:
-    """If it is as we wrote it, and shows the present mask."""
-    name, written = output_path(output, result.stem), result.files.get(output)
-    is_current = written and custody.is_unchanged(name, written) and (not result.edit or result.edit.is_drawn)
-    return custody.folder / name if is_current else None
-
-
-def _drawn(rgb: Pixels, result: Result, custody: Custody) -> Pixels:
-    mask = read_mask(custody.folder / output_path("mask", result.stem))
-    if mask.shape != rgb.shape[:2]:
-        raise PhotoError(Cause.DAMAGED, "the mask has another size than its photo")
-    classes = (_saved(output, result, custody) for output in ("arteries", "veins"))
-    picture = draw_vessels(rgb, np.ones_like(mask), mask, *(read_mask(path) if path else None for path in classes))
-    if result.landmarks:
-        draw_anatomy(picture, result.landmarks, result.retina)
+def _drawn(rgb: Pixels, row: Row, result: Result, outputs: Outputs) -> Pixels:
+    masks = [outputs.read_mask(row.record, output) if row.path(output) else None for output in _LAYERS]
+    if masks[0] is None or any(mask is not None and mask.shape != rgb.shape[:2] for mask in masks):
+        raise PhotoError(Cause.DAMAGED, "a mask has another size than its photo")
+    picture, values = draw_vessels(rgb, np.ones_like(masks[0]), masks[0], *masks[1:]), row.measured()
+    disc = Circle(values["disc_x"], values["disc_y"], values["disc_diameter"] / 2) if "disc_x" in values else None
+    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else None
+    draw_anatomy(picture, Landmarks(disc, fovea), result.retina)
     return picture
 
 

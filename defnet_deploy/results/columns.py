@@ -1,58 +1,182 @@
-"""A result's measurements, under the names of their columns."""
+"""Every column, defined once. The table, the service's answers, the report and columns.csv all come from here."""
 
-import msgspec
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from defnet_deploy.analysis.classes import ClassMeasurements
-from defnet_deploy.analysis.measurements import Measurements
-from defnet_deploy.analysis.scale import why_unusable
-from defnet_deploy.results.naming import OF_ANATOMY
-from defnet_deploy.results.records import FORMAT, Result, Run
+from defnet_deploy.analysis.classes import CLASSES
+from defnet_deploy.analysis.regions import REGIONS
+from defnet_deploy.analysis.scale import in_micrometres
+from defnet_deploy.analysis.survey import features_of
+from defnet_deploy.results.naming import OUTPUTS, Output
+from defnet_deploy.results.records import Result
+from defnet_deploy.results.rows import Row
+from defnet_deploy.results.runs import Run
+from defnet_deploy.text import spreadsheet_text
 
-VESSEL_COLUMNS = (*Measurements.__struct_fields__, "width_um")
-LANDMARK_COLUMNS = ("disc_x", "disc_y", "disc_diameter", "fovea_x", "fovea_y", "eye")
-_PER_CLASS = {"density": "vessel_density", "fractal_dimension": "fractal_dimension", "tortuosity": "tortuosity"}
-CLASS_COLUMNS = (
-    *("crae_px", "crve_px", "avr", "crae_um", "crve_um"),
-    *(f"{prefix}_{name}" for prefix in ("artery", "vein") for name in _PER_CLASS),
+
+class Column(NamedTuple):
+    name: str
+    type: type
+    unit: str
+    definition: str
+    get: Callable[[Row, Result], Any] | None = None
+    """None for a column of `Row.measured`."""
+    is_in: Callable[[Run], object] = lambda run: True
+    digits: str = ".5g"
+    get_always: Callable[[Row], Any] | None = None
+    """In place of `get`, for a column that a failed row has too."""
+
+    @property
+    def is_measured(self) -> bool:
+        return not (self.get or self.get_always)
+
+
+def _about_photo(name: str, definition: str, get: Callable[[Row], Any]) -> Column:
+    return Column(name, str, "", definition, get_always=get)
+
+
+def _output(output: Output) -> Column:
+    definition = f"The path of its file in {OUTPUTS[output][0]}/, from the results folder"
+    return Column(output, str, "", definition, lambda row, _: row.path(output), lambda run: output in run.save)
+
+
+def _measured(name: str, unit: str, definition: str, kind: type = float, digits: str = ".5g") -> Column:
+    return Column(name, kind, unit, definition, None, lambda run: run.measure, digits)
+
+
+def _twin(column: Column) -> Iterator[Column]:
+    if name := in_micrometres(column.name):
+        yield column._replace(name=name, unit="um", definition=f"{column.name} times pixel_size_um")
+
+
+def _shapes(prefix: str, region: str = "") -> Iterator[Column]:
+    place = f", {REGIONS[region][0]}" if region else ""
+    for name, feature in features_of(prefix, region):
+        definition = f"Of {'the ' + CLASSES[prefix] if prefix else 'all vessels'}{place}. {feature.definition}"
+        column = _measured(name, feature.unit, definition, int if feature.unit == "count" else float)
+        column = column._replace(is_in=lambda run: run.regions) if region else column
+        yield from (column, *_twin(column))
+
+
+def _calibres(prefix: str, vessels: str) -> list[Column]:
+    crae, crve = (
+        _measured(f"{prefix}{name}_px", "px", f"The central retinal {kind} equivalent: Knudtson's formula on {vessels}")
+        for name, kind in (("crae", "artery"), ("crve", "vein"))
+    )
+    ratio = _measured(f"{prefix}avr", "ratio", f"{crae.name} over {crve.name}")
+    return [crae, crve, ratio, *_twin(crae), *_twin(crve)]
+
+
+_CLASS_SHAPES = [column for prefix in CLASSES for column in _shapes(prefix)]
+_FIRST_SHAPES = [each for each in _CLASS_SHAPES if each.name.endswith(("density", "dimension", "tortuosity"))]
+_FROM_THE_CORNER = "from the photo's top left corner"
+
+# A new column goes at the end, so that the others keep their places.
+_ALL = (
+    _about_photo("image", "The photo's path from the input folder", lambda row: spreadsheet_text(row.record.image)),
+    _about_photo("status", "ok or failed", lambda row: "failed" if row.failure else "ok"),
+    _about_photo("error", "Why it failed", lambda row: row.failure and spreadsheet_text(str(row.failure))),
+    _output("mask"),
+    Column("width", int, "px", "The photo's width", lambda _, result: result.width),
+    Column("height", int, "px", "The photo's height", lambda _, result: result.height),
+    Column(
+        "fov_x", float, "px", f"The retina's centre, {_FROM_THE_CORNER}", lambda _, it: it.retina.circle.x, digits=".1f"
+    ),
+    Column(
+        "fov_y", float, "px", f"The retina's centre, {_FROM_THE_CORNER}", lambda _, it: it.retina.circle.y, digits=".1f"
+    ),
+    Column("fov_diameter", float, "px", "The retina's diameter", lambda _, it: it.retina.diameter, digits=".1f"),
+    Column(
+        "quality",
+        str,
+        "",
+        "good or poor: whether the measurements of the whole retina can be trusted",
+        lambda row, _: row.quality and row.quality.grade,
+    ),
+    Column(
+        "quality_score",
+        float,
+        "",
+        "From 0 to 1, and under 0.5 if poor. It rises with the vessels' fine contrast",
+        lambda row, _: row.quality and row.quality.score,
+        digits=".3f",
+    ),
+    Column("quality_reason", str, "", "Why quality is poor", lambda row, _: row.quality_reason),
+    *_shapes(""),
+    *(_output(output) for output in OUTPUTS if output not in ("mask", "segments")),
+    Column("backend", str, "", "The backend and precision that made the mask", lambda _, result: result.backend),
+    Column("fov_outline", str, "", "circle, oval or borderless", lambda _, result: result.retina.outline),
+    Column("mask_source", str, "", "model, given by --vessels, or edited", lambda row, _: row.mask_source),
+    _about_photo(
+        "duplicate_of",
+        "The first row whose file is identical, byte for byte",
+        lambda row: row.duplicate_of and spreadsheet_text(row.duplicate_of),
+    ),
+    Column("defnet_version", str, "", "The release that last worked on this row", lambda _, result: result.version),
+    Column(
+        "gradable_share",
+        float,
+        "share",
+        "The part of the retina in which vessels can be seen",
+        lambda row, _: row.quality and row.quality.gradable_share,
+        digits=".3f",
+    ),
+    _measured("pixel_size_um", "um", "The size of a pixel on the retina", digits=".6g"),
+    _measured("disc_x", "px", f"The optic disc's centre, {_FROM_THE_CORNER}"),
+    _measured("disc_y", "px", f"The optic disc's centre, {_FROM_THE_CORNER}"),
+    _measured("disc_diameter", "px", "The diameter of the circle that best fits the disc's outline"),
+    _measured("fovea_x", "px", f"The fovea, {_FROM_THE_CORNER}"),
+    _measured("fovea_y", "px", f"The fovea, {_FROM_THE_CORNER}"),
+    _measured("eye", "", "left or right: from overrides.csv, a DICOM file's laterality, or else the picture", str),
+    *_calibres("", "up to six of the widest in zone B"),
+    *_FIRST_SHAPES,
+    Column("measure_note", str, "", "Why a value is empty, or in doubt", None, lambda run: run.has_anatomy),
+    Column(
+        "dicom_note",
+        str,
+        "",
+        "Why there is no DICOM result",
+        lambda row, _: row.why_omitted("dicom"),
+        lambda run: "dicom" in run.save,
+    ),
+    _about_photo(
+        "excluded",
+        "Your reason, from overrides.csv. The row keeps its values, and leaves the report's figures",
+        lambda row: row.override.excluded and spreadsheet_text(row.override.excluded),
+    ),
+    _about_photo("reviewed", "yes, if overrides.csv says so", lambda row: "yes" * row.override.reviewed),
+    _output("segments"),
+    Column(
+        "anatomy_source",
+        str,
+        "",
+        "model, or edited if the arteries, veins, disc, fovea or eye were corrected",
+        lambda row, _: row.anatomy_source,
+        lambda run: run.has_anatomy,
+    ),
+    _measured("calibre_quality", "", "good or poor: whether the calibres, whole and temporal, can be trusted", str),
+    _measured("calibre_reason", "", "Why calibre_quality is poor", str),
+    _measured("artery_count", "count", "The arteries behind crae_px, from four to six", int),
+    _measured("vein_count", "count", "The veins behind crve_px, from four to six", int),
+    *_calibres("temporal_", "the widest above and the widest below the line to the fovea, in zone B"),
+    _measured("disc_fovea_px", "px", "The distance from the disc's centre to the fovea: the ruler"),
+    _measured("pixel_size_source", "", "given, dicom, or the estimate: disc-fovea or disc", str),
+    *(column for column in _CLASS_SHAPES if column not in _FIRST_SHAPES),
+    *(column for region in REGIONS for prefix in ("", *CLASSES) for column in _shapes(prefix, region)),
 )
+COLUMNS = {column.name: column for column in _ALL}
 
 
-def class_values(classes: ClassMeasurements) -> dict[str, float | None]:
-    values = {"crae_px": classes.crae_px, "crve_px": classes.crve_px, "avr": classes.avr}
-    for prefix, own in (("artery", classes.arteries), ("vein", classes.veins)):
-        values |= {f"{prefix}_{name}": getattr(own, field, None) for name, field in _PER_CLASS.items()}
-    return values
+def columns_for(run: Run) -> tuple[str, ...]:
+    return tuple(column.name for column in _ALL if column.is_in(run))
 
 
-def measured(result: Result, run: Run) -> dict[str, float]:
-    """The numbers that this photo has."""
-    values = msgspec.structs.asdict(result.measurements) if result.measurements else {}
-    if landmarks := result.landmarks:
-        if disc := landmarks.disc:
-            values |= {"disc_x": disc.x, "disc_y": disc.y, "disc_diameter": 2 * disc.radius}
-        values |= zip(("fovea_x", "fovea_y"), landmarks.fovea or (), strict=False)
-    if result.classes:
-        values |= class_values(result.classes)
-    pixel_size = run.pixel_size_um or result.pixel_size_um
-    # An earlier release's table is rebuilt as it was.
-    if pixel_size and (run.format < FORMAT or not why_unusable(pixel_size, result.retina)):
-        values |= {f"{name[:-3]}_um": px * pixel_size for name, px in values.items() if name.endswith("_px") and px}
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def measure_note(result: Result, run: Run) -> str:
-    again = "run `defnet segment` on this photo again"
-    if not run.measure:
-        notes = sorted({reason for output, reason in result.omitted.items() if output in OF_ANATOMY})
-    elif not result.measurements:
-        notes = [f"not measured yet; {again}"]
-    else:
-        notes = [
-            "too few vessels" if None in msgspec.structs.astuple(result.measurements) else "",
-            result.landmarks.note if result.landmarks else "",
-            result.classes.note if result.classes else "",
-            "" if result.is_measured(run) else f"arteries and veins are not measured yet; {again}",
-            why_unusable(result.pixel_size_um, result.retina) if result.pixel_size_um else "no pixel size",
-            "" if result.retina.has_rim else "a borderless crop, not comparable with whole photos",
-        ]
-    return "; ".join(filter(None, notes))
+def values_of(row: Row, columns: list[Column]) -> list[Any]:
+    """None or empty where there is no value."""
+    if not (result := row.result):
+        return [column.get_always and column.get_always(row) for column in columns]
+    measured = row.measured() if row.run.has_anatomy else {}
+    return [
+        get(row, result) if get else get_always(row) if get_always else measured.get(name)
+        for name, _, _, _, get, _, _, get_always in columns
+    ]

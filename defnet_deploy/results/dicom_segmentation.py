@@ -1,20 +1,19 @@
 """A DICOM Segmentation (PS3.3 A.51) of a DICOM photo. It is the one output that carries the patient's identifiers."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import numpy as np
-import pydicom
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.tag import Tag
 
 from defnet_deploy import __version__
 from defnet_deploy.arrays import Mask
-from defnet_deploy.imaging.photo import Eye
+from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.results.dicom_copying import copy_attributes
-from defnet_deploy.results.dicom_uids import derived_uid, fingerprint, has_derived_uid
+from defnet_deploy.results.dicom_uids import derived_uid, fingerprint
 from defnet_deploy.results.naming import Output
 
 _MAKER = "defnet"
@@ -50,7 +49,7 @@ _IF_PRESENT = (
 
 
 def encode_segmentation(
-    source: Dataset, masks: Mapping[Output, Mask], algorithm: str, eye: Eye | None, *, is_edited: bool
+    source: Dataset, masks: Mapping[Output, Mask], algorithm: str, eye: Eye | None, edited: Collection[str]
 ) -> bytes:
     """One binary segment, and one frame, for each mask. `eye` is the photo's own word, never an estimate."""
     frames, now = np.stack(list(masks.values())), datetime.now()
@@ -76,7 +75,9 @@ def encode_segmentation(
         LossyImageCompression="01" if _is_lossy(source) else "00",
         SegmentationType="BINARY",
         SegmentsOverlap="YES" if len(masks) > 1 else "NO",
-        SegmentSequence=[_segment(number, output, algorithm, eye, is_edited) for number, output in enumerate(masks, 1)],
+        SegmentSequence=[
+            _segment(number, output, algorithm, eye, output in edited) for number, output in enumerate(masks, 1)
+        ],
         ReferencedSeriesSequence=[
             _item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedInstanceSequence=[_reference(source)])
         ],
@@ -114,14 +115,6 @@ def encode_segmentation(
     return content.getvalue()
 
 
-def is_our_segmentation(content: bytes) -> bool:
-    """Its UID comes from its content, so one that was edited no longer fits."""
-    try:
-        return has_derived_uid(pydicom.dcmread(io.BytesIO(content)))
-    except Exception:  # pydicom raises nearly every type on a broken file.
-        return False
-
-
 def _is_lossy(source: Dataset) -> bool:
     return source.get("LossyImageCompression") == "01" or source.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit
 
@@ -156,7 +149,7 @@ def _segment(number: int, output: Output, algorithm: str, eye: Eye | None, is_ed
     return _item(
         SegmentNumber=number,
         SegmentLabel=label,
-        SegmentAlgorithmType="SEMIAUTOMATIC" if is_edited and output != "disc" else "AUTOMATIC",
+        SegmentAlgorithmType="SEMIAUTOMATIC" if is_edited else "AUTOMATIC",
         SegmentAlgorithmName=algorithm,
         SegmentedPropertyCategoryCodeSequence=_code("91723000", "SCT", "Anatomical Structure"),
         SegmentedPropertyTypeCodeSequence=_code(code, "SCT", meaning),

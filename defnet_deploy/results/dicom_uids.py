@@ -14,10 +14,6 @@ from defnet_deploy.results.dicom_copying import copy_attributes
 _OF_THE_WRITING = ("ContentDate", "ContentTime", "SoftwareVersions")
 _HOLDING_UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "DimensionOrganizationSequence", "DimensionIndexSequence")
 _NOT_CONTENT = frozenset(map(Tag, (*_OF_THE_WRITING, *_HOLDING_UIDS)))
-_HASHED_IN_0_3 = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
-    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
-)
 
 
 def fingerprint(data: Dataset) -> str:
@@ -29,16 +25,3 @@ def fingerprint(data: Dataset) -> str:
 
 def derived_uid(role: str, fingerprint: str) -> UID:
     return UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, f'defnet {role} {fingerprint}').int}")
-
-
-def has_derived_uid(data: Dataset) -> bool:
-    return any(data.SOPInstanceUID == derived_uid("instance", of(data)) for of in (fingerprint, _fingerprint_in_0_3))
-
-
-def _fingerprint_in_0_3(data: Dataset) -> str:
-    photo = data.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
-    segments = [
-        f"{each.SegmentLabel} {each.SegmentAlgorithmName} {each.SegmentAlgorithmType}" for each in data.SegmentSequence
-    ]
-    study = [str(data.get(keyword) or "") for keyword in _HASHED_IN_0_3]
-    return " ".join([*study, photo, *segments, sha256(data.PixelData)])

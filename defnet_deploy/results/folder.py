@@ -1,23 +1,28 @@
-"""A results folder. Nothing else writes to one."""
+"""A results folder: its parts, its locks and its table."""
 
+import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import PARTIAL_PATTERN
 from defnet_deploy.locks import LockedError, holding
-from defnet_deploy.results.custody import Custody
-from defnet_deploy.results.journal import Journal, read_run, write_run
-from defnet_deploy.results.moves import finish_moves
-from defnet_deploy.results.naming import JOURNAL_FOLDER, REPORT_FILE, RUN_FILE, TABLE_FILE, output_path
-from defnet_deploy.results.records import Inventory, Outcome, Record, Run, Task
+from defnet_deploy.results.documents import Documents
+from defnet_deploy.results.journal import Journal
+from defnet_deploy.results.moves import Moves
+from defnet_deploy.results.naming import COLUMNS_FILE, OVERRIDES_FILE, REPORT_FILE, TABLE_FILE
+from defnet_deploy.results.outputs import Outputs
+from defnet_deploy.results.overrides import Overrides
+from defnet_deploy.results.records import Inventory, Record
+from defnet_deploy.results.rows import Row, rows_of
+from defnet_deploy.results.runs import DEFINITIONS, Run
+from defnet_deploy.results.set_aside import SetAside
 from defnet_deploy.results.shards import Shard
-from defnet_deploy.results.table import read_statuses, write_table
+from defnet_deploy.results.table import read_statuses, write_definitions, write_table
 from defnet_deploy.text import spreadsheet_text
 
 
@@ -25,19 +30,21 @@ class ResultsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.name = str(path)
-        self.journal = Journal(self.path / JOURNAL_FOLDER)
-        self.custody = Custody(self.path)
+        self.journal, self.set_aside = Journal(self.path), SetAside(self.path)
+        self.outputs, self.documents = Outputs(self.path, self.set_aside), Documents(self.path, self.set_aside)
+        self.moves = Moves(self.journal, self.outputs, self.set_aside)
 
     def has_run(self) -> bool:
-        return (self.path / RUN_FILE).exists()
+        return self.journal.run_file.exists()
 
     def read_run(self) -> Run:
         if not self.has_run():
             raise DefnetError(f"{self.name} holds no results of `defnet segment`")
-        return read_run(Path(self.name, RUN_FILE))
+        return self.journal.read_run()
 
-    def write_run(self, run: Run) -> None:
-        write_run(self.path / RUN_FILE, run)
+    def require_journal(self) -> None:
+        if not (self.journal.files() or self.journal.read_inventory()):
+            raise DefnetError(f"{self.journal.folder} is missing or empty, and results.csv is rebuilt from it")
 
     def read_inventory(self) -> Inventory:
         """Where there is none, the table is the best witness of what was found."""
@@ -46,16 +53,20 @@ class ResultsFolder:
         known = {spreadsheet_text(image) for image in self.journal.read()}
         return Inventory([cell.removeprefix("'") for cell in self._statuses() if cell not in known])
 
+    def read_overrides(self, images: Collection[str], input_folder: str) -> Overrides:
+        path = self.path / OVERRIDES_FILE
+        return Overrides.read(path, images, lambda image: os.path.isfile(f"{input_folder}/{image}"))
+
     @contextmanager
     def locked(self) -> Iterator[list[Shard]]:
-        """For all changes but a shard's own results. Yields the shards that are running."""
+        """All changes but a shard's own results need this. It yields the shards that are running."""
         try:
             self.journal.folder.mkdir(parents=True, exist_ok=True)
             with holding(self.journal.folder / "folder.lock"):
                 running = self._running_shards()
                 for leftover in self.journal.folder.glob(PARTIAL_PATTERN):
                     leftover.unlink()
-                finish_moves(self.journal, self.custody, running)
+                self.moves.finish(running)
                 yield running
         except OSError as error:
             raise DefnetError(f"cannot write to {self.name}: {error.strerror}") from None
@@ -70,34 +81,26 @@ class ResultsFolder:
             yield
 
     def scratch(self, shard: Shard) -> Path:
-        """Where a shard's files are until they are whole."""
+        """Where a shard's files are until they are journalled."""
         return self.journal.folder / f"{shard.name}.scratch"
 
-    def store(self, task: Task, outcome: Outcome, shard: Shard) -> Record:
-        """Write a photo's outputs. Safe from any thread or machine."""
-        if not (result := outcome.record.result):
-            return outcome.record
-        earlier = task.earlier.result.files if task.earlier and task.earlier.result else {}
-        written = {
-            output: self.custody.write(
-                output_path(output, task.stem), content, earlier.get(output), outcome.record.digest, self.scratch(shard)
-            )
-            for output, content in outcome.contents.items()
-        }
-        return outcome.record.with_result(files=result.files | written)
-
-    def write_table(self, run: Run, records: dict[str, Record], inventory: Inventory) -> list[Record]:
-        """One row for every photo that was found. Returns them; needs the lock."""
-        missing = {image: Record.unprocessed(image) for image in inventory.images if image not in records}
-        rows = [record for _, record in sorted((records | missing).items())]
-        statuses = self._statuses() if missing else {}
-        has_lost_rows = any(statuses.get(spreadsheet_text(image)) == "ok" for image in missing)
-        with self.custody.replacing_document(TABLE_FILE, keep_old=has_lost_rows) as temporary:
-            write_table(temporary, run, rows)
+    def write_table(self, run: Run, records: dict[str, Record], images: list[str], overrides: Overrides) -> list[Row]:
+        """Writes a row for every photo that was found, and returns them. Needs the lock."""
+        rows = list(rows_of(run, records, images, overrides))
+        statuses = self._statuses() if len(rows) > len(records) else {}
+        has_lost_rows = statuses and any(
+            statuses.get(spreadsheet_text(each)) == "ok" for each in {*images} - {*records}
+        )
+        columns = dict.fromkeys((*run.columns, *("excluded", "reviewed") * bool(overrides.by_image)))
+        with self.documents.replacing(TABLE_FILE, keep_old=bool(has_lost_rows)) as temporary:
+            write_table(temporary, columns, rows)
+        if run.definitions == DEFINITIONS:
+            with self.documents.replacing(COLUMNS_FILE) as temporary:
+                write_definitions(temporary, columns)
         return rows
 
     def write_report(self, page: str) -> Path:
-        with self.locked(), self.custody.replacing_document(REPORT_FILE) as temporary:
+        with self.locked(), self.documents.replacing(REPORT_FILE) as temporary:
             temporary.write_text(page, encoding="utf-8")
         return Path(self.name, REPORT_FILE)
 
@@ -122,12 +125,3 @@ class ResultsFolder:
         except LockedError:
             return False
         return True
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where one run's outcomes go."""
-
-    run: Run
-    folder: ResultsFolder
-    shard: Shard

@@ -6,20 +6,27 @@ JSON cannot hold a file name that is not UTF-8, so names are percent-encoded her
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from msgspec.structs import replace
 
+from defnet_deploy.errors import FormatError
 from defnet_deploy.files import replacing, write_atomically
-from defnet_deploy.results.records import FORMAT, Inventory, Record, Run
+from defnet_deploy.results.migration import Migration, OldRun
+from defnet_deploy.results.naming import JOURNAL_FOLDER, RUN_FILE
+from defnet_deploy.results.records import Inventory, Record
+from defnet_deploy.results.runs import FORMAT, Run
 from defnet_deploy.results.shards import Shard
-from defnet_deploy.settings import read_versioned
+from defnet_deploy.settings import Versioned, read_versioned
 
-_MERGED, _INVENTORY = "defnet-merged.jsonl", "defnet-found.json"
+_MERGED, _INVENTORY, _WITHDRAWN = "defnet-merged.jsonl", "defnet-found.json", "defnet-withdrawn.json"
 _OURS = re.compile(rf"\d+-of-\d+\.jsonl|{_MERGED}")
+_UNKNOWN_RUN = OldRun(
+    format=3, input="", model="", model_name="", threshold=0, tile=0, stride=0, save=frozenset(), measure=False
+)
 
 
 def _escaped(path: str) -> str:
@@ -30,20 +37,14 @@ def _unescaped(text: str) -> str:
     return os.fsdecode(unquote_to_bytes(text)) if "%" in text else text
 
 
-def read_run(path: Path) -> Run:
-    run = read_versioned(path.read_bytes(), Run, FORMAT, str(path))
-    return replace(run, input=_unescaped(run.input))
-
-
-def write_run(path: Path, run: Run) -> None:
-    content = msgspec.json.encode(replace(run, input=_escaped(run.input)), order="sorted")
-    write_atomically(path, msgspec.json.format(content))
+def _with_names(record: Record, convert: Callable[[str], str]) -> Record:
+    if given := record.given_mask:
+        return replace(record, image=convert(record.image), given_mask=replace(given, path=convert(given.path)))
+    return record if (image := convert(record.image)) == record.image else replace(record, image=image)
 
 
 def _line(record: Record) -> bytes:
-    if (image := _escaped(record.image)) != record.image:
-        record = replace(record, image=image)
-    return msgspec.json.encode(record) + b"\n"
+    return msgspec.json.encode(_with_names(record, _escaped)) + b"\n"
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
@@ -53,21 +54,18 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
         os.fsync(file.fileno())  # The files that it replaces are about to go.
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    """A line cut short by a crash is passed over, so its photo is redone."""
-    decoder = msgspec.json.Decoder(Record)
-    with path.open("rb") as lines:
-        for line in lines:
-            try:
-                record = decoder.decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue
-            yield replace(record, image=_unescaped(record.image)) if "%" in record.image else record
-
-
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, results: Path) -> None:
+        self.folder, self.run_file = results / JOURNAL_FOLDER, results / RUN_FILE
+
+    def read_run(self) -> Run:
+        stored = self._stored_run()
+        run = Migration(stored).run if isinstance(stored, OldRun) else stored
+        return replace(run, input=_unescaped(run.input))
+
+    def write_run(self, run: Run) -> None:
+        content = msgspec.json.encode(replace(run, input=_escaped(run.input)), order="sorted")
+        write_atomically(self.run_file, msgspec.json.format(content))
 
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("*.jsonl") if _OURS.fullmatch(path.name))
@@ -76,13 +74,30 @@ class Journal:
         """Each photo's latest record."""
         records: dict[str, Record] = {}
         for path in self.files():
-            own = {record.image: record for record in read_records(path)}
+            own = {record.image: record for record in self.records_in(path)}
             records |= {
                 image: record
                 for image, record in own.items()
                 if image not in records or record.finished > records[image].finished
             }
         return records
+
+    def records_in(self, path: Path) -> Iterator[Record]:
+        """A line cut short by a crash is passed over, so its photo is redone. A killed upgrade leaves both formats."""
+        stored: Run | OldRun = _UNKNOWN_RUN
+        with suppress(OSError, FormatError):
+            stored = self._stored_run()
+        current = msgspec.json.Decoder(Record).decode
+        decoders = [Migration(stored).record, current] if isinstance(stored, OldRun) else [current]
+        with path.open("rb") as lines:
+            for line in lines:
+                for decode in decoders:
+                    try:
+                        record = decode(line)
+                    except (msgspec.DecodeError, UnicodeDecodeError):
+                        continue
+                    yield _with_names(record, _unescaped) if b"%" in line else record
+                    break
 
     @contextmanager
     def appending(self, shard: Shard) -> Iterator[Callable[[Record], None]]:
@@ -97,7 +112,7 @@ class Journal:
             yield append
 
     def rewrite(self, records: Iterable[Record], running: list[Shard]) -> None:
-        """Leave no trace of any other record, except in the files of running shards, which hold only their own."""
+        """Leaves no trace of any other record, except in the files of running shards, which hold only their own."""
         write_records(self.folder / _MERGED, records)
         for path in set(self.files()) - {self.folder / _MERGED, *map(self._file, running)}:
             path.unlink()
@@ -112,6 +127,24 @@ class Journal:
     def write_inventory(self, inventory: Inventory) -> None:
         stored = Inventory(list(map(_escaped, inventory.images)), list(map(_escaped, inventory.mounts)))
         write_atomically(self.folder / _INVENTORY, msgspec.json.encode(stored))
+
+    def read_withdrawn(self) -> dict[str, int]:
+        """The digests of withdrawn photos. Each has its size, so that other photos need not be read."""
+        if not (path := self.folder / _WITHDRAWN).exists():
+            return {}
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=dict[str, int])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise FormatError(f"{path} is damaged; restore it, or delete it and withdraw those photos again") from None
+
+    def write_withdrawn(self, sizes: dict[str, int]) -> None:
+        write_atomically(self.folder / _WITHDRAWN, msgspec.json.encode(sizes, order="sorted"))
+
+    def _stored_run(self) -> Run | OldRun:
+        content, name = self.run_file.read_bytes(), str(self.run_file)
+        if read_versioned(content, Versioned, FORMAT, name).format < FORMAT:
+            return read_versioned(content, OldRun, FORMAT, name)
+        return read_versioned(content, Run, FORMAT, name)
 
     def _file(self, shard: Shard) -> Path:
         return self.folder / f"{shard.name}.jsonl"

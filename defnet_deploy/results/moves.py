@@ -1,69 +1,77 @@
-"""Lets results follow their photos to new names. The plan is written first, so that a killed run can finish it."""
+"""Lets results follow their photos to new names. The moves are written down first, so that they outlast a kill."""
 
 import json
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from defnet_deploy.files import delete_and_prune, write_atomically
-from defnet_deploy.results.custody import Custody
-from defnet_deploy.results.journal import Journal, read_records, write_records
-from defnet_deploy.results.naming import OUTPUTS, output_path
+from defnet_deploy.files import delete_and_prune, file_digest, move_into_place, write_atomically
+from defnet_deploy.results.journal import Journal, write_records
+from defnet_deploy.results.naming import OVERRIDES_FILE
+from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import Record
+from defnet_deploy.results.set_aside import SetAside
 from defnet_deploy.results.shards import Shard
 
-_STAGING, _PLAN, _RECORDS, _GATHERED = "defnet-moving", "plan.json", "records", "gathered"
+_PLAN, _RECORDS, _GATHERED = "plan.json", "records", "gathered"
 
 
-def move_results(moves: list[tuple[Record, Record]], journal: Journal, custody: Custody, running: list[Shard]) -> None:
-    """Each pair is a record and its successor. Needs the folder's lock."""
-    staging = journal.folder / _STAGING
-    in_place = {name for old, new in moves for name in _moved_by_hand(old, new, custody)}
-    files = [
-        (source, output_path(output, new.result.stem))
-        for old, new in moves
-        if old.result and new.result
-        for output in OUTPUTS
-        if custody.state(source := output_path(output, old.result.stem)) and source not in in_place
-    ]
-    write_records(staging / _RECORDS, (new for _, new in moves))
-    write_atomically(staging / _PLAN, json.dumps({"left": [old.image for old, _ in moves], "files": files}).encode())
-    finish_moves(journal, custody, running)
+class Move(NamedTuple):
+    old_image: str
+    record: Record
+    files: list[tuple[str, str]]
+    """Each one's old and new name."""
 
 
-def _moved_by_hand(old: Record, new: Record, custody: Custody) -> Iterator[str]:
-    """Outputs that the user has renamed along with their photo."""
-    if old.result and new.result:
-        for output in old.result.files:
-            file = old.result.last_seen(output)
-            source, target = (output_path(output, result.stem) for result in (old.result, new.result))
-            if custody.is_unchanged(target, file) and not custody.is_unchanged(source, file):
-                yield target
+class Moves:
+    """Needs the folder's lock."""
 
+    def __init__(self, journal: Journal, outputs: Outputs, set_aside: SetAside) -> None:
+        self._journal, self._outputs, self._set_aside = journal, outputs, set_aside
+        self._folder, self._staging = outputs.folder, journal.folder / "defnet-moving"
 
-def finish_moves(journal: Journal, custody: Custody, running: list[Shard]) -> None:
-    staging = journal.folder / _STAGING
-    if (staging / _PLAN).exists():
-        plan = json.loads((staging / _PLAN).read_bytes())
-        # All files are gathered before any is placed, since two photos may have swapped names.
-        if not (staging / _GATHERED).exists():
-            for number, (source, _) in enumerate(plan["files"]):
+    def make(self, moves: list[Move], overrides: bytes | None, running: list[Shard]) -> None:
+        """`overrides` is that file with the new names, if it changes."""
+        write_records(self._staging / _RECORDS, (move.record for move in moves))
+        if overrides is not None:
+            write_atomically(self._staging / OVERRIDES_FILE, overrides)
+        plan = {
+            "left": [move.old_image for move in moves],
+            "files": [names for move in moves for names in move.files],
+            "overrides": file_digest(self._folder / OVERRIDES_FILE),
+        }
+        write_atomically(self._staging / _PLAN, json.dumps(plan).encode())
+        self.finish(running)
+
+    def finish(self, running: list[Shard]) -> None:
+        staging, journal = self._staging, self._journal
+        if (staging / _PLAN).exists():
+            plan = json.loads((staging / _PLAN).read_bytes())
+            self._move_files(plan["files"])
+            if (staging / OVERRIDES_FILE).exists():
+                if file_digest(self._folder / OVERRIDES_FILE) not in ("", plan["overrides"]):  # Edited since the kill.
+                    self._set_aside.take_document(OVERRIDES_FILE)
+                move_into_place(staging / OVERRIDES_FILE, self._folder / OVERRIDES_FILE)
+
+            left, arrived = set(plan["left"]), {each.image: each for each in journal.records_in(staging / _RECORDS)}
+            staying = {image: record for image, record in journal.read().items() if image not in left}
+            journal.rewrite((staying | arrived).values(), running)
+            if inventory := journal.read_inventory():
+                inventory.images = sorted((set(inventory.images) - left) | arrived.keys())
+                journal.write_inventory(inventory)
+            (staging / _PLAN).unlink()
+        shutil.rmtree(staging, ignore_errors=True)
+
+    def _move_files(self, names: list[tuple[str, str]]) -> None:
+        """All are gathered before any is placed, since two photos may have swapped names."""
+        if not (self._staging / _GATHERED).exists():
+            for number, (source, _) in enumerate(names):
                 with suppress(FileNotFoundError):
-                    (custody.folder / source).rename(staging / str(number))
-                    delete_and_prune(custody.folder / source, custody.folder)
-            (staging / _GATHERED).touch()
-        for number, (_, target) in enumerate(plan["files"]):
-            if (staged := staging / str(number)).exists():
-                if custody.state(target):
-                    custody.set_aside.take_picture(target, "")
-                (custody.folder / target).parent.mkdir(parents=True, exist_ok=True)
-                staged.rename(custody.folder / target)
-
-        left, arrived = set(plan["left"]), {record.image: record for record in read_records(staging / _RECORDS)}
-        staying = {image: record for image, record in journal.read().items() if image not in left}
-        journal.rewrite((staying | arrived).values(), running)
-        if inventory := journal.read_inventory():
-            inventory.images = sorted((set(inventory.images) - left) | arrived.keys())
-            journal.write_inventory(inventory)
-        (staging / _PLAN).unlink()
-    shutil.rmtree(staging, ignore_errors=True)
+                    (self._folder / source).rename(self._staging / str(number))
+                    delete_and_prune(self._folder / source, self._folder)
+            (self._staging / _GATHERED).touch()
+        for number, (_, target) in enumerate(names):
+            if (staged := self._staging / str(number)).exists():
+                if self._outputs.state(target):
+                    self._set_aside.take_picture(target, "")
+                move_into_place(staged, self._folder / target)

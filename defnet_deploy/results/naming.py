@@ -12,7 +12,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import sha256
 from defnet_deploy.text import printable
 
-Output: TypeAlias = Literal["mask", "probability", "overlay", "fov", "arteries", "veins", "disc", "dicom"]
+Output: TypeAlias = Literal["mask", "probability", "overlay", "fov", "arteries", "veins", "disc", "dicom", "segments"]
 
 OUTPUTS: dict[Output, tuple[str, str]] = {
     "mask": ("masks", ".png"),
@@ -23,28 +23,28 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
     "veins": ("veins", ".png"),
     "disc": ("discs", ".png"),
     "dicom": ("dicom-segmentations", ".dcm"),
+    "segments": ("segments", ".csv"),
 }
 """Each output's folder and suffix."""
 OF_ANATOMY = frozenset[Output](("arteries", "veins", "disc"))
-SHOWING_CLASSES = frozenset[Output](("arteries", "veins", "overlay"))
-FROM_THE_MASK = frozenset[Output](("overlay", "arteries", "veins", "dicom"))
-"""They go out of date when it is corrected."""
+CORRECTABLE: tuple[Output, ...] = ("mask", "arteries", "veins", "disc")
+"""A user's own version of one of these is an input."""
 
 RUN_FILE = "defnet-run.json"
 """Marks a folder of results, which are never read as input."""
 JOURNAL_FOLDER, TABLE_FILE, REPORT_FILE = "journal", "results.csv", "report.html"
-SET_ASIDE_FOLDER = "set-aside"
+COLUMNS_FILE, OVERRIDES_FILE, SET_ASIDE_FOLDER = "columns.csv", "overrides.csv", "set-aside"
 RESULT_NAMES = (TABLE_FILE, REPORT_FILE, SET_ASIDE_FOLDER, *(folder for folder, _ in OUTPUTS.values()))
 
 _LONGEST_NAME = 250
 # Windows reserves some names whatever their suffix, and drops a folder's trailing dots and spaces.
 _RESERVED = re.compile(r"(?:^|/)(?:CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(?:COM|LPT)[0-9¹²³]) *(?:[./]|$)", re.IGNORECASE)
 _NOT_PORTABLE = re.compile(rf'[\\:*?"<>|]|[. ]/|{_RESERVED.pattern}', re.IGNORECASE)
-_LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg|dcm)/", re.IGNORECASE)
+_LOOKS_LIKE_OUTPUT = re.compile(r"\.(png|jpg|dcm|csv)/", re.IGNORECASE)
 
 
 def parse_outputs(names: str) -> frozenset[Output]:
-    """Separated by commas. Masks are always among them."""
+    """The names are separated by commas. Masks are always among them."""
     wanted = {"mask", *names.lower().replace(",", " ").split()}
     if unknown := wanted - OUTPUTS.keys():
         raise DefnetError(f"--save takes {', '.join(OUTPUTS)}, not {', '.join(sorted(unknown))}")

@@ -4,6 +4,7 @@ Names get reused, so only the content says whose picture it is when a patient is
 """
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Set
 from datetime import datetime
 from itertools import count
@@ -17,7 +18,7 @@ _DATED = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T*"
 _PHOTO, _UNKNOWN = "photo-", "unknown"
 
 
-class _Picture(NamedTuple):
+class Picture(NamedTuple):
     path: Path
     digest: str
     output: Output
@@ -32,11 +33,14 @@ class SetAside:
     def take_document(self, name: str) -> None:
         self._move(self._results / name, name)
 
+    def copy_document(self, name: str) -> None:
+        shutil.copy2(self._results / name, self._free_place(name))
+
     def take_picture(self, name: str, photo_digest: str) -> None:
         self._move(self._results / name, f"{_PHOTO}{photo_digest or _UNKNOWN}/{name}")
 
     def taken_now(self) -> list[Path]:
-        """By this command, on any machine; documents first."""
+        """The files that this command has set aside, documents first."""
         files = (path for path in self._folder.glob(f"{self._dated}*/**/*") if path.is_file())
         return sorted(files, key=lambda path: (len(path.parts), path))
 
@@ -44,29 +48,32 @@ class SetAside:
         return sorted(path for path in self._folder.glob(f"{_DATED}/*") if path.is_file())
 
     def pictures_not_of(self, digests: Set[str]) -> list[Path]:
-        return sorted(picture.path for picture in self._pictures() if picture.digest not in digests)
+        return sorted(picture.path for picture in self.pictures() if picture.digest not in digests)
 
     def withdraw(self, digests_by_stem: Mapping[str, str], staying: Mapping[str, str]) -> None:
-        """Erase these photos' pictures. One whose content stays is given that photo's stem from `staying` instead."""
-        digests = set(digests_by_stem.values())
-        for picture in list(self._pictures()):
-            if picture.stem not in digests_by_stem and picture.digest not in digests:
-                continue
-            if (stem := staying.get(picture.digest)) == picture.stem:
-                continue
-            if stem:
+        """Erases these photos' pictures. One whose content stays is given that photo's stem from `staying` instead."""
+        for picture in self.pictures_of(digests_by_stem, staying):
+            if stem := staying.get(picture.digest):
                 self._move(picture.path, f"{_PHOTO}{picture.digest}/{output_path(picture.output, stem)}")
             delete_and_prune(picture.path, self._results)
 
-    def _move(self, source: Path, name: str) -> None:
-        candidates = (self._folder / (self._dated + "+" * more) / name for more in count())
-        target = next(path for path in candidates if not os.path.lexists(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.rename(target)
+    def pictures_of(self, digests_by_stem: Mapping[str, str], staying: Mapping[str, str]) -> list[Picture]:
+        digests = set(digests_by_stem.values())
+        theirs = (each for each in self.pictures() if each.stem in digests_by_stem or each.digest in digests)
+        return [picture for picture in theirs if staying.get(picture.digest) != picture.stem]
 
-    def _pictures(self) -> Iterator[_Picture]:
+    def pictures(self) -> Iterator[Picture]:
         for photo in self._folder.glob(f"{_DATED}/{_PHOTO}*"):
             for output, (folder, suffix) in OUTPUTS.items():
                 for path in filter(Path.is_file, (photo / folder).rglob(f"*{suffix}")):
                     stem = path.relative_to(photo / folder).as_posix().removesuffix(suffix)
-                    yield _Picture(path, photo.name.removeprefix(_PHOTO), output, stem)
+                    yield Picture(path, photo.name.removeprefix(_PHOTO), output, stem)
+
+    def _move(self, source: Path, name: str) -> None:
+        source.rename(self._free_place(name))
+
+    def _free_place(self, name: str) -> Path:
+        candidates = (self._folder / (self._dated + "+" * more) / name for more in count())
+        place = next(path for path in candidates if not os.path.lexists(path))
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.imaging.formats import has_photo_suffix, is_photo
+from defnet_deploy.imaging.decoding.formats import has_photo_suffix, is_photo
 from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 from defnet_deploy.screening.selection import Selection
 

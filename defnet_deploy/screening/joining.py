@@ -3,47 +3,24 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from operator import gt
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from defnet_deploy.errors import DefnetError, FormatError, NewerFormatError
+from defnet_deploy.results.columns import columns_for
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.naming import RESULT_NAMES
-from defnet_deploy.results.records import FORMAT, Record, Run
-from defnet_deploy.results.shards import Shard
+from defnet_deploy.results.records import Record
+from defnet_deploy.results.runs import Run
 from defnet_deploy.screening.discovery import Listing, list_photos
 from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.renames import holds_the_same_photos
+from defnet_deploy.screening.request import Request
 from defnet_deploy.screening.selection import Selection
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What one `defnet segment` asks for."""
-
-    listing: Listing
-    run: Run
-    shard: Shard
-    overwrite: bool
-    pixel_size_um: float | None
-
-    @cached_property
-    def whole_listing(self) -> Listing:
-        """Of the input folder, whichever parts of it were given."""
-        return (
-            self.listing
-            if "." in self.listing.given and not self.listing.selection
-            else list_photos([self.listing.root])
-        )
-
-    def covers(self, image: str) -> bool:
-        """Whether a photo of this name would be this command's own."""
-        return self.listing.covers(image) and self.shard.holds(image)
 
 
 def list_for(folder: ResultsFolder, inputs: Sequence[Path], selection: Selection) -> Listing:
@@ -56,6 +33,22 @@ def list_for(folder: ResultsFolder, inputs: Sequence[Path], selection: Selection
     if selection:
         listing.select(selection)
     return listing
+
+
+def list_masks(given: Path, folder: ResultsFolder, photos: Listing) -> Listing:
+    """Lists the masks of --vessels. Where their folder lies among the photos, they are no longer taken for photos."""
+    if any(given.resolve().is_relative_to(folder.path.resolve() / name) for name in RESULT_NAMES):
+        raise DefnetError(
+            f"the masks of --vessels lie among the results; choose another folder than {folder.name} with -o"
+        )
+    try:
+        masks = list_photos([given])
+    except DefnetError:
+        raise DefnetError(f"found no mask in {given}") from None
+    if masks.root != photos.root:
+        theirs = {masks.root / mask for mask in masks.images} if masks.root.is_relative_to(photos.root) else set()
+        photos.images = [image for image in photos.images if photos.root / image not in theirs]
+    return masks
 
 
 def _new_place(given: Path, images: list[str]) -> Path:
@@ -92,47 +85,32 @@ def require_ours(folder: ResultsFolder, *, overwrite: bool) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Terms:
-    run: Run
-    """The settings that will be in force."""
-    starts_afresh: bool = False
-    """No earlier result may stay."""
-    has_same_input: bool = True
-
-
-def agree_terms(
-    request: Request, folder: ResultsFolder, records: dict[str, Record], photos: Photos, running: list[Shard]
-) -> Terms:
-    if any(request.shard.overlaps(other) for other in running):
-        raise DefnetError(f"another run is writing to {folder.name}; wait for it, or use another -o")
-    run, earlier = request.run, _earlier_run(folder)
+def settle_run(
+    request: Request, folder: ResultsFolder, records: dict[str, Record], photos: Photos
+) -> tuple[Run, Run | None]:
+    """Gives the settings that will be in force, and the folder's earlier ones. Raises if the command may not go on."""
+    run, earlier = request.wishes.run, _earlier_run(folder)
     if earlier and earlier.input != run.input and _has_moved(earlier, records, request, photos):
         earlier = replace(earlier, input=run.input)
-    if not (earlier or records):
-        return Terms(run)
-
-    conflict = run.conflict_with(earlier) if earlier else "an unknown run"
-    if earlier and not conflict:
-        return Terms(run.continuing(earlier))
-
+    if earlier and any(map(gt, astuple(earlier.definitions), astuple(run.definitions))):
+        raise DefnetError(f"defnet {earlier.version} wrote {folder.name}, with newer definitions; upgrade defnet")
+    conflict, remedy = run.conflict_with(earlier) if earlier else "an unknown run" * bool(records), ""
+    if earlier and not conflict and request.wishes.adds_photos and run.changes_anatomy_of(earlier):
+        conflict = f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
+        remedy = "give those, or change them with `defnet measure --anatomy`, or "
     has_same_input = bool(earlier and earlier.input == run.input)
-    count = sum(bool(record.result) for record in records.values())
-    refusal = f"{folder.name} holds results from {conflict}; choose a new folder with -o"
-    if running:
-        raise DefnetError(refusal)
-    is_partial = request.shard.total > 1 or (request.listing.selection and not has_same_input)
-    if count and (is_partial or (has_same_input and not all(map(request.listing.covers, records)))):
-        raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
-    if not request.overwrite:
-        raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
-    if count:
-        logger.warning("Deleting all results in %s (%d), since they are from %s", folder.name, count, conflict)
-    return Terms(
-        run.continuing(earlier) if earlier and has_same_input else run,
-        starts_afresh=True,
-        has_same_input=has_same_input,
-    )
+    if conflict:
+        refusal = f"{folder.name} holds results from {conflict}; {remedy}choose a new folder with -o"
+        count = sum(bool(record.result) for record in records.values())
+        is_partial = request.shard.total > 1 or (request.listing.selection and not has_same_input)
+        if count and (is_partial or (has_same_input and not all(map(request.listing.covers, records)))):
+            raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
+        if not request.wishes.overwrite:
+            raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
+        if count:
+            logger.warning("Deleting all results in %s (%d), since they are from %s", folder.name, count, conflict)
+    run = run.continuing(earlier) if earlier and has_same_input else run
+    return replace(run, columns=columns_for(run)), earlier
 
 
 def _earlier_run(folder: ResultsFolder) -> Run | None:
@@ -145,5 +123,4 @@ def _earlier_run(folder: ResultsFolder) -> Run | None:
 
 
 def _has_moved(earlier: Run, records: dict[str, Record], request: Request, photos: Photos) -> bool:
-    is_gone = earlier.format == FORMAT and _is_gone(Path(earlier.input))
-    return is_gone and holds_the_same_photos(records, request.whole_listing.images, photos)
+    return _is_gone(Path(earlier.input)) and holds_the_same_photos(records, request.whole_listing.images, photos)

@@ -51,13 +51,13 @@ class Photos:
             pass
 
     def is_untouched(self, record: Record) -> bool:
-        return self.state(record.image) == record.file_state
+        return self.state(record.image) == record.state
 
     def has_changed(self, record: Record) -> bool:
         """Whether other content is known to bear the record's name."""
-        if self.is_untouched(record) or not (state := self.state(record.image)) or not record.file_state:
+        if self.is_untouched(record) or not (state := self.state(record.image)) or not record.state:
             return False
-        return state.size != record.file_state.size or self.digest(record.image) not in ("", record.digest)
+        return state.size != record.state.size or self.digest(record.image) not in ("", record.digest)
 
     def _state(self, image: str) -> FileState | None:
         return FileState.of(f"{self._root}/{image}")

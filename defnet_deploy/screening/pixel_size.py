@@ -1,14 +1,13 @@
 """Catches a --pixel-size in the wrong unit before any row has it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from defnet_deploy.analysis.scale import LARGEST_MM, SMALLEST_MM, is_possible, span_mm
 from defnet_deploy.errors import DefnetError, PhotoError
-from defnet_deploy.imaging.canvas import prepare
-from defnet_deploy.imaging.retina import Retina
+from defnet_deploy.imaging.canvases.canvas import prepare
+from defnet_deploy.imaging.outline.retina import Retina
 from defnet_deploy.screening.discovery import Listing
 from defnet_deploy.settings import Preprocessing
 
@@ -17,8 +16,6 @@ _PHOTOS_TRIED = 5
 
 def check_pixel_size(pixel_size_um: float, listing: Listing) -> None:
     """Where it fits only some of the photos, the others' rows say so."""
-    if not 0 < pixel_size_um < math.inf:
-        raise DefnetError(f"--pixel-size must be above 0, not {pixel_size_um}")
     span = None
     for retina in islice(_retinas(listing), _PHOTOS_TRIED):
         if is_possible(pixel_size_um, retina):

@@ -11,7 +11,7 @@ from defnet_deploy.screening.photos import Photos
 def find_renames(records: dict[str, Record], listing: Listing, photos: Photos) -> dict[str, Record]:
     """For each listed name that holds a photo which has left its old name, that photo's record."""
     images, listed = listing.images, set(listing.images)
-    recorded = [record for record in records.values() if record.digest and record.file_state]
+    recorded = [record for record in records.values() if record.digest and record.state]
     photos.read_ahead(each.image for each in recorded if each.image in listed and not photos.is_untouched(each))
     arrivals = [image for image in images if image not in records or photos.has_changed(records[image])]
     if not (recorded and arrivals):
@@ -31,7 +31,7 @@ def find_renames(records: dict[str, Record], listing: Listing, photos: Photos) -
             departed[size, record.digest].append(record)
 
     # Renaming a folder leaves the files in it untouched, so those need not be read.
-    by_state = {record.file_state: record for group in departed.values() for record in group}
+    by_state = {record.state: record for group in departed.values() for record in group}
     renames = {image: by_state.pop(photos.state(image)) for image in arrivals if photos.state(image) in by_state}
     for record in renames.values():
         departed[_size(record), record.digest].remove(record)
@@ -68,9 +68,9 @@ def _contents(
 
 
 def _likeness(record: Record, image: str, photos: Photos) -> tuple[bool, bool]:
-    old, new = record.file_state, photos.state(image)
+    old, new = record.state, photos.state(image)
     return bool(old and new and old.inode == new.inode), record.image.rpartition("/")[2] == image.rpartition("/")[2]
 
 
 def _size(record: Record) -> int:
-    return record.file_state.size if record.file_state else -1
+    return record.state.size if record.state else -1

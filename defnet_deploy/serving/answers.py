@@ -5,46 +5,51 @@ from typing import Any
 
 import msgspec
 
-from defnet_deploy.analysis.scale import is_possible, why_unusable
+from defnet_deploy.analysis.scale import PixelSize, find_scale, is_possible
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.pipeline import Pipeline
+from defnet_deploy.results.columns import COLUMNS, Column, columns_for, values_of
+from defnet_deploy.results.making import Making
 from defnet_deploy.results.naming import OUTPUTS
-from defnet_deploy.results.records import Record, Run, Task
-from defnet_deploy.results.table import TEXT_COLUMNS, columns_of, table_row
-from defnet_deploy.screening.worker import compute_photo
+from defnet_deploy.results.overrides import NO_OVERRIDE
+from defnet_deploy.results.records import OurFile, Record
+from defnet_deploy.results.rows import Row
+from defnet_deploy.results.runs import Run
+from defnet_deploy.results.stages import Stages
 
-_OF_FOLDERS = ("image", "duplicate_of")
+_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed")
+_JSON_TYPES = {str: "string", int: "integer", float: "number"}
 
 
-def answer(content: bytes, run: Run, pixel_size_um: float | None, pipeline: Pipeline) -> bytes:
-    """JSON. Raises `PhotoError`."""
-    result, contents = compute_photo(content, Task("", "", pixel_size_um), run, pipeline)
-    if pixel_size_um and not is_possible(pixel_size_um, result.retina):
-        raise PhotoError(Cause.UNSUPPORTED, f"{why_unusable(pixel_size_um, result.retina)}; give micrometres per pixel")
-    row = table_row(Record("", None, 0, result), run)
-    fields = {column: _typed(column, row.get(column)) for column in columns_of(run) if column not in _OF_FOLDERS}
-    files = {output: base64.b64encode(file).decode() for output, file in contents.items()}
+def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pipeline) -> bytes:
+    """Gives JSON. Raises `PhotoError`."""
+    result, contents = Making(content, run)(pipeline)
+    if isinstance(pixel_size, float) and not is_possible(pixel_size, result.retina):
+        reason = find_scale(pixel_size, None, result.retina, {}).note
+        raise PhotoError(Cause.UNSUPPORTED, f"{reason}; give micrometres per pixel")
+    made = {output: OurFile(0, 0, "", fingerprint) for output, (_, fingerprint) in contents.items()}
+    row = Row(Record("", None, 0, result=result, files=made, pixel_size=pixel_size), NO_OVERRIDE, Stages(run))
+    columns = [COLUMNS[name] for name in columns_for(run) if name not in _OF_FOLDERS]
+    fields = {
+        column.name: _rounded(column, value) for column, value in zip(columns, values_of(row, columns), strict=True)
+    }
+    files = {output: base64.b64encode(file).decode() for output, (file, _) in contents.items()}
     return msgspec.json.encode(fields | files | {"model": run.model})
 
 
-def _typed(column: str, cell: object) -> object:
-    if cell in (None, ""):
+def _rounded(column: Column, value: Any) -> object:
+    """As in the table."""
+    if value in (None, ""):
         return None
-    return float(cell) if isinstance(cell, str) and column not in TEXT_COLUMNS else cell
+    return float(format(value, column.digits)) if column.type is float else value
 
 
-def answer_schema(run: Run) -> dict[str, Any]:
-    """Every field that an answer can have."""
-    columns = columns_of(msgspec.structs.replace(run, save=frozenset(OUTPUTS), measure=True))
+def answer_schema() -> dict[str, Any]:
+    """Describes every field that an answer can have."""
     fields = {
-        column: {
-            "type": [
-                "string" if column in TEXT_COLUMNS else "integer" if column in ("width", "height") else "number",
-                "null",
-            ]
-        }
-        | ({"contentEncoding": "base64"} if column in OUTPUTS else {})
-        for column in columns
-        if column not in _OF_FOLDERS
+        name: {"type": [_JSON_TYPES[column.type], "null"]}
+        | ({"contentEncoding": "base64"} if name in OUTPUTS else {"description": column.definition})
+        for name, column in COLUMNS.items()
+        if name not in _OF_FOLDERS
     }
     return {"type": "object", "properties": fields | {"model": {"type": "string"}}, "required": ["status", "mask"]}

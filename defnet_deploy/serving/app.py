@@ -23,6 +23,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from defnet_deploy import __version__
+from defnet_deploy.analysis.scale import parse_pixel_size
 from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.results.naming import OUTPUTS, parse_outputs
 from defnet_deploy.serving.access import holds_token, names_this_machine
@@ -53,7 +54,8 @@ class Wanted(BaseModel):
 
     measure: bool = Field(False, description="Add the measurements, anatomy included.")
     save: list[str] = Field([], description=f"Further files, separated by commas: {', '.join(OUTPUTS)}.")
-    pixel_size: float | None = Field(None, gt=0, allow_inf_nan=False, description="Micrometres; implies `measure`.")
+    pixel_size: str | None = Field(None, description="Micrometres, `disc-fovea` or `disc`; implies `measure`.")
+    regions: bool = Field(False, description="Add the shapes in each region; implies `measure`.")
 
 
 class Failed(BaseModel):
@@ -108,7 +110,7 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
     responses: dict[int | str, dict[str, Any]] = {
         code: {"description": text, "model": Failed} for code, text in _REFUSALS.items()
     }
-    responses[200] = {"content": {"application/json": {"schema": answer_schema(service.run)}}}
+    responses[200] = {"content": {"application/json": {"schema": answer_schema()}}}
     file = {
         "required": True,
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
@@ -124,13 +126,15 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
             )
         try:
             outputs = parse_outputs(",".join(wanted.save))
+            pixel_size = None if wanted.pixel_size is None else parse_pixel_size(wanted.pixel_size)
         except DefnetError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error).removeprefix("--")) from None
-        run = msgspec.structs.replace(service.run, save=outputs, measure=wanted.measure or bool(wanted.pixel_size))
+        measure = bool(wanted.measure or pixel_size or wanted.regions)
+        run = msgspec.structs.replace(service.run, save=outputs, measure=measure, regions=wanted.regions)
         async with admission.turn(request) as content:
             if await request.is_disconnected():
                 raise ClientDisconnect
-            body = await service.answer(content, run, wanted.pixel_size)
+            body = await service.answer(content, run, pixel_size)
         answered.labels(200).inc()
         seconds.observe(time.monotonic() - started)
         return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})

@@ -8,10 +8,11 @@ from http import HTTPStatus
 
 import msgspec
 
+from defnet_deploy.analysis.scale import PixelSize
 from defnet_deploy.errors import DefnetError, NoWorker, PhotoError, WorkerLost
+from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import SAMPLE_PHOTO
-from defnet_deploy.results.records import Run
-from defnet_deploy.screening.threads import Threads
+from defnet_deploy.results.runs import Run
 from defnet_deploy.serving.admission import Refusal
 from defnet_deploy.serving.answers import answer
 
@@ -28,11 +29,11 @@ class Service:
             partial(answer, SAMPLE_PHOTO.read_bytes(), msgspec.structs.replace(run, measure=True), None), is_long=False
         )
 
-    async def answer(self, content: bytes, run: Run, pixel_size_um: float | None) -> bytes:
+    async def answer(self, content: bytes, run: Run, pixel_size: PixelSize | None) -> bytes:
         """Raises `PhotoError` for a bad photo, `Refusal` for a lost worker, and else `DefnetError`."""
         if self.fault:
             raise DefnetError(self.fault)
-        job = partial(answer, content, run, pixel_size_um)
+        job = partial(answer, content, run, pixel_size)
         try:
             return await asyncio.wrap_future(self._pool.submit(self._threads.execute, job, is_long=True))
         except WorkerLost as error:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from defnet_deploy.arrays import Floats, Pixels
-from defnet_deploy.imaging.colour_canvas import NEUTRAL
+from defnet_deploy.imaging.canvases.colour_canvas import NEUTRAL
 from defnet_deploy.training.anatomy_photos import AnatomyPhoto
 from defnet_deploy.training.augmentation import cut, grain, random_view
 from defnet_deploy.training.recipe import Augmentation, Recipe
@@ -57,6 +57,8 @@ def _recoloured(inputs: Pixels, settings: Augmentation, random: Generator) -> Pi
         vessels = cv2.LUT(
             vessels, np.rint(255 * np.linspace(0, 1, 256) ** 1.6 ** random.uniform(-1, 1)).astype(np.uint8)
         )
+    if settings.disguise and random.random() < settings.disguise:
+        colours = _disguised(colours, random)
     if random.random() < settings.blotches:
         light = random.normal(0, 16, (cells := random.integers(2, 6), cells, 1)) + random.normal(
             0, 7, (cells, cells, 3)
@@ -72,3 +74,16 @@ def _recoloured(inputs: Pixels, settings: Augmentation, random: Generator) -> Pi
         brightness = cv2.transform(colours, np.full((3, 3), 1 / 3))
         colours = brightness + cv2.GaussianBlur(colours - brightness, (0, 0), random.uniform(0.5, 1.5))
     return np.dstack([vessels, cv2.convertScaleAbs((colours + NEUTRAL).clip(min=1))])
+
+
+def _disguised(contrasts: Floats, random: Generator) -> Floats:
+    """Within some islands, a vein may look as faint as an artery, an artery as dark as a vein, or both alike."""
+    side, cells = len(contrasts), int(random.integers(4, 10))
+    heights = cv2.resize(random.standard_normal((cells, cells), np.float32), (side, side), None, 0, 0, cv2.INTER_CUBIC)
+    islands = (3 * (heights - random.uniform(0.3, 1))).clip(0, 1)[..., None]
+    if random.random() < 0.5:
+        disguise = cv2.transform(contrasts, np.full((3, 3), 1 / 3) * random.uniform(0, 1.2))
+    else:
+        disguise = contrasts * (2 ** (random.uniform(-1.2, 0.7) + random.normal(0, 0.25, 3))).astype(np.float32)
+    disguised: Floats = contrasts + islands * (disguise - contrasts)
+    return disguised

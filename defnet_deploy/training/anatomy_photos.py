@@ -9,8 +9,8 @@ from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.datasets.anatomy_labels import checked_centres, read_classes, read_disc
 from defnet_deploy.datasets.catalogue import Centres, Sample
 from defnet_deploy.datasets.labels import prepare_sample
-from defnet_deploy.imaging.colour_canvas import ColourCanvas
-from defnet_deploy.imaging.frame import Frame
+from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.kinds import ARTERIES, Kind
 from defnet_deploy.segmenter import Segmenter
 
@@ -29,7 +29,7 @@ class AnatomyPhoto:
     @classmethod
     def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
         found = segmenter.predict(prepare_sample(sample, segmenter.model.description.preprocessing))
-        canvas = ColourCanvas.of(found.canvas, found.canvas_probability, kind, diameter)
+        canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
         return cls(sample.dataset, canvas.planes, cv2.merge([plane * canvas.inside for plane in planes]))
 

@@ -17,7 +17,7 @@ from defnet_deploy.datasets.lesion_sets import find_lesions
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import file_digest, sha256
 from defnet_deploy.hardware import available_cores
-from defnet_deploy.model.folder import BUNDLED_MODELS, Model
+from defnet_deploy.model.folder import BUNDLED_FOLDER, Model
 from defnet_deploy.model.kinds import VESSELS
 from defnet_deploy.segmenter import Segmenter
 from defnet_deploy.text import spreadsheet_text
@@ -84,7 +84,7 @@ def load_corpus(
 def _load_photos(held_out: dict[Sample, bool], recipe: Recipe) -> Sequence[TrainingPhoto | HeldOut]:
     if recipe.kind != VESSELS:
         diameters = {True: int(recipe.preprocessing.diameter), False: stored_diameter(recipe)}
-        with Segmenter(BUNDLED_MODELS["accurate"], CPU.name, threads=1) as segmenter:
+        with Segmenter(BUNDLED_FOLDER, CPU.name, threads=1) as segmenter:
             return _load_all(
                 lambda each: AnatomyPhoto.load(each, recipe.kind, diameters[held_out[each]], segmenter), held_out
             )

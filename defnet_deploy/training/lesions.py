@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
-from defnet_deploy.imaging.canvas import Canvas
+from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.training.augmentation import cut_patch
 from defnet_deploy.training.recipe import Augmentation
 

@@ -16,7 +16,7 @@ from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.backends.tensorrt.store import Origin, Search
 from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.files import sha256
-from defnet_deploy.imaging.tiling import DEFAULT_TILE
+from defnet_deploy.imaging.canvases.tiling import DEFAULT_TILE
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
 from defnet_deploy.model.profile import PROBE_SIDE
 

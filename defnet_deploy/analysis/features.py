@@ -1,0 +1,220 @@
+"""What can be measured of some vessels over a region. Each feature is None where it cannot be told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from defnet_deploy.analysis.field import DIAMETER
+from defnet_deploy.analysis.regions import Layout, Region
+from defnet_deploy.analysis.segments import STEP, Segments
+from defnet_deploy.analysis.tree import Vessel
+from defnet_deploy.arrays import Floats, Mask
+from defnet_deploy.imaging.canvases.frame import shrink
+
+BOX_SIDES = (4, 8, 16, 32, 64)
+_SHORTEST_SEGMENT = 10
+_MAIN_LENGTH = 3 * DIAMETER
+_LEAST_LENGTH = 50  # of centre line, below which there is no shape to speak of
+_FEWEST_FORKS = 3
+# In rulers:
+CURVE_SMOOTHING = 0.025
+_DAUGHTER = (0.03, 0.1)  # Nearer to a fork, thinning bends the centre lines.
+_ARCADES = (0.5, 1)
+_ARCADE_CIRCLES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Some vessels, seen in one region."""
+
+    segments: Segments
+    region: Region
+    layout: Layout | None
+
+    @cached_property
+    def points(self) -> Mask:
+        """Which points of the centre lines lie in the region."""
+        return self.region.contains(self.segments.lines.points)
+
+    @cached_property
+    def rows(self) -> Mask:
+        """Which segments lie mostly in the region, and are long enough to have a shape."""
+        segments = self.segments
+        return np.asarray(
+            (2 * segments.sums(self.points) > segments.table.sizes) & (segments.arcs >= _SHORTEST_SEGMENT)
+        )
+
+    @property
+    def has_vessels(self) -> bool:
+        return bool(self.segments.steps[self.points].sum() >= _LEAST_LENGTH)
+
+    @cached_property
+    def forks(self) -> list[Vessel]:
+        """The vessels that fork in the region. On the disc, trees are too tangled to tell."""
+        parents = [vessel for vessel in self.segments.vessels if len(vessel.daughters) > 1]
+        places = np.array([vessel.points[-1] for vessel in parents], complex)
+        is_off_disc = np.abs(self.layout.around_disc(places)) > 1 if self.layout else True
+        return [parents[index] for index in np.flatnonzero(self.region.contains(places) & is_off_disc)]
+
+
+def density(subject: Subject) -> float | None:
+    return float(cv2.mean(subject.segments.coverage, subject.region.mask.view(np.uint8))[0] / 255)
+
+
+def fractal_dimension(subject: Subject) -> float | None:
+    mask = (subject.segments.coverage > 127) & subject.region.mask
+    occupied = np.pad(mask, [(0, -side % BOX_SIDES[-1]) for side in mask.shape])
+    counts = {}
+    for side in (2, *BOX_SIDES):
+        rows = occupied[::2] | occupied[1::2]
+        occupied = rows[:, ::2] | rows[:, 1::2]
+        counts[side] = np.count_nonzero(occupied)
+    if counts[BOX_SIDES[-1]] < 2 or counts[BOX_SIDES[0]] == counts[BOX_SIDES[-1]]:
+        return None
+    return float(-np.polyfit(np.log(BOX_SIDES), np.log([counts[side] for side in BOX_SIDES]), 1)[0])
+
+
+def tortuosity(subject: Subject) -> float | None:
+    """A path that nearly closes is a loop around a hole, not a vessel."""
+    arcs, chords = subject.segments.arcs, subject.segments.chords
+    kept = subject.rows & (chords > arcs / 4)
+    return _mean(arcs[kept] / chords[kept], arcs[kept])
+
+
+def width(subject: Subject) -> float | None:
+    """Of the widest segments only. How many thin ones are found depends on the focus, and would decide a plain mean."""
+    segments = subject.segments
+    kept = np.flatnonzero(subject.rows & ~np.isnan(segments.widths))
+    kept = kept[np.argsort(-segments.widths[kept])]
+    taken = np.diff(np.minimum(np.cumsum(segments.arcs[kept]), _MAIN_LENGTH), prepend=0)
+    return _mean(segments.widths[kept] / segments.field.scale, taken)
+
+
+def curvature(subject: Subject) -> float | None:
+    if not (layout := subject.layout):
+        return None
+    segments = subject.segments
+    curvatures = segments.curvatures(CURVE_SMOOTHING * layout.ruler)
+    kept = subject.points & ~np.isnan(curvatures) & (np.abs(layout.around_disc(segments.lines.points)) > 1)
+    return _mean(curvatures[kept] * layout.ruler, segments.steps[kept])
+
+
+def branching_angle(subject: Subject) -> float | None:
+    if not subject.layout:
+        return None
+    near, far = (round(share * subject.layout.ruler / STEP) for share in _DAUGHTER)
+    angles = []
+    for fork in subject.forks:
+        lines = [subject.segments.centre_lines[daughter][near : far + 1] for daughter in fork.daughters]
+        if len(lines) == 2 and min(map(len, lines)) > (far - near) / 2:
+            first, second = (line[-1] - line[0] for line in lines)
+            angles.append(abs(np.angle(first * second.conjugate(), deg=True)))
+    return float(np.median(angles)) if len(angles) >= _FEWEST_FORKS else None
+
+
+def branch_points(subject: Subject) -> float | None:
+    return len(subject.forks)
+
+
+def arcade_angle(subject: Subject) -> float | None:
+    """On each of several circles around the disc, an arcade is the widest vessel on its side."""
+    if not ((layout := subject.layout) and layout.temporal):
+        return None
+    segments = subject.segments
+    places = layout.around_disc(segments.lines.points) * layout.radius / layout.ruler
+    circles = np.floor((np.abs(places) - _ARCADES[0]) / np.ptp(_ARCADES) * _ARCADE_CIRCLES)
+    angles, widths = np.angle(places, deg=True), segments.widths[segments.table.owners]
+    is_candidate = (circles >= 0) & (circles < _ARCADE_CIRCLES) & (places.real > 0) & ~np.isnan(widths)
+    total = 0.0
+    for side in (-1, 1):
+        own = np.flatnonzero(is_candidate & (side * angles > 0))
+        own = own[np.argsort(-widths[own], kind="stable")]
+        widest = own[np.unique(circles[own], return_index=True)[1]]
+        if 2 * len(widest) < _ARCADE_CIRCLES:
+            return None
+        total += side * float(np.median(angles[widest]))
+    return total
+
+
+def sparsity(subject: Subject) -> float | None:
+    if not subject.layout:
+        return None
+    height, width = subject.segments.field.shape
+    half = max(1, height // 2), max(1, width // 2)
+    is_far = shrink(subject.segments.coverage, half) < 64
+    distances = cv2.distanceTransform(is_far.view(np.uint8), cv2.DIST_L2, 3)
+    region = cv2.resize(subject.region.mask.view(np.uint8), half[::-1], interpolation=cv2.INTER_NEAREST)
+    return float(2 * cv2.mean(distances, region)[0] / subject.layout.ruler)
+
+
+def _mean(values: Floats, weights: Floats) -> float | None:
+    return float(np.average(values, weights=weights)) if weights.sum() > 0 else None
+
+
+class Feature(NamedTuple):
+    name: str
+    unit: str
+    definition: str
+    compute: Callable[[Subject], float | None]
+    of_a_class: bool = False
+    """Whether it makes sense only for arteries or veins by themselves."""
+    is_regional: bool = True
+    lacking: str = "too few"
+    """How a note begins that says why the vessels have none."""
+
+    def of(self, subject: Subject) -> float | None:
+        return self.compute(subject) if self.compute is density or subject.has_vessels else None
+
+
+FEATURES = (
+    Feature("density", "share", "Vessel pixels over the retina's", density),
+    Feature(
+        "fractal_dimension", "", "Box counting on the mask, with boxes of 4, 8, 16, 32 and 64 pixels", fractal_dimension
+    ),
+    Feature(
+        "tortuosity", "ratio", "Arc over chord of the segments of 10 pixels or more, weighted by length", tortuosity
+    ),
+    Feature(
+        "width_px",
+        "px",
+        "The mean width of the widest segments, up to a length of three retina diameters",
+        width,
+        lacking="the photo shows no width for the",
+    ),
+    Feature(
+        "curvature",
+        "1/ruler",
+        f"The mean absolute curvature of the centre lines off the disc, smoothed over {CURVE_SMOOTHING} rulers",
+        curvature,
+        of_a_class=True,
+    ),
+    Feature(
+        "branching_angle",
+        "degrees",
+        f"The median angle between two daughters, from {_DAUGHTER[0]} to {_DAUGHTER[1]} rulers beyond their fork",
+        branching_angle,
+        of_a_class=True,
+        lacking="too few forks of",
+    ),
+    Feature("branch_points", "count", "The forks off the disc; a crossing is none", branch_points, of_a_class=True),
+    Feature(
+        "arcade_angle",
+        "degrees",
+        f"The angle at the disc between the two temporal arcades, from {_ARCADES[0]} to {_ARCADES[1]} ruler away",
+        arcade_angle,
+        of_a_class=True,
+        is_regional=False,
+        lacking="no two arcades of",
+    ),
+    Feature(
+        "sparsity",
+        "ruler",
+        "The mean distance from a point of the retina to the nearest vessel",
+        sparsity,
+        of_a_class=True,
+    ),
+)

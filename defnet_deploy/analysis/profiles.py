@@ -1,0 +1,66 @@
+"""A vessel's width, from the photo's own profile across it: the full width at half its depth.
+
+A mask says only where to look. How wide a network draws a vessel depends on the camera's field, and on its labels.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from defnet_deploy.analysis.field import Field
+from defnet_deploy.arrays import Floats, Pixels, Points
+
+_WIDEST = 44  # of the field's pixels
+_SAMPLES = 16  # to each side
+_BACKGROUND = 3.5  # of the field's pixels, which a profile goes on beyond twice the mask's radius
+_FAINTEST = 0.012  # as a logarithm; about a grey level
+
+
+class Profiles(NamedTuple):
+    """One entry for each, and NaN where the photo shows no vessel. Lengths are in the field's pixels."""
+
+    widths: Floats
+    depths: Floats
+    """The vessel's contrast, as a logarithm."""
+    edges: Floats
+    """The run over which its sides rise by their full depth, at their slope halfway up."""
+
+
+def read_profiles(field: Field, coverage: Pixels, points: Points, normals: Points) -> Profiles:
+    """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points."""
+    count, middle = len(points), points.shape[1] // 2
+    radii = _drawn_radii(field, coverage, points[:, middle], normals[:, middle])
+    steps = (2 * radii + _BACKGROUND) / _SAMPLES
+    offsets = np.arange(-_SAMPLES, _SAMPLES, dtype=np.float32) + np.float32(0.5)
+    strides = (normals * steps[:, None]).astype(np.complex64)
+    places = points.astype(np.complex64)[..., None] + strides[..., None] * offsets
+    means = field.sample(field.green, places.reshape(count, -1), cv2.INTER_CUBIC).reshape(places.shape).mean(axis=1)
+
+    # Each side has its own background, and its own darkest place, since a reflex may lighten the middle.
+    sides = np.vstack([means[:, _SAMPLES - 1 :: -1], means[:, _SAMPLES:]])
+    halfway, depths, slopes = (each.reshape(2, count) for each in _edges(sides, np.tile(radii / steps, 2)))
+    is_seen = (depths.min(axis=0) > _FAINTEST) & field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
+    found = halfway.sum(axis=0) * steps, depths.mean(axis=0), depths.sum(axis=0) / slopes.sum(axis=0) * steps
+    return Profiles(*(np.where(is_seen, each, np.nan) for each in found))
+
+
+def _drawn_radii(field: Field, coverage: Pixels, points: Points, normals: Points) -> Floats:
+    """Half the mask's width at each point."""
+    outwards = np.arange(_WIDEST // 2) + 0.5
+    levels = field.sample(coverage, points[:, None] + normals[:, None] * np.r_[outwards, -outwards])
+    unbroken = np.minimum.accumulate(levels.reshape(len(points), 2, -1), axis=2)
+    return np.asarray((unbroken.sum(axis=(1, 2)) / (2 * 255)).clip(min=1))
+
+
+def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
+    """For rows that run outwards from a centre line: where each is halfway up, its depth, and its slope there."""
+    rows, places = np.arange(len(sides)), np.arange(_SAMPLES)
+    darkest = np.where(places < radii[:, None], sides, np.inf).argmin(axis=1)
+    floors = sides[rows, darkest]
+    outside = np.where(places > darkest[:, None], sides, floors[:, None])
+    backgrounds = ((outside[:, 2:] + outside[:, 1:-1] + outside[:, :-2]) / 3).max(axis=1)
+    halves = (floors + backgrounds) / 2
+    above = (outside > halves[:, None]).argmax(axis=1).clip(min=1)
+    slopes = (outside[rows, above] - outside[rows, above - 1]).clip(min=1e-6)
+    return above + 0.5 - (outside[rows, above] - halves) / slopes, backgrounds - floors, slopes

@@ -1,0 +1,133 @@
+"""The table of segments. A segment is a piece of a vessel between two forks, crossings or ends.
+
+Every measurement of a line is a feature of this table. Lengths are in the field's pixels.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from defnet_deploy.analysis.field import Field, values_at
+from defnet_deploy.analysis.polylines import Polylines
+from defnet_deploy.analysis.profiles import Profiles, read_profiles
+from defnet_deploy.analysis.skeleton import find_paths
+from defnet_deploy.analysis.tree import Vessel, grow_trees
+from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Points
+
+STEP = 2.5
+"""Between the points of a centre line."""
+_POINTS_PER_PROFILE = 4
+_STAIRCASE = 2.4  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
+_DIRECTION = 4  # the smoothing behind a line's direction
+_CLEARANCE = 2  # points around a crossing, and after a fork, whose profiles run into the other vessel
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Those of one mask. What is given for each point follows the order of `lines`."""
+
+    field: Field
+    coverage: Pixels
+    vessels: list[Vessel]
+    """Chains of segments that run on through crossings."""
+    lines: Polylines
+    """The vessels' centre lines."""
+    is_crossed: Mask
+    """For each point, whether it lies on another vessel."""
+
+    @classmethod
+    def trace(cls, field: Field, coverage: Pixels, root: complex, others: Pixels | None = None) -> "Segments":
+        """`root` is where the trees grow from, and `others` the coverage of the vessels that cross these."""
+        vessels = grow_trees(find_paths(coverage > 127), root)
+        if not vessels:
+            return cls(field, coverage, [], Polylines.of([]), np.zeros(0, bool))
+        rough = Polylines.of([vessel.points for vessel in vessels]).resampled(STEP)
+        lines = Polylines(rough.smoothed(_STAIRCASE / STEP)[0], rough.sizes)
+        is_crossed = np.zeros(len(lines.points), bool) if others is None else values_at(others, lines.points) > 127
+        for vessel, first, last in zip(vessels, lines.firsts, lines.lasts, strict=True):
+            for crossing in vessel.crossings:
+                is_crossed[first + np.abs(lines.points[first : last + 1] - crossing).argmin()] = True
+        return cls(field, coverage, vessels, lines, is_crossed)
+
+    @cached_property
+    def table(self) -> Polylines:
+        """The same points as `lines`, cut in the middle of each crossing."""
+        edges = np.flatnonzero(np.diff(self.is_crossed, prepend=False, append=False))
+        middles = (edges[::2] + edges[1::2]) // 2
+        owners = self.lines.owners[middles]
+        is_inner = (middles > self.lines.firsts[owners] + 1) & (middles < self.lines.lasts[owners] - 1)
+        firsts = np.union1d(self.lines.firsts, middles[is_inner])
+        return Polylines(self.lines.points, np.diff(firsts, append=len(self.lines.points)))
+
+    @cached_property
+    def steps(self) -> Floats:
+        """For each point, the length of line that leads to it."""
+        return np.asarray(np.abs(np.diff(self.lines.points, prepend=0)) * (self.lines.places > 0))
+
+    @cached_property
+    def arcs(self) -> Floats:
+        """For each segment, its length."""
+        return self.sums(self.steps * (self.table.places > 0))
+
+    @cached_property
+    def chords(self) -> Floats:
+        return np.asarray(np.abs(self.table.points[self.table.lasts] - self.table.points[self.table.firsts]))
+
+    def sums(self, values: Floats | Mask) -> Floats:
+        """For each segment, the sum over its points."""
+        return np.bincount(self.table.owners, values, len(self.table.sizes))
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        """For each point; NaN also where another vessel is in the way."""
+        lines, found = self.lines, np.full((len(Profiles._fields), len(self.lines.points)), np.nan)
+        is_blocked = self.is_crossed | (lines.places == 0) | (lines.places == lines.sizes[lines.owners] - 1)
+        near = np.convolve(np.r_[is_blocked, False], np.ones(2 * _CLEARANCE - 1), "full")
+        clear = np.flatnonzero(near[_CLEARANCE - 1 :][: len(is_blocked)] == 0)
+        if (groups := _in_groups(clear)).size:
+            before, _, after = lines.smoothed(_DIRECTION / STEP, margin=1)
+            normals = 1j * np.exp(1j * np.angle((after - before)[groups]))
+            found[:, groups] = np.array(read_profiles(self.field, self.coverage, lines.points[groups], normals))[
+                ..., None
+            ]
+        return Profiles(*found)
+
+    @cached_property
+    def widths(self) -> Floats:
+        """For each segment, its typical width, or NaN."""
+        return typical_by(self.table.owners, self.profiles.widths, len(self.table.sizes))
+
+    def curvatures(self, smoothing: float) -> Floats:
+        """For each point, in radians per pixel; NaN so near an end that the smoothing would straighten it."""
+        if not self.vessels:
+            return np.zeros(0)
+        lines = self.lines
+        before, here, after = lines.smoothed(smoothing / STEP, margin=1)
+        turns = np.abs(np.angle((after - here) * (here - before).conj())) / np.abs(after - here).clip(min=1e-6)
+        from_end = np.minimum(lines.places, lines.sizes[lines.owners] - 1 - lines.places)
+        return np.where(from_end * STEP >= smoothing, turns, np.nan)
+
+    @cached_property
+    def centre_lines(self) -> dict[Vessel, Points]:
+        return dict(zip(self.vessels, self.lines.split(), strict=True))
+
+
+def _in_groups(indices: Indices) -> Indices:
+    """Rows of consecutive ones, centred in each run; the few that are left over go without."""
+    runs = Polylines(indices, np.diff(np.flatnonzero(np.diff(indices, prepend=-2, append=-2) != 1)))
+    sizes = runs.sizes[runs.owners]
+    places = runs.places - sizes % _POINTS_PER_PROFILE // 2
+    is_taken = (places >= 0) & (places < sizes - sizes % _POINTS_PER_PROFILE)
+    return np.asarray(indices[is_taken].reshape(-1, _POINTS_PER_PROFILE))
+
+
+def typical_by(owners: Indices, values: Floats, count: int) -> Floats:
+    """For each owner, the mean of the middle half of its values that are not NaN. That leaves out swellings."""
+    known = np.flatnonzero(~np.isnan(values))
+    order = known[np.lexsort((values[known], owners[known]))]
+    groups = Polylines(values[order], np.bincount(owners[known], minlength=count))
+    sizes = groups.sizes[groups.owners]
+    is_middle = (groups.places >= sizes // 4) & (groups.places < sizes - sizes // 4)
+    sums, counts = (np.bincount(groups.owners, each, count) for each in (groups.points * is_middle, is_middle))
+    return np.asarray(np.where(counts > 0, sums / counts.clip(min=1), np.nan))

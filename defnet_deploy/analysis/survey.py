@@ -1,0 +1,198 @@
+"""Takes every measurement of one photo, under its column's name, and notes why any cannot be told."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Calibres, Zone
+from defnet_deploy.analysis.classes import CLASSES, NO_COLOUR
+from defnet_deploy.analysis.features import FEATURES, Feature, Subject
+from defnet_deploy.analysis.field import Field, values_at
+from defnet_deploy.analysis.landmarks import Landmarks
+from defnet_deploy.analysis.measurements import AnatomyMeasurements, ClassShape, Measurements
+from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS, REGIONS, ZONE_B, Layout, Region, find_region
+from defnet_deploy.analysis.segments import Segments
+from defnet_deploy.arrays import Mask, Pixels, Points
+
+CENTRAL = {"artery": ("crae_px", ARTERY_FACTOR), "vein": ("crve_px", VEIN_FACTOR)}
+_NEGLIGIBLE = 0.08  # of the vessels in zone B
+_LARGEST_DOUBT = 1.1
+
+
+@dataclass
+class Findings:
+    values: dict[str, Any] = field(default_factory=dict)
+    """Only those that can be told."""
+    notes: list[str] = field(default_factory=list)
+
+    def __or__(self, other: "Findings") -> "Findings":
+        return Findings(self.values | other.values, list(dict.fromkeys((*self.notes, *other.notes))))
+
+
+def features_of(prefix: str, region: str = "") -> Iterator[tuple[str, Feature]]:
+    """The columns of one class, or of all vessels if `prefix` is empty, each with its feature."""
+    for feature in FEATURES:
+        if (prefix or not feature.of_a_class) and (not region or feature.is_regional):
+            parts = prefix or "vessel" * (feature.name == "density"), feature.name, region
+            yield "_".join(filter(None, parts)), feature
+
+
+def measure_shapes(subject: Subject, prefix: str = "", region: str = "") -> Findings:
+    found, name = Findings(), CLASSES.get(prefix, "vessels")
+    for column, feature in features_of(prefix, region):
+        if (value := feature.of(subject)) is not None:
+            found.values[column] = value
+        elif subject.layout or not feature.of_a_class:  # The want of a disc has its own note.
+            lacking = feature.lacking if subject.has_vessels else "too few"
+            found.notes.append(f"{lacking} {name}" + f" in the {region} region" * bool(region))
+    return found
+
+
+def measure_vessels(segments: Segments) -> Measurements:
+    values = measure_shapes(Subject(segments, Region(segments.field), None)).values
+    return Measurements(*(values.get(column) for column, _ in features_of("")))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    field: Field
+    vessels: Pixels
+    classes: Mapping[str, Pixels]
+    """The coverage of each class that can be told, by its prefix."""
+    landmarks: Landmarks
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        return Layout.of(self.field, self.landmarks)
+
+    @cached_property
+    def segments(self) -> dict[str, Segments]:
+        """Each class is traced by itself, so that an artery and a vein which touch stay two vessels."""
+        return {prefix: self._trace(prefix, coverage) for prefix, coverage in self.classes.items()}
+
+    @cached_property
+    def undecided(self) -> Pixels:
+        decided = np.zeros_like(self.vessels)
+        for coverage in self.classes.values():
+            cv2.max(decided, coverage, dst=decided)
+        return cv2.subtract(self.vessels, decided)
+
+    @cached_property
+    def unclassified(self) -> Segments:
+        return Segments.trace(self.field, self.undecided, self._root)
+
+    @cached_property
+    def zone(self) -> Zone | None:
+        return Zone(self.layout) if self.layout else None
+
+    @cached_property
+    def calibres(self) -> dict[str, Calibres]:
+        zone = self.zone
+        return {name: Calibres(each, zone, CENTRAL[name][1]) for name, each in self.segments.items()} if zone else {}
+
+    @cached_property
+    def findings(self) -> Findings:
+        found = self._landmarks() | self._calibres | Findings(notes=[NO_COLOUR] * (len(self.classes) < len(CLASSES)))
+        for prefix, segments in self.segments.items():
+            found |= measure_shapes(Subject(segments, Region(self.field), self.layout), prefix)
+        return found
+
+    def regional(self, vessels: Segments) -> Findings:
+        found = Findings()
+        for name, region in ((name, find_region(name, self.layout)) for name in REGIONS if self.layout):
+            if isinstance(region, str):
+                found.notes.append(region)
+                continue
+            for prefix, segments in ({"": vessels} | self.segments).items():
+                found |= measure_shapes(Subject(segments, region, self.layout), prefix, name)
+        return found
+
+    def counted(self, prefix: str, segments: Segments, side: str) -> Mask:
+        """Which points of one class's centre lines have made its calibre; `side` is the prefix of that column."""
+        if not (self.layout and prefix in CENTRAL and side + CENTRAL[prefix][0] in self._calibres.values):
+            return np.zeros(len(segments.lines.points), bool)
+        calibre = self.calibres[prefix].temporal if side else self.calibres[prefix].whole
+        is_used = np.array([bool(calibre and vessel in calibre.vessels) for vessel in segments.vessels])
+        radii = np.abs(self.layout.around_disc(segments.lines.points))
+        return np.asarray(is_used[segments.lines.owners] & (radii >= ZONE_B[0]) & (radii <= ZONE_B[1]))
+
+    def counted_lines(self) -> list[Points]:
+        """The same for all calibres, as lines in the photo's pixels."""
+        lines = []
+        for prefix, segments in self.segments.items():
+            counted = np.flatnonzero(self.counted(prefix, segments, "") | self.counted(prefix, segments, "temporal_"))
+            breaks = np.flatnonzero((np.diff(counted) > 1) | (np.diff(segments.lines.owners[counted]) > 0)) + 1
+            lines += np.split(self.field.to_photo(segments.lines.points[counted]), breaks) if counted.size else []
+        return lines
+
+    def as_measurements(self) -> AnatomyMeasurements:
+        values = self.findings.values
+        shapes = {
+            CLASSES[prefix]: ClassShape(*(values.get(column) for column, _ in features_of(prefix)))  # type: ignore[arg-type]
+            for prefix in self.classes
+        }
+        own = {name: values[name] for name in AnatomyMeasurements.__struct_fields__ if name in values}
+        return AnatomyMeasurements(**shapes, **own, note="; ".join(self.findings.notes))  # type: ignore[arg-type]
+
+    @property
+    def _root(self) -> complex:
+        return self.layout.disc if self.layout else self.field.centre
+
+    def _trace(self, prefix: str, coverage: Pixels) -> Segments:
+        others = next((each for name, each in self.classes.items() if name != prefix), None)
+        return Segments.trace(self.field, coverage, self._root, others)
+
+    def _landmarks(self) -> Findings:
+        found, disc, fovea = Findings(), self.landmarks.disc, self.landmarks.fovea
+        if disc:
+            found.values |= {"disc_x": disc.x, "disc_y": disc.y, "disc_diameter": 2 * disc.radius}
+        if fovea:
+            found.values |= {"fovea_x": fovea[0], "fovea_y": fovea[1]}
+        if eye := self.landmarks.eye:
+            found.values["eye"] = eye
+        if self.layout and fovea:
+            found.values["disc_fovea_px"] = self.layout.ruler / self.field.scale
+        elif self.layout and self.classes:
+            found.notes.append(f"the ruler is {DISC_FOVEA_IN_DISCS} disc diameters")
+        return found
+
+    @cached_property
+    def _calibres(self) -> Findings:
+        found = Findings()
+        if not (self.zone and self.classes):
+            return found
+        if not self.zone.whole_circles.size:
+            found.notes.append("too little of zone B is in view")
+        if not self.zone.layout.temporal:
+            found.notes.append("the temporal side cannot be told")
+        elif not self.zone.temporal_circles.size:
+            found.notes.append("the temporal half of zone B is not in view")
+        for prefix in self.classes:
+            found |= self._calibres_of(prefix, self.zone)
+        for side in ("", "temporal_"):
+            if (crae := found.values.get(f"{side}crae_px")) and (crve := found.values.get(f"{side}crve_px")):
+                found.values[f"{side}avr"] = crae / crve
+        return found
+
+    def _calibres_of(self, prefix: str, zone: Zone) -> Findings:
+        found, name, (column, factor), calibres = Findings(), CLASSES[prefix], CENTRAL[prefix], self.calibres[prefix]
+        undecided, every = (values_at(each, zone.points).sum() for each in (self.undecided, self.vessels))
+        at_most = calibres
+        if undecided > _NEGLIGIBLE * every:
+            at_most = Calibres(self._trace(prefix, cv2.add(self.classes[prefix], self.undecided)), zone, factor)
+        for side, calibre, largest, circles, lacking in (
+            ("", calibres.whole, at_most.whole, zone.whole_circles, f"fewer than {FEWEST} {name}"),
+            ("temporal_", calibres.temporal, at_most.temporal, zone.temporal_circles, f"no two temporal {name}"),
+        ):
+            if not calibre:
+                found.notes += [f"{lacking} in zone B"] * bool(circles.size)
+            elif largest and largest.width > _LARGEST_DOUBT * calibre.width:
+                found.notes.append(f"undecided vessels in zone B may be wide {name}")
+            else:
+                found.values[side + column] = calibre.width / self.field.scale
+                found.values |= {} if side else {f"{prefix}_count": calibre.size}
+        return found

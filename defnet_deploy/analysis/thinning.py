@@ -1,0 +1,44 @@
+"""Thins a mask to its centre lines, by the rule of Guo and Hall (1989).
+
+scikit-image visits every pixel in every pass. This visits only those that are left, in a quarter of the time.
+"""
+
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Mask, Pixels
+
+# Rows and columns, anticlockwise from the east. A pixel's code has a bit for each neighbour that is set.
+_NEIGHBOURS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
+_BITS = np.array([[8, 4, 2], [16, 0, 1], [32, 64, 128]], np.float32)
+
+
+def _removable(first: int) -> Mask:
+    """By code, the pixels that a pass may take from one side without cutting or shortening a line."""
+    around = np.roll(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little"), -first, 1) > 0
+    sides, corners, next_sides = around[:, ::2], around[:, 1::2], np.roll(around[:, ::2], -1, axis=1)
+    is_simple = (~sides & (corners | next_sides)).sum(axis=1) == 1
+    thickness = np.minimum((sides | corners).sum(axis=1), (corners | next_sides).sum(axis=1))
+    is_on_this_side = ~((around[:, 1] | around[:, 2] | ~around[:, 7]) & around[:, 0])
+    return np.asarray(is_simple & (thickness >= 2) & (thickness <= 3) & is_on_this_side)
+
+
+_PASSES = _removable(0), _removable(4)
+
+
+def thin(mask: Mask) -> Pixels:
+    """Gives each pixel of the centre lines its number of neighbours on them, and all others 0."""
+    padded = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,))
+    codes: Pixels = cv2.filter2D(padded, -1, _BITS, borderType=cv2.BORDER_CONSTANT).ravel()
+    steps = [down * padded.shape[1] + across for down, across in _NEIGHBOURS]
+    left, before = np.flatnonzero(padded.view(bool)), 0
+    while len(left) != before:
+        before = len(left)
+        for is_removable in _PASSES:
+            goes = is_removable.take(codes.take(left))
+            gone, left = left[goes], left[~goes]
+            for bit, step in enumerate(steps):
+                codes[gone - step] -= 1 << bit
+    neighbours = np.zeros_like(padded)
+    neighbours.put(left, np.bitwise_count(codes.take(left)))
+    return neighbours[1:-1, 1:-1]

@@ -1,0 +1,150 @@
+"""What `segment` and `measure` share: running a request, and saying what it did or would do."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from defnet_deploy.backends.options import Options
+from defnet_deploy.cli.interrupts import INTERRUPTED
+from defnet_deploy.cli.terminal import progress_bar, save_json, say, say_files, say_set_aside, warn
+from defnet_deploy.execution.executor import Executor
+from defnet_deploy.execution.threads import Threads
+from defnet_deploy.extras import require_extra
+from defnet_deploy.model.model_set import ModelSet
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.naming import OVERRIDES_FILE, REPORT_FILE, TABLE_FILE
+from defnet_deploy.results.plan import Plan
+from defnet_deploy.results.records import Record
+from defnet_deploy.results.runs import Run
+from defnet_deploy.screening.job import Summary, plan_run, screen
+from defnet_deploy.screening.joining import require_ours
+from defnet_deploy.screening.request import Request
+from defnet_deploy.text import printable
+
+_FAILURES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Machines:
+    """Where the work is to run."""
+
+    models: ModelSet
+    workers: int | None = None
+    ray: str | None = None
+
+    def open(self, options: Options, held: ExitStack, *, anatomy: bool) -> Executor:
+        executor: Executor
+        if self.ray is None:
+            model, *others = self.models.values()
+            executor = Threads(model, options, self.workers, anatomy=others)
+        else:
+            require_extra("ray", "--ray")
+            from defnet_deploy.execution.cluster import Cluster
+
+            executor = Cluster(self.ray, self.models, options, self.workers, lambda each: say(f"Actors run {each}"))
+        held.enter_context(closing(executor))
+        executor.open(anatomy=anatomy)
+        say(f"Backend: {executor}")
+        return executor
+
+
+def opened_for(plan: Plan, asked: Run, executor: Executor) -> Executor:
+    """The folder may keep anatomy on, although the command did not ask for it."""
+    if plan.run.has_anatomy and not asked.has_anatomy:
+        executor.open(anatomy=True)
+    return executor
+
+
+@contextmanager
+def saying_what_is_set_aside(folder: ResultsFolder) -> Iterator[None]:
+    """It says so also if the command then fails."""
+    try:
+        yield
+    finally:
+        say_set_aside(folder.set_aside.taken_now())
+
+
+def run_request(
+    request: Request, folder: ResultsFolder, executor_for: Callable[[Plan], Executor], label: str
+) -> Summary:
+    with saying_what_is_set_aside(folder), progress_bar(label) as advance:
+
+        def show(summary: Summary, record: Record | None) -> None:
+            if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
+                warn(f"Failed: {record.image}: {record.failure}")
+            if summary.interrupted:
+                command = "the same command" + " without --overwrite" * request.wishes.overwrite
+                say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
+            advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
+
+        return screen(request, folder, executor_for, show)
+
+
+def conclude(summary: Summary, request: Request, folder: ResultsFolder, started: float, json_file: Path | None) -> int:
+    """Prints the summary, and gives the exit status."""
+    plan, seconds, skipped = summary.plan, time.monotonic() - started, request.listing.skipped
+    if plan.run.has_anatomy:
+        say(f"Anatomy: {' and '.join(plan.run.anatomy_names)}")
+    failed = f"{summary.failed.total():,} failed" + (f" ({_itemised(summary.failed)})" if summary.failed else "")
+    speed = f"{summary.done / seconds:.1f} photos per second"
+    say(f"{summary.done:,} done, {summary.resumed:,} resumed, {failed} in {seconds:.1f} s; {speed}")
+    if skipped:
+        say(f"Skipped {_itemised(skipped)}")
+    for count, remark in (
+        (summary.poor, "Poor quality: {:,}; `defnet report` shows them"),
+        (summary.edited, "Photos with corrections, kept and measured: {:,}"),
+        (len(plan.moves), "Recognised under a new name: {:,}"),
+        (len(plan.withdrawn), "Withdrawn, and erased: {:,}"),
+        (plan.passed_over, "Withdrawn earlier, and so left out: {:,}"),
+        (
+            plan.other_pixel_size,
+            "Finished rows that keep another pixel size: {:,}; overrides.csv or --overwrite changes it",
+        ),
+        (summary.other_rows, "Rows of other shards or earlier inputs: {:,}"),
+        (summary.unprocessed, "Rows that are not processed yet: {:,}"),
+        (summary.outdated, "Rows that lack values or files: {:,}; `defnet measure` makes them"),
+    ):
+        if count:
+            say(remark.format(count))
+    if request.wishes.overwrite:
+        strays = folder.set_aside.pictures_not_of({record.digest for record in plan.records.values()})
+        documents = folder.set_aside.documents() if plan.withdrawn else []
+        say_files("Yours to clean, since it may hold withdrawn photos", documents + strays)
+    if "dicom" in plan.run.save:
+        say("The DICOM results carry the patients' identifiers")
+    say(f"Results: {(table := Path(folder.name, TABLE_FILE))}")
+    if json_file:
+        about = {"results": printable(str(table)), "model": plan.run.model, "version": plan.run.version}
+        save_json(json_file, about | {"seconds": round(seconds, 2)} | summary.counts() | {"skipped": skipped})
+    return INTERRUPTED if summary.interrupted else 1 if summary.failed else 0
+
+
+def dry_run(request: Request, folder: ResultsFolder, json_file: Path | None) -> Plan:
+    require_ours(folder, overwrite=request.wishes.overwrite)
+    plan = plan_run(request, folder)
+    steps: dict[str, list[str]] = defaultdict(list)
+    for task in plan.tasks:
+        steps["make" if task.reason == "new" else f"redo ({task.reason})"].append(task.record.image)
+    steps["follow to a new name"] = [f"{move.old_image} to {move.record.image}" for move in plan.moves]
+    erased = {record.digest for record in plan.withdrawn.values()} - {each.digest for each in plan.records.values()}
+    documents = [TABLE_FILE] * (plan.replaces_table or folder.documents.is_users(TABLE_FILE))
+    documents += [REPORT_FILE] * (plan.outdates_report and folder.documents.is_users(REPORT_FILE))
+    steps["set aside"] = documents + [name for name, digest in plan.to_set_aside if digest not in erased]
+    steps["erase all of"] = [record.image for record in plan.withdrawn.values()]
+    steps["delete"] = plan.to_delete
+    steps["update"] = [OVERRIDES_FILE] * plan.changes_overrides
+    for step, names in steps.items():
+        say_files(f"Would {step}", names)
+    for warning in plan.warnings:
+        warn(warning)
+    say(f"Dry run: {len(plan.tasks):,} of {len(plan.own):,} photos to do; nothing was written")
+    if json_file:
+        save_json(json_file, {step: list(map(printable, names)) for step, names in steps.items() if names})
+    return plan
+
+
+def _itemised(counts: Counter[str]) -> str:
+    return ", ".join(f"{name}: {count:,}" for name, count in counts.most_common())

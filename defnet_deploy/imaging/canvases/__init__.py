@@ -1,0 +1,1 @@
+"""The retina as the networks see it."""

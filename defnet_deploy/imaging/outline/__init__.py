@@ -1,0 +1,1 @@
+"""Finds the retina in a picture."""

@@ -1,0 +1,129 @@
+"""Which rows count in a study's figures, and why the others do not."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from defnet_deploy.arrays import Floats
+from defnet_deploy.results.records import Result
+from defnet_deploy.results.rows import Row
+
+_OF_CALIBRES = ("crae", "crve", "avr", "_count")
+_NOT_YET = "not measured yet"
+
+
+class Member(NamedTuple):
+    """A photo that is segmented, not excluded and no duplicate."""
+
+    row: Row
+    result: Result
+    values: dict[str, Any]
+
+    @property
+    def size(self) -> str:
+        return f"{self.result.width} x {self.result.height}"
+
+    @property
+    def subfolder(self) -> str:
+        return self.row.record.image.rpartition("/")[0].partition("/")[0]
+
+    @property
+    def calibre_reason(self) -> str:
+        """Releases before 0.4.0 had one grade for all."""
+        return str(
+            self.values.get("calibre_reason", "") if "calibre_quality" in self.values else self.row.quality_reason
+        )
+
+
+@dataclass
+class Step:
+    """A box of the flow chart, and what was lost on the way to it."""
+
+    label: str
+    count: int = 0
+    losses: Counter[str] = field(default_factory=Counter)
+
+
+class Cohort:
+    def __init__(self, rows: list[Row]) -> None:
+        self.members: list[Member] = []
+        self.excluded, self.failed, self.duplicates = Counter[str](), Counter[str](), 0
+        self.found, seen = len(rows), set()
+        for row in rows:
+            if row.override.excluded:
+                self.excluded[row.override.excluded] += 1
+            elif row.failure:
+                self.failed[row.failure.cause] += 1
+            elif row.record.digest in seen:
+                self.duplicates += 1
+            elif row.result:
+                seen.add(row.record.digest or row.record.image)
+                self.members.append(Member(row, row.result, row.measured()))
+        self._columns: dict[str, Floats] = {}
+
+    @property
+    def trunk(self) -> list[Step]:
+        kept = self.found - self.excluded.total()
+        return [
+            Step("Photos found", self.found),
+            Step("Not excluded by you", kept, self.excluded),
+            Step("Segmented", kept - self.failed.total(), self.failed),
+            Step("Distinct", len(self.members), Counter({"identical to another file": self.duplicates}) + Counter()),
+        ]
+
+    def branches(self, columns: tuple[str, ...]) -> dict[str, Step]:
+        """The photos with a trustworthy value of each kind, by a column that stands for the kind."""
+        kinds: dict[str, tuple[str, Callable[[str], bool]]] = {
+            "quality": ("Good quality", bool),
+            "artery_density": ("Shapes of arteries and veins", lambda note: "colour" in note),
+            "disc_fovea_px": ("Disc and fovea", lambda note: "disc" in note or "fovea" in note),
+            "avr": ("Calibres", lambda note: _concerns_calibres(note) and "temporal" not in note),
+            "temporal_avr": ("Temporal calibres", _concerns_temporal_calibres),
+        }
+        return {column: self._branch(column, *kind) for column, kind in kinds.items() if column in columns}
+
+    def _branch(self, column: str, label: str, explains: Callable[[str], bool]) -> Step:
+        step = Step(label)
+        for member in self.members:
+            reason = member.calibre_reason if is_calibre(column) else member.row.quality_reason
+            if column != "quality" and column not in member.values:
+                reason = next(filter(explains, member.values["measure_note"].split("; ")), reason or _NOT_YET)
+            step.count += not reason
+            step.losses.update([reason] if reason else ())
+        return step
+
+    def column(self, name: str) -> Floats:
+        """A value for each member; NaN where it has none, or its grade for that column is poor."""
+        if name not in self._columns:
+            values = np.array([member.values.get(name, np.nan) for member in self.members], float)
+            self._columns[name] = np.where(self._is_good[is_calibre(name)], values, np.nan)
+        return self._columns[name]
+
+    @cached_property
+    def _is_good(self) -> tuple[Floats, Floats]:
+        """By `quality`, and by `calibre_quality`."""
+        whole = np.array([not member.row.quality_reason for member in self.members], bool)
+        return whole, np.array([not member.calibre_reason for member in self.members], bool)
+
+    def groups(self, key: Callable[[Member], str]) -> dict[str, list[int]]:
+        """The members' indices, from the largest group down."""
+        groups: dict[str, list[int]] = {}
+        for index, member in enumerate(self.members):
+            groups.setdefault(key(member), []).append(index)
+        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def is_calibre(column: str) -> bool:
+    return any(part in column for part in _OF_CALIBRES)
+
+
+def _concerns_calibres(note: str) -> bool:
+    return "zone B" in note or "colour" in note or ("disc" in note and not ("fovea" in note or "ruler" in note))
+
+
+def _concerns_temporal_calibres(note: str) -> bool:
+    return "temporal" in note or (_concerns_calibres(note) and not note.startswith(("too little", "fewer")))

@@ -1,0 +1,61 @@
+"""CSV files as spreadsheets save them: with commas, semicolons or tabs, and with a decimal point or comma."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from defnet_deploy.errors import DefnetError
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    rows: list[list[str]]
+    """All of them, the header and blank ones included, so that the file can be written back."""
+    delimiter: str = ","
+
+    @classmethod
+    def read(cls, path: Path) -> "Sheet":
+        try:
+            text = path.read_bytes().decode("utf-8-sig")
+            if "\0" in text:
+                raise UnicodeError
+            delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+            return cls(
+                path, list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)), delimiter
+            )
+        except UnicodeError:
+            raise DefnetError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+        except csv.Error as error:
+            raise DefnetError(f"{path} is not valid CSV: {error}; check its quotation marks") from None
+
+    @property
+    def header(self) -> list[str]:
+        return [cell.strip().lower() for cell in next((row for _, row in self._filled()), [])]
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each filled row below the header, by its number in a spreadsheet. Cells beyond the header are named ""."""
+        header = self.header
+        for number, row in list(self._filled())[1:]:
+            names = header + [""] * (len(row) - len(header))
+            yield number, {name: cell.strip() for name, cell in zip(names, row, strict=False) if cell.strip()}
+
+    def number(self, cell: str) -> float:
+        """NaN unless it is one. Between commas, a comma in a number could as well mark thousands."""
+        try:
+            number = float(cell if self.delimiter == "," else cell.replace(",", "."))
+        except ValueError:
+            return math.nan
+        return number if math.isfinite(number) else math.nan
+
+    def encode(self) -> bytes:
+        """With a byte order mark unless it is ASCII, since Excel needs one to see UTF-8."""
+        csv.writer(text := io.StringIO(), delimiter=self.delimiter).writerows(self.rows)
+        return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+    def _filled(self) -> Iterator[tuple[int, list[str]]]:
+        rows = enumerate(self.rows, 1)
+        return ((number, row) for number, row in rows if "".join(row).strip() and not row[0].startswith("sep="))
