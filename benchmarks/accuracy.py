@@ -8,7 +8,7 @@ import numpy as np
 from common import argument_parser, record
 
 from defnet_deploy import Segmenter
-from defnet_deploy.analysis.measurements import Measurements, Tree
+from defnet_deploy.analysis.measurements import Measurements
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import load_sample, read_label
 from defnet_deploy.evaluation.job import evaluate
@@ -39,9 +39,8 @@ def agreement(dataset, segmenter):
         masks = {"label": labelled.vessels, "model": result.mask}
         if sample.second_label:
             masks["second_observer"] = read_label(sample.second_label, result.mask.shape)
-        retina = labelled.canvas.retina
         for source, mask in masks.items():
-            found = Tree(mask, retina).measure()
+            found = segmenter.pipeline.predict(labelled.canvas, mask).measurements
             rows[source].append(msgspec.structs.astuple(found))
     truth = np.transpose(rows.pop("label"))
     return {

@@ -1,4 +1,4 @@
-"""The bundled anatomy models on test photos; and whether measurements repeat, and agree with those of labels."""
+"""The bundled anatomy models on test photos; and whether their measurements agree with those of labels."""
 
 from collections import Counter, defaultdict
 
@@ -6,30 +6,12 @@ import cv2
 import numpy as np
 from accuracy import icc
 from common import argument_parser, record
+from repeatability import trusted
 
 from defnet_deploy import Segmenter
-from defnet_deploy.analysis.classes import measure_classes
-from defnet_deploy.analysis.measurements import Tree
 from defnet_deploy.datasets.anatomy_labels import find_sets, read_classes
 from defnet_deploy.evaluation.anatomy import evaluate_anatomy
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS
-from defnet_deploy.results.columns import class_values
-
-CHANGES = {
-    "mirrored": (np.fliplr, 1),
-    "turned": (np.rot90, 1),
-    "doubled": (lambda rgb: cv2.resize(rgb, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC), 2),
-}
-
-
-def values(vessels, classes, scale=1):
-    """NaN where empty."""
-    found = {name: getattr(vessels, name) for name in vessels.__struct_fields__} | class_values(classes)
-    return {name: (value or np.nan) / (scale if name.endswith("_px") else 1) for name, value in found.items()}
-
-
-def measured(result, scale=1):
-    return values(result.measurements, result.anatomy.measurements, scale)
 
 
 def scores(data, segmenter, split):
@@ -63,61 +45,23 @@ def eyes(data, segmenter, split):
     return counts
 
 
-def repeatability(data, segmenter, split):
-    """Each eye's coefficient of variation over its good photos, and then the median and the worst over eyes."""
-    photos, by_eye = sorted(data.glob("RIDB/*")), defaultdict(list)
-    for photo, result in zip(photos, segmenter.segment_many(photos, anatomy=True), strict=True):
-        if result.quality.grade == "good":
-            by_eye[photo.stem.split("_")[1]].append(measured(result))
-    rows = [row for shots in by_eye.values() for row in shots]
-    figures = {"photos": len(photos), "good": len(rows)}
-    for name in rows[0]:
-        given = [[row[name] for row in shots if not np.isnan(row[name])] for shots in by_eye.values()]
-        variations = [np.std(each, ddof=1) / np.mean(each) for each in given if len(each) > 1]
-        figures[name] = {"photos": sum(map(len, given)), "median": np.median(variations), "worst": max(variations)}
-    return figures
-
-
-def invariance(data, segmenter, split):
-    """On 24 photos of three cameras."""
-    sets = find_sets(ARTERIES, [data / name for name in ("CHASE_DB1", "HRF", "Fundus-AVSeg")], split)
-    changes = defaultdict(list)
-    for sample in (each.samples[index * len(each.samples) // 8] for each in sets for index in range(8)):
-        rgb = segmenter.prepare(sample.photo).photo.rgb
-        original = measured(segmenter.segment(rgb, anatomy=True))
-        for change, scale in CHANGES.values():
-            for name, value in measured(segmenter.segment(change(rgb), anatomy=True), scale).items():
-                changes[name].append(abs(value / original[name] - 1))
-    given = {name: np.array(each)[~np.isnan(each)] for name, each in changes.items()}
-    return {
-        name: {
-            "pairs": len(each),
-            "median": np.median(each),
-            "within_3_percent": np.mean(each <= 0.03),
-            "worst": each.max(),
-        }
-        for name, each in given.items()
-    }
-
-
 def agreement(data, segmenter, split):
     """Fundus-AVSeg labels no disc, so both use the model's."""
-    pairs = []
+    pairs = defaultdict(list)
     for sample in find_sets(ARTERIES, [data / "Fundus-AVSeg"], split)[0].samples:
         result = segmenter.segment(sample.photo, anatomy=True)
-        label, retina = read_classes(sample, result.canvas), result.canvas.retina
-        tree = Tree(label.vessels, retina)
-        classes = measure_classes(tree, label.arteries, label.veins, result.anatomy.landmarks.disc)
+        (mask, arteries, veins), anatomy = read_classes(sample, result.canvas), result.anatomy
+        parts = {"mask": mask, "arteries": arteries, "veins": veins, "disc": anatomy.disc}
+        labelled = segmenter.measure(sample.photo, **parts, fovea=anatomy.landmarks.fovea)
         # In thousandths of the retina's diameter, or the set's two picture sizes would pass for agreement.
-        scale = retina.diameter / 1000
-        pairs.append((values(tree.measure(), classes, scale), measured(result, scale)))
-    columns = {name: np.array([(label[name], ours[name]) for label, ours in pairs]) for name in pairs[0][0]}
-    given = {name: each[~np.isnan(each).any(axis=1)] for name, each in columns.items()}
-    return {name: {"photos": len(each)} | icc(*each.T) for name, each in given.items()}
+        label, ours = (trusted(each, result.canvas.retina.diameter / 1000) for each in (labelled, result))
+        for name in label.keys() & ours.keys() - {"disc_diameter", "disc_fovea_px"}:
+            pairs[name].append((label[name], ours[name]))
+    return {name: {"photos": len(each)} | icc(*np.transpose(each)) for name, each in sorted(pairs.items())}
 
 
 def main():
-    parts = {part.__name__: part for part in (scores, eyes, repeatability, invariance, agreement)}
+    parts = {part.__name__: part for part in (scores, eyes, agreement)}
     parser = argument_parser(__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options = parser.parse_args()

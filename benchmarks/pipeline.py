@@ -19,9 +19,11 @@ from defnet_deploy.benchmarking.throughput import gather, stage_times, time_segm
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
-from defnet_deploy.results.folder import Destination, ResultsFolder
-from defnet_deploy.results.records import Task
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.plan import Task
+from defnet_deploy.results.records import Record
 from defnet_deploy.results.shards import Shard
+from defnet_deploy.screening.worker import Worker
 
 MODEL = load_model(BUNDLED_FOLDER)
 PHOTOS, ROUNDS = 20, 5
@@ -67,15 +69,19 @@ def against_the_decoder(threads, photos, folder):
 
 def gil_share(threads, photos, folder):
     """With one worker, the share of the time for which this process holds its GIL."""
-    destination = Destination(folder.read_run(), folder, Shard())
-    tasks, samples = [Task(path.name, path.name) for path in photos], folder.path / "samples.txt"
-    list(threads.run(tasks, destination))
+    worker = Worker(folder.read_run(), folder.outputs, folder.scratch(Shard()))
+    tasks, samples = [Task(Record.unprocessed(path.name), path.name) for path in photos], folder.path / "samples.txt"
+
+    def run():
+        return len([folder.outputs.deliver(each, lambda _: None) for each in threads.run(worker, tasks)])
+
+    run()
     options = "--gil", "--nonblocking", "--format", "raw", "--rate", SAMPLES_PER_SECOND, "--duration", SAMPLED_SECONDS
     command = "py-spy", "record", *options, "--pid", os.getpid(), "--output", samples
     started, done = time.perf_counter(), 0
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as spy:
         while spy.poll() is None:
-            done += len(list(threads.run(tasks, destination)))
+            done += run()
     rate = done / (time.perf_counter() - started)
     share = (
         sum(int(line.split()[-1]) for line in samples.read_text().splitlines()) / SAMPLES_PER_SECOND / SAMPLED_SECONDS

@@ -15,12 +15,13 @@ from pathlib import Path
 
 import msgspec
 from common import argument_parser, record
+from msgspec.structs import replace
 
 from defnet_deploy.benchmarking.throughput import gather, time_segment
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.records import FileState, Record
+from defnet_deploy.results.records import FileState
 
 CPU = ("--model", BUNDLED_FOLDER, "--backend", "cpu")
 OURS = {"defnet": (), "int8": ("--precision", "int8"), "accurate": ("--model", "accurate")}
@@ -48,18 +49,18 @@ def median_run(inputs, output, *options):
     return statistics.median(run.seconds for run in runs), runs[-1].peak_memory_mb, first_mask
 
 
-def resume_100k(folder, template, scratch):
+def resume_100k(template, scratch, *options):
     """Empty stand-ins, recorded as finished: a resumed photo is never opened."""
     inputs, results = scratch / "100k", ResultsFolder(scratch / "100k-out")
-    time_segment(gather([template], 1, inputs), "-o", results.path, *CPU)
-    result = next(iter(folder.journal.read().values())).result
+    time_segment(gather([template], 1, inputs), "-o", results.path, *CPU, *options)
+    (first,) = results.journal.read().values()
     with (results.path / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for name in (f"{index}.jpg" for index in range(100_000 - 1)):
             (inputs / name).touch()
-            (results.path / "masks" / f"{name}.png").touch()
-            mask = results.custody.describe(f"masks/{name}.png", b"")
-            done = msgspec.structs.replace(result, stem=name, files={"mask": mask})
-            journal.write(msgspec.json.encode(Record(name, FileState.of(inputs / name), 0, done, digest=name)) + b"\n")
+            (path := results.path / "masks" / f"{name}.png").touch()
+            files = {"mask": replace(first.files["mask"], size=0, modified_ns=path.stat().st_mtime_ns)}
+            done = replace(first, image=name, stem=name, digest=name, state=FileState.of(inputs / name), files=files)
+            journal.write(msgspec.json.encode(done) + b"\n")
     time_segment(inputs, "-o", results.path, *CPU)
     timed = time_segment(inputs, "-o", results.path, *CPU)
     report = seconds_for(shlex.join([sys.executable, "-m", "defnet_deploy", "report", str(results.path)]))
@@ -81,7 +82,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        inputs, out = gather(photos, len(photos), scratch / "photos"), ResultsFolder(scratch / "defnet")
+        inputs = gather(photos, len(photos), scratch / "photos")
         runs = {name: median_run(inputs, scratch / name, *choice) for name, choice in OURS.items()}
         seconds, memory, first_mask = runs["defnet"]
         rates = {name: len(photos) / run[0] for name, run in runs.items()}
@@ -106,7 +107,8 @@ def main():
             "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
             "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
             "time_ratio_with_flips": time_segment(inputs, "-o", scratch / "flips", *CPU, "--flips").seconds / seconds,
-            "resuming_100k": resume_100k(out, photos[-1], scratch),
+            "resuming_100k": resume_100k(photos[-1], scratch / "plain"),
+            "resuming_100k_measured": resume_100k(photos[-1], scratch / "with measure", "--measure"),
         }
     record("throughput", figures)
 

@@ -45,13 +45,19 @@ class Pipeline:
         return Segmentation(canvas, vessels, self.options.threshold or self.models[VESSELS].threshold, self.options)
 
     def with_anatomy(
-        self, found: Segmentation, drawings: Drawings = _NO_DRAWINGS, *, classes: bool = True
+        self,
+        found: Segmentation,
+        drawings: Drawings = _NO_DRAWINGS,
+        modelled: Segmentation | None = None,
+        *,
+        classes: bool = True,
     ) -> Segmentation:
         """The networks see the mask, never the probabilities, so a stored or corrected mask serves like a new one.
 
+        Where `found` is a user's, the disc and fovea are sought in `modelled`.
         Without `classes` only the disc and fovea are found, which is much quicker.
         """
-        canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, found)
+        canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, modelled or found)
         disc, fovea, outline = find_landmarks(canvas, disc_probability, fovea_probability)
         if drawings.disc is not None:
             disc, outline = drawn_disc(found.canvas, drawings.disc), None

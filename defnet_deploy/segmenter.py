@@ -80,7 +80,9 @@ class Segmenter:
             name: checked_mask(each, canvas, name, Cause.GIVEN) for name, each in given.items() if each is not None
         }
         drawings = Drawings(**masks, fovea=None if fovea is None else checked_fovea(fovea, canvas))
-        return self.pipeline.with_anatomy(self.pipeline.predict(canvas, drawings.mask), drawings)
+        modelled = self.predict(canvas)
+        found = modelled if mask is None else self.pipeline.predict(canvas, drawings.mask)
+        return self.pipeline.with_anatomy(found, drawings, modelled)
 
     def segment_many(
         self, photos: Iterable[Source], *, anatomy: bool = False, workers: int | None = None

@@ -5,43 +5,23 @@ import math
 import cv2
 import numpy as np
 import pytest
+from drawing import DISC_RADIUS, Drawing, towards
 
-from defnet_deploy.analysis.calibres import Zone, central_calibre, widths_by_circle
-from defnet_deploy.analysis.classes import measure_classes
-from defnet_deploy.analysis.measurements import Tree
-from defnet_deploy.imaging.outline.retina import Box, Retina
-from defnet_deploy.imaging.outline.rim import Circle
+from defnet_deploy.analysis.calibres import central_calibre
 
-SIDE, RADIUS = 900, 100
-RETINA = Retina(Circle(SIDE / 2, SIDE / 2, SIDE / 2), Box(0, 0, SIDE, SIDE), has_rim=True)
-DISC = Circle(SIDE / 2, SIDE / 2, RADIUS)
-PLACES = np.add.outer(1j * np.arange(SIDE), np.arange(SIDE)) + (0.5 - SIDE / 2) * (1 + 1j)
+OTHERS = [10] * 5
 
 
-def at(radii, degrees):
-    return radii * RADIUS * np.exp(1j * math.radians(degrees))
+def crve_with(widths):
+    return central_calibre([*widths, *OTHERS], 0.95)
 
 
-def line(start, end, width):
-    along = ((PLACES - start) / (end - start)).real.clip(0, 1)
-    return abs(PLACES - start - along * (end - start)) < width / 2
-
-
-def spokes(widths, turn=7, bend=0):
-    angles = turn + np.linspace(0, 360, len(widths), endpoint=False)
-    return np.any(
-        [line(at(1.2, angle), at(4, angle + bend), width) for angle, width in zip(angles, widths, strict=True)], axis=0
-    )
-
-
-def classes_of(arteries, veins, disc=DISC):
-    return measure_classes(Tree(arteries | veins, RETINA), arteries, veins, disc)
-
-
-def widths_of(mask, disc=DISC, retina=RETINA):
-    """On the outermost circle, the widest first."""
-    zone = Zone(disc, retina)
-    return sorted(widths_by_circle(zone, zone.unroll(mask))[-1], reverse=True)
+def among_others():
+    """Five veins that leave the upper temporal side free."""
+    drawing = Drawing()
+    for degrees, width in zip((40, 90, 140, 190, 240), OTHERS, strict=True):
+        drawing.line("veins", drawing.around_disc(1, degrees), drawing.around_disc(4, degrees), width)
+    return drawing
 
 
 def test_knudtsons_formula_by_hand():
@@ -51,42 +31,73 @@ def test_knudtsons_formula_by_hand():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_tree_of_slanted_vessels_that_cross(seed):
+def test_a_tree_of_slanted_vessels_that_cross(seed, segmenter):
     random = np.random.default_rng(seed)
-    arteries, veins = random.uniform(7, 16, 7), random.uniform(9, 21, 6)
-    masks = spokes(arteries, random.uniform(0, 360), bend=30), spokes(veins, random.uniform(0, 360), bend=-20)
-    found = classes_of(*masks)
+    arteries, veins = random.uniform(5, 11, 7), random.uniform(7, 14, 6)
+    drawing = Drawing().spokes("arteries", arteries, random.uniform(0, 360), bend=30)
+    found = drawing.spokes("veins", veins, random.uniform(0, 360), bend=-20).measured(segmenter).anatomy.measurements
     crae, crve = central_calibre(arteries, 0.88), central_calibre(veins, 0.95)
-    assert (found.crae_px, found.crve_px, found.avr) == pytest.approx((crae, crve, crae / crve), rel=0.02)
-    assert found.arteries.vessel_density == pytest.approx(masks[0].sum() / (np.pi * SIDE**2 / 4), rel=0.01)
-    assert found.veins.tortuosity == pytest.approx(1, abs=0.01)
+    assert (found.crae_px, found.crve_px, found.avr) == pytest.approx((crae, crve, crae / crve), rel=0.03)
+    assert (found.artery_count, found.vein_count, found.disc_fovea_px) == (6, 6, pytest.approx(300, rel=1e-3))
 
 
-@pytest.mark.parametrize(("radii", "expected"), [(1.5, [14, 12]), (2.5, [18]), (3.3, [18])])
-def test_the_trunk_counts_unless_it_has_branched_before_the_zone(radii, expected):
-    fork = at(radii, 40)
-    tree = line(at(1, 40), fork, 18) | line(fork, fork + at(2.5, 15), 14) | line(fork, fork + at(2.5, 70), 12)
-    assert widths_of(tree) == pytest.approx(expected, rel=0.04)
+@pytest.mark.parametrize(("radii", "expected"), [(1.5, [12, 11]), (2.5, [15]), (3.3, [15])])
+def test_the_trunk_counts_unless_it_has_branched_before_the_zone(radii, expected, segmenter):
+    drawing = among_others()
+    fork = drawing.line("veins", drawing.around_disc(1, -40), drawing.around_disc(radii, -40), 15)
+    for degrees, width in ((-15, 12), (-70, 11)):
+        drawing.line("veins", fork, fork + towards(2.5 * DISC_RADIUS, degrees), width)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with(expected), rel=0.02)
 
 
-@pytest.mark.parametrize("degrees", [0, 33])
-def test_a_vessel_counts_once_despite_a_twig_a_gap_and_the_seam(degrees):
-    vessel = line(at(1, degrees), at(4, degrees), 16) | line(at(2.35, degrees), at(3.5, degrees + 25), 5)
-    assert widths_of(vessel & (abs(abs(PLACES) - 2.2 * RADIUS) > 4)) == pytest.approx([16], rel=0.03)
+def test_a_vessel_counts_once_despite_a_twig_and_a_gap(segmenter):
+    drawing = among_others()
+    for start, end, width in (((1, -40), (2.05, -40), 15), ((2.4, -40), (4, -40), 15), ((2.7, -40), (3.5, -15), 4)):
+        drawing.line("veins", drawing.around_disc(*start), drawing.around_disc(*end), width)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
 
 
-def test_a_squeezed_photo_measures_as_if_round():
-    mask = cv2.resize(spokes([16] * 6).view(np.uint8), (SIDE, 600), interpolation=cv2.INTER_NEAREST_EXACT) > 0
-    oval = Retina(Circle(450, 300, 450), Box(0, 0, 600, SIDE), has_rim=True, squeeze=(1, 2 / 3))
-    assert widths_of(mask, Circle(450, 300, RADIUS), oval) == pytest.approx([16] * 6, rel=0.03)
+def test_an_artery_and_a_vein_that_run_side_by_side_stay_two(segmenter):
+    drawing = Drawing().spokes("veins", [13] * 6)
+    for _, start, end, _ in list(drawing.lines):
+        aside = 1j * (end - start) / abs(end - start) * 0.013
+        drawing.line("arteries", start + aside, end + aside, 9)
+    found = drawing.measured(segmenter, drawn_wider=1.25).anatomy.measurements
+    expected = central_calibre([9] * 6, 0.88), central_calibre([13] * 6, 0.95)
+    assert (found.crae_px, found.crve_px) == pytest.approx(expected, rel=0.05)
 
 
-def test_what_cannot_be_told_is_empty_with_its_reason():
-    few, many = spokes([12] * 3), spokes([12] * 6)
-    found = classes_of(few, many)
-    assert (found.crae_px, found.avr, found.note) == (None, None, "fewer than 4 arteries in zone B")
-    assert found.crve_px
-    found = measure_classes(Tree(many | spokes([22] * 2, turn=37), RETINA), many, many, DISC)
-    assert (found.avr, found.note.count("undecided")) == (None, 2)
-    found = classes_of(many, many, DISC._replace(x=130))
-    assert (found.crae_px, found.crve_px, found.note) == (None, None, "too little of zone B is in view")
+def test_a_squeezed_photo_measures_as_if_round(segmenter):
+    found = Drawing().spokes("veins", [12] * 6).measured(segmenter, squeeze=0.7).anatomy.measurements
+    assert found.crve_px == pytest.approx(central_calibre([12] * 6, 0.95), rel=0.03)
+
+
+@pytest.mark.parametrize("fovea", [-0.1, None])
+def test_temporal_calibres_need_only_the_temporal_side_and_never_stand_in(fovea, segmenter):
+    drawing = Drawing(disc=-0.41, fovea=fovea).spokes("veins", [13, 7, 16, 16, 7, 11], turn=30)
+    found = drawing.spokes("arteries", [9, 6, 14, 14, 6, 8], turn=15).measured(segmenter).anatomy.measurements
+    assert (found.temporal_crve_px, found.temporal_crae_px) == pytest.approx(
+        (0.95 * math.hypot(13, 11), 0.88 * math.hypot(9, 8)), rel=0.03
+    )
+    assert (found.crve_px, found.avr) == (None, None)
+    assert "too little of zone B is in view" in found.note
+
+
+def test_what_cannot_be_told_is_empty_with_its_reason(segmenter):
+    drawing = Drawing().spokes("arteries", [9] * 3, turn=37).spokes("veins", [9] * 5)
+    found = drawing.measured(segmenter).anatomy.measurements
+    assert (found.crae_px, found.avr, found.vein_count) == (None, None, 5)
+    assert "fewer than 4 arteries in zone B" in found.note
+    found = drawing.spokes("undecided", [18] * 2, turn=55).measured(segmenter).anatomy.measurements
+    assert (found.crve_px, "undecided vessels in zone B may be wide veins" in found.note) == (None, True)
+
+
+def test_a_narrower_field_gives_the_same_calibres(data, segmenter):
+    whole = segmenter.segment(data / "Fundus-AVSeg/images/089_N.jpg", anatomy=True)
+    rgb, (x, y, radius), disc = whole.canvas.photo.full_size(), whole.canvas.retina.circle, whole.anatomy.landmarks.disc
+    centre = round(x + math.copysign(radius / 3, disc.x - x)), round(y)
+    inside = cv2.circle(np.zeros(rgb.shape[:2], np.uint8), centre, round(radius * 0.66), 1, cv2.FILLED)
+    before, after = (
+        each.anatomy.measurements for each in (whole, segmenter.segment(rgb * inside[..., None], anatomy=True))
+    )
+    assert (after.crae_px, after.crve_px) == pytest.approx((before.crae_px, before.crve_px), rel=0.04)

@@ -111,14 +111,16 @@ def test_results_follow_a_swap_of_names(renames_before_kill, rgb):
         os.utime(name, (10**9, 10**9))
     defnet("segment", "in")
     correct_mask("left.bmp")
+    defnet("segment", "in")
     before = masks()
     for old, new in (("in/left.bmp", "spare"), ("in/right.bmp", "in/left.bmp"), ("spare", "in/right.bmp")):
         Path(old).rename(new)
     if renames_before_kill:
         prelude = f"""
-import itertools, os, pathlib
-calls, rename = itertools.count(), pathlib.Path.rename
-pathlib.Path.rename = lambda *paths: rename(*paths) if next(calls) < {renames_before_kill} else os._exit(9)
+import itertools, os, sys
+calls = itertools.count(1)
+is_moving = lambda event, paths: event == "os.rename" and "masks" in str(paths)
+sys.addaudithook(lambda *about: is_moving(*about) and next(calls) > {renames_before_kill} and os._exit(9))
 """
         defnet("segment", "in", prelude=prelude, status=9)
     assert "0 done, 2 resumed" in defnet("segment", "in")

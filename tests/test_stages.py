@@ -72,7 +72,7 @@ def test_corrected_anatomy_is_measured_and_only_what_follows_from_it_is_redone(p
 
     assert [row["anatomy_source"] for row in rows().values()] == ["edited", "edited", "model"]
     assert number("a.jpg", "artery_density") == pytest.approx(float(before["a.jpg"]["vein_density"]), rel=0.02)
-    assert number("a.jpg", "temporal_avr") > float(before["a.jpg"]["temporal_avr"])
+    assert number("a.jpg", "artery_width_px") == pytest.approx(float(before["a.jpg"]["vein_width_px"]), rel=0.03)
     assert [number("b.jpg", f"disc_{name}") for name in ("x", "y", "diameter")] == pytest.approx(
         [680.5, 380.5, 81], abs=1
     )
@@ -155,7 +155,8 @@ def test_a_dry_run_names_each_step_and_writes_nothing(photos):
     (photos / "b.jpg").rename(photos / "c.jpg")
     shutil.rmtree(photos / "visit 2")
     before = contents()
-    assert json.loads(defnet("segment", photos, "--overwrite", "--dry-run", "--json")) == {
+    defnet("segment", photos, "--overwrite", "--dry-run", "--json", "plan.json")
+    assert json.loads(Path("plan.json").read_text()) == {
         "redo (the photo has changed)": ["a.jpg"],
         "redo (--overwrite)": ["c.jpg"],
         "follow to a new name": ["b.jpg to c.jpg"],
@@ -174,7 +175,7 @@ def test_given_masks_are_measured_like_our_own_and_a_photo_without_one_fails_alo
     Image.fromarray(read_mask("ours/masks/a.jpg.png").view(np.uint8)).save(photos / "labels/a_manual1.tif")
     Image.new("L", (20, 20)).save(photos / "labels/visit 2/a.png")
     command = "segment", photos, "--vessels", photos / "labels"
-    defnet(*command, status=1, prelude=NO_VESSEL_NETWORK)
+    defnet(*command, status=1)
     assert rows()["a.jpg"] == rows("ours")["a.jpg"] | {"mask_source": "given"}
     assert "has none for it; name it b.jpg.png" in rows()["b.jpg"]["error"]
     assert "is 20 x 20, but its photo is 840 x 800" in rows()["visit 2/a.jpg"]["error"]
@@ -209,6 +210,7 @@ def test_python_measures_drawings_as_the_command_does(photos, segmenter):
     result = segmenter.measure(photos / "a.jpg", mask=mask * 255, arteries=arteries, fovea=(430, 420))
     values, row = result.values(regions=True, pixel_size="disc-fovea"), rows()["a.jpg"]
     assert len(values) > 60
+    assert result.anatomy.landmarks.disc == segmenter.segment(photos / "a.jpg", anatomy=True).anatomy.landmarks.disc
     assert values == pytest.approx({name: type(value)(row[name]) for name, value in values.items()}, rel=1e-4)
     assert (row["pixel_size_source"], values["pixel_size_um"]) == ("disc-fovea", 4500 / values["disc_fovea_px"])
     with pytest.raises(PhotoError, match="veins is 840 x 799"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.cli.interrupts import INTERRUPTED
-from defnet_deploy.cli.terminal import progress_bar, save_json, say, say_files, say_set_aside, warn
+from defnet_deploy.cli.terminal import STANDARD_OUTPUT, progress_bar, save_json, say, say_files, say_set_aside, warn
 from defnet_deploy.execution.executor import Executor
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.extras import require_extra
@@ -136,7 +136,7 @@ def dry_run(request: Request, folder: ResultsFolder, json_file: Path | None) -> 
     steps["erase all of"] = [record.image for record in plan.withdrawn.values()]
     steps["delete"] = plan.to_delete
     steps["update"] = [OVERRIDES_FILE] * plan.changes_overrides
-    for step, names in steps.items():
+    for step, names in () if str(json_file) == STANDARD_OUTPUT else steps.items():
         say_files(f"Would {step}", names)
     for warning in plan.warnings:
         warn(warning)

@@ -101,7 +101,7 @@ def segment(
         regions=regions,
     )
     if masks:
-        run = replace(run, model="", model_name="none: the masks were given", model_source="")
+        run = replace(run, model_name="none: the masks were given")
         say(f"Masks: {vessels}")
     request = Request(listing, Wishes(run, overwrite, size), part, masks)
     if dry_run:

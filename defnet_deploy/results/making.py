@@ -21,7 +21,7 @@ from defnet_deploy.results.stages import Fovea, Stages
 from defnet_deploy.segmentation import Segmentation
 
 _FROM_THE_OWN_MASK = ("mask", "probability")
-_WITHOUT_ANATOMY = (*_FROM_THE_OWN_MASK, "fov")
+_SHOWING_CLASSES = ("arteries", "veins", "overlay", "segments")
 
 
 class Made(NamedTuple):
@@ -49,19 +49,21 @@ class Making:
         drawings = self.drawings(canvas)
         on_stage("read and enhance")
 
-        own = self._segment(canvas, pipeline) if stale.needs_own_mask(record) or stale.needs_network(record) else None
+        modelled = self._predict(canvas, pipeline) if stale.needs_network(record) else None
+        own = self._given(canvas, pipeline) if record.given_mask and stale.needs_own_mask(record) else modelled
         on_stage("network")
         current = own if own and "mask" in stale.outputs else pipeline.predict(canvas, self.mask(canvas, drawings))
         graded = own if own and drawings.mask is not None else current
         quality = graded.quality if stale.quality or not earlier else earlier.quality
         on_stage("quality")
 
-        if run.has_anatomy and (stale.measurements or set(stale.outputs).difference(_WITHOUT_ANATOMY)):
-            needs_classes = run.measure or not run.save <= {"disc", "dicom", *_WITHOUT_ANATOMY}
-            current = pipeline.with_anatomy(current, drawings, classes=needs_classes)
+        if stale.anatomy:
+            needs_classes = run.measure or not run.save.isdisjoint(_SHOWING_CLASSES)
+            for_landmarks = modelled if record.given_mask or drawings.mask is not None else None
+            current = pipeline.with_anatomy(current, drawings, for_landmarks, classes=needs_classes)
             on_stage("anatomy")
         values, notes = (earlier.values, earlier.notes) if earlier else ({}, ())
-        if stale.measurements:
+        if stale.measurements and run.measure:
             found = current.findings(regions=run.regions)
             values, notes = found.values, tuple(found.notes)
             on_stage("measure")
@@ -107,11 +109,14 @@ class Making:
         except PhotoError as error:
             raise PhotoError(error.cause, f"{error.detail}; mend it, or delete it to start again") from None
 
-    def _segment(self, canvas: Canvas, pipeline: Pipeline) -> Segmentation:
-        if not (given := self.record.given_mask):
-            if not pipeline.runs(self.run.model):  # A file was changed after the run had been planned.
-                raise PhotoError(Cause.NOT_PROCESSED, "its mask must be made again; run the command once more")
-            return pipeline.predict(canvas)
+    def _predict(self, canvas: Canvas, pipeline: Pipeline) -> Segmentation:
+        if not pipeline.runs(self.run.model):  # A file was changed after the run had been planned.
+            raise PhotoError(Cause.NOT_PROCESSED, "it now needs the vessel model; run the command once more")
+        return pipeline.predict(canvas)
+
+    def _given(self, canvas: Canvas, pipeline: Pipeline) -> Segmentation:
+        given = self.record.given_mask
+        assert given
         try:
             marked = read_marking(Path(given.path), shades_are_probabilities=True)
         except PhotoError as error:

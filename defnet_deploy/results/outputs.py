@@ -84,6 +84,8 @@ class Outputs:
         known = (ours.digest, ours.replaces) if ours else ()
         if not (digest := file_digest(self.folder / name)):
             return ours, correction
+        if correction and digest == correction.digest:
+            return ours, SeenFile(state.size, state.modified_ns, digest)
         if output in CORRECTABLE and digest not in known:
             digest = _digest_of_pixels(self.folder / name, digest)
         if ours and digest and digest in known:

@@ -186,7 +186,7 @@ class _Planner:
         stale = self._stages.stale(record, fovea)
         if not (stale or reason or record.failure):
             return None
-        plan.needs_network |= not wishes.run.masks_are_given and stale.needs_network(record)
+        plan.needs_network |= not obstacle and stale.needs_network(record)
         reason = reason or ("it failed" if record.failure else str(stale) if record.result else "new")
         return Task(record, record.stem or self._stem(image), fovea, reason, obstacle)
 

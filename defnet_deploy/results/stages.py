@@ -12,6 +12,7 @@ from defnet_deploy.results.records import Fingerprints, Record
 from defnet_deploy.results.runs import Run
 
 Fovea: TypeAlias = tuple[float, float] | None
+_WITHOUT_ANATOMY = frozenset[Output](("mask", "probability", "fov"))
 
 
 class Expected(NamedTuple):
@@ -27,6 +28,8 @@ class Stale(NamedTuple):
     quality: bool
     measurements: bool
     outputs: tuple[Output, ...]
+    anatomy: bool = False
+    """It is not stored, so it is made whenever something that is lacking needs it."""
 
     def __bool__(self) -> bool:
         return any(self)
@@ -39,7 +42,13 @@ class Stale(NamedTuple):
         return "mask" in self.outputs or (self.quality and "mask" in record.corrections)
 
     def needs_network(self, record: Record) -> bool:
+        """The disc and fovea are always sought in the model's mask, so that no other one can move or lose them."""
+        if self.anatomy and (record.given_mask or "mask" in record.corrections):
+            return True
         return not record.given_mask and (self.needs_own_mask(record) or "probability" in self.outputs)
+
+
+_NOTHING = Stale(False, False, False, ())
 
 
 class Stages:
@@ -58,18 +67,21 @@ class Stages:
     def stale(self, record: Record, fovea: Fovea) -> Stale:
         (wanted, outputs), result = self.expected(record, fovea), record.result
         if not result:
-            return Stale(True, True, self.run.measure, tuple(outputs))
+            return Stale(True, True, True, tuple(outputs), self.run.has_anatomy)
         made, files, omitted = result.made_from, record.files, result.omitted
         lacking = [
             output
             for output, fingerprint in outputs.items()
             if not (known := omitted.get(output) or files.get(output)) or known.fingerprint != fingerprint
         ]
+        if made == wanted and not lacking:
+            return _NOTHING
+        unmeasured = made.measurements != wanted.measurements
+        anatomy = (unmeasured and self.run.measure) or (
+            self.run.has_anatomy and not _WITHOUT_ANATOMY.issuperset(lacking)
+        )
         return Stale(
-            made.vessels != wanted.vessels,
-            made.quality != wanted.quality,
-            self.run.measure and made.measurements != wanted.measurements,
-            tuple(lacking),
+            made.vessels != wanted.vessels, made.quality != wanted.quality, unmeasured, tuple(lacking), anatomy
         )
 
     def _derive(self, given: str | None, corrections: tuple[tuple[Output, str], ...], fovea: Fovea) -> Expected:
@@ -77,25 +89,26 @@ class Stages:
         network = run.model, run.threshold, run.tile, run.stride, run.flips, run.int8_graph
         vessels = _fingerprint(version.vessels, given if run.masks_are_given else network)
         mask = drawn.get("mask", vessels)
-        found = _fingerprint(version.anatomy, run.anatomy, run.flips, mask)
-        anatomy = _fingerprint(found, [drawn.get(output) for output in CORRECTABLE])
+        landmarks = _fingerprint(version.anatomy, run.anatomy, version.vessels, network)
+        classes, edits = _fingerprint(landmarks, mask), [drawn.get(output) for output in CORRECTABLE]
+        anatomy = _fingerprint(classes, edits)
         measured = _fingerprint(version.measurements, anatomy, fovea)
+        # Even where nothing is measured, a correction is checked against its photo.
+        measurements = _fingerprint(measured, run.regions) if run.measure else _fingerprint(edits)
         in_dicom = sorted(run.save & OF_ANATOMY)
         outputs: dict[Output, str] = {
             "mask": vessels,
             "probability": vessels,
             "fov": vessels,
-            "arteries": found,
-            "veins": found,
-            "disc": found,
+            "arteries": classes,
+            "veins": classes,
+            "disc": landmarks,
             "segments": measured,
             "overlay": measured if run.has_anatomy else mask,
             "dicom": _fingerprint(version.dicom, vessels, mask, in_dicom, in_dicom and anatomy),
         }
         return Expected(
-            Fingerprints(
-                vessels, _fingerprint(version.quality, vessels), _fingerprint(measured, run.measure, run.regions)
-            ),
+            Fingerprints(vessels, _fingerprint(version.quality, vessels), measurements),
             {output: each for output, each in outputs.items() if output in run.save and output not in drawn},
         )
 

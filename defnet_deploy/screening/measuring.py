@@ -38,7 +38,7 @@ class Remeasuring:
         current = replace(
             earlier, format=FORMAT, version=__version__, definitions=DEFINITIONS, preprocessing=preprocessing
         )
-        self.run = current.with_anatomy(others)
+        self.run = replace(current, model=vessels.hash if self._vessel_model else earlier.model).with_anatomy(others)
 
     def request(self, wishes: Wishes, only: Collection[str] | None = None) -> Request:
         """For all recorded photos, wherever in the input folder they now lie; or for some, by their recorded names."""
@@ -68,6 +68,8 @@ class Remeasuring:
 
 
 def _vessel_model(run: Run, named: Path | None) -> Model | None:
+    if run.masks_are_given:  # It serves only to find the disc and fovea.
+        return load_model(BUNDLED_FOLDER)
     if named:
         if (model := load_model(named)).hash != run.model:
             raise DefnetError(
