@@ -145,7 +145,7 @@ class Segmentation:
     @cached_property
     def segments(self) -> Segments:
         """Those of the mask as a whole, so that its measurements are the same with and without anatomy."""
-        return Segments.trace(self.field, self.coverage, self.field.centre)
+        return Segments.trace(self.field, self.coverage)
 
     @cached_property
     def measurements(self) -> Measurements:

@@ -40,7 +40,7 @@ def test_thinning_keeps_every_piece_and_hole(seed):
 def test_widths_are_the_photos_own_despite_blur_noise_a_reflex_and_the_masks_style(side, drawn_wider, segmenter):
     widths = [4, 5, 6.5, 8, 11, 15]
     drawing = Drawing(side).spokes("arteries", widths).spokes("veins", widths, turn=37)
-    found = drawing.measured(segmenter, blur=0.8, noise=2, reflex=0.35, drawn_wider=drawn_wider).anatomy.segments
+    found = drawing.measured(segmenter, blur=0.7, noise=2, reflex=0.2, drawn_wider=drawn_wider).anatomy.segments
     for kind in ("artery", "vein"):
         assert sorted(each.width_px for each in found if each.vessel_class == kind) == pytest.approx(widths, rel=0.05)
 

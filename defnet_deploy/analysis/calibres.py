@@ -4,6 +4,7 @@ Each of many circles in the zone gives a calibre, so that no one crossing or for
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,15 +15,15 @@ import numpy as np
 from defnet_deploy.analysis.regions import ZONE_B, Layout
 from defnet_deploy.analysis.segments import Segments, typical_by
 from defnet_deploy.analysis.tree import Vessel
-from defnet_deploy.arrays import Indices, Mask, Points
+from defnet_deploy.arrays import Floats, Indices, Mask, Points
 
 ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
-_RADII = np.linspace(*ZONE_B, 24)
-_FEWEST_CIRCLES = 4
+_RADII = np.linspace(*ZONE_B, 13)
+_FEWEST_CIRCLES = 2
 _LEAST_IN_VIEW = 0.85  # Hiding the rest of a circle, on the nasal side, lowers labelled photos' calibres by under 2%.
-_MARGIN = 0.25  # disc radii around the zone, in which a vessel's width still counts
-_SHORTEST_TRUNK = 1 / 3  # of the zone
+_REACH = 0.35  # disc radii to either side of a circle, over which a vessel's width is taken
+_TEMPORAL = math.radians(105)  # Many arcades leave the disc at a right angle, and would come and go at 90.
 
 
 class Calibre(NamedTuple):
@@ -32,18 +33,6 @@ class Calibre(NamedTuple):
     """The number of vessels behind it, on the typical circle."""
     vessels: frozenset[Vessel]
     """Those that count on at least a quarter of the circles."""
-
-
-class _Passage(NamedTuple):
-    """A vessel's way through the zone."""
-
-    vessel: Vessel
-    width: float
-    inner: float
-    outer: float
-    """The radii between which it counts."""
-    direction: complex
-    """From the disc, with the real axis temporal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +55,7 @@ class Zone:
 
     @cached_property
     def temporal_circles(self) -> Indices:
-        is_temporal = self.layout.around_disc(self.points[0]).real > 0
+        is_temporal = np.abs(np.angle(self.layout.around_disc(self.points[0]))) < _TEMPORAL
         return _enough((self._is_seen[:, is_temporal].mean(axis=1) >= 0.95) & bool(self.layout.temporal))
 
 
@@ -75,76 +64,61 @@ def _enough(is_usable: Mask) -> Indices:
 
 
 class Calibres:
-    """Those of one class of vessels."""
+    """Those of one class of vessels. A trunk counts on the circles that it crosses, and its branches on the others."""
 
     def __init__(self, segments: Segments, zone: Zone, factor: float) -> None:
-        self._zone, self._factor = zone, factor
-        self._passages = sorted(_passages(segments, zone.layout), key=lambda each: -each.width)
+        self._vessels, self._zone, self._factor = segments.vessels, zone, factor
+        self._widths, self._angles = _on_circles(segments, zone.layout)
 
     @cached_property
     def whole(self) -> Calibre | None:
-        circles = [self._on(circle)[:WIDEST] for circle in self._zone.whole_circles]
-        return self._combined(circles, FEWEST)
+        return self._combined({circle: self._widest(circle, WIDEST) for circle in self._zone.whole_circles}, FEWEST)
 
     @cached_property
     def temporal(self) -> Calibre | None:
-        """From the widest vessel above the line to the fovea, and the widest below."""
-        circles = []
-        for circle in self._zone.temporal_circles:
-            sides = {each.direction.imag > 0: each for each in self._on(circle)[::-1] if each.direction.real > 0}
-            circles.append(list(sides.values()))
-        return self._combined(circles, 2)
+        """It comes from the widest vessel above the line to the fovea, and the widest below."""
+        above, below = ((side * self._angles > 0) & (side * self._angles < _TEMPORAL) for side in (-1, 1))
+        circles = self._zone.temporal_circles
+        return self._combined(
+            {each: self._widest(each, 1, above) + self._widest(each, 1, below) for each in circles}, 2
+        )
 
-    def _on(self, circle: int) -> list[_Passage]:
-        return [each for each in self._passages if each.inner <= _RADII[circle] <= each.outer]
+    def _widest(self, circle: int, count: int, among: Mask | bool = True) -> list[int]:
+        widths = self._widths[circle] * among
+        return [vessel for vessel in np.argsort(-widths)[:count].tolist() if widths[vessel]]
 
-    def _combined(self, circles: list[list[_Passage]], fewest: int) -> Calibre | None:
-        full = [passages for passages in circles if len(passages) >= fewest]
-        if 2 * len(full) <= len(circles):
+    def _combined(self, chosen: dict[int, list[int]], fewest: int) -> Calibre | None:
+        full = {circle: vessels for circle, vessels in chosen.items() if len(vessels) >= fewest}
+        if 2 * len(full) <= len(chosen):
             return None
-        calibres = np.sort([central_calibre([each.width for each in passages], self._factor) for passages in full])
-        quarter, used = len(full) // 4, [each.vessel for passages in full for each in passages]
+        calibres = np.sort([central_calibre(self._widths[each].tolist(), self._factor) for each in full.items()])
+        quarter, uses = len(full) // 4, Counter(vessel for vessels in full.values() for vessel in vessels)
         return Calibre(
             float(calibres[quarter : len(full) - quarter].mean()),
-            sorted(map(len, full))[len(full) // 2],
-            frozenset(vessel for vessel in set(used) if used.count(vessel) >= quarter),
+            sorted(map(len, full.values()))[len(full) // 2],
+            frozenset(self._vessels[vessel] for vessel, count in uses.items() if count >= quarter),
         )
 
 
-def _passages(segments: Segments, layout: Layout) -> list[_Passage]:
-    """A trunk stands in for its branches if it runs a third of the zone; a shorter one cannot be measured steadily."""
-    lines, places = segments.lines, layout.around_disc(segments.lines.points)
+def _on_circles(segments: Segments, layout: Layout) -> tuple[Floats, Floats]:
+    """Gives each vessel's width on each circle, or 0; and its direction from the disc, in radians from temporal."""
+    lines, count = segments.lines, len(segments.vessels)
+    if not count:
+        return np.zeros((len(_RADII), 0)), np.zeros(0)
+    places = layout.around_disc(lines.points)
     radii = np.abs(places)
-    is_near = (radii > ZONE_B[0] - _MARGIN) & (radii < ZONE_B[1] + _MARGIN)
-    if not is_near.any():
-        return []
-    count = len(segments.vessels)
-    widths = typical_by(lines.owners, np.where(is_near, segments.profiles.widths, np.nan), count)
-    directions = np.add.reduceat(places * is_near, lines.firsts)
     inner, outer = (each.reduceat(radii, lines.firsts) for each in (np.minimum, np.maximum))
-    index = {vessel: number for number, vessel in enumerate(segments.vessels)}
-    reaches = outer.copy()
-    for vessel in reversed(segments.vessels):
-        if vessel.parent:
-            reaches[index[vessel.parent]] = max(reaches[index[vessel.parent]], reaches[index[vessel]])
+    forks = np.array([(vessel.parent.points[-1] if vessel.parent else vessel.points[0]) for vessel in segments.vessels])
+    inner = np.minimum(inner, np.abs(layout.around_disc(forks)))
 
-    passages, replaced = [], set[Vessel]()
-    for vessel, number in index.items():
-        daughters = [index[daughter] for daughter in vessel.daughters]
-        if vessel in replaced:
-            replaced.update(vessel.daughters)
-        elif np.isnan(widths[number]):
-            inner[daughters] = np.minimum(inner[daughters], inner[number])
-        else:
-            run = min(outer[number], ZONE_B[1]) - max(inner[number], ZONE_B[0])
-            # A vessel that runs into a wider one is not its trunk.
-            is_trunk = run >= _SHORTEST_TRUNK and not (0.9 * widths[daughters] > widths[number]).any()
-            replaced.update(vessel.daughters if is_trunk else ())
-            if not is_trunk:
-                inner[daughters] = np.minimum(inner[daughters], outer[number])
-            end = (reaches if is_trunk else outer)[number]
-            passages.append(_Passage(vessel, widths[number], inner[number], end, directions[number]))
-    return passages
+    near = np.flatnonzero((radii > ZONE_B[0] - _REACH) & (radii < ZONE_B[1] + _REACH))
+    owners, widths = lines.owners[near], segments.profiles.widths[near]
+    circles, points = np.nonzero(np.abs(radii[near] - _RADII[:, None]) < _REACH)
+    local = typical_by(circles * count + owners[points], widths[points], len(_RADII) * count).reshape(-1, count)
+    local = np.where(np.isnan(local), typical_by(owners, widths, count), local)  # as under a crossing
+    crosses = (inner <= _RADII[:, None]) & (outer >= _RADII[:, None])
+    across, down = (np.bincount(owners, each, count) for each in (places[near].real, places[near].imag))
+    return np.nan_to_num(local) * crosses, np.arctan2(down, across)
 
 
 def central_calibre(widths: Sequence[float], factor: float) -> float:

@@ -21,8 +21,8 @@ _MAIN_LENGTH = 3 * DIAMETER
 _LEAST_LENGTH = 50  # of centre line, below which there is no shape to speak of
 _FEWEST_FORKS = 3
 # In rulers:
-CURVE_SMOOTHING = 0.025
-_DAUGHTER = (0.03, 0.1)  # Nearer to a fork, thinning bends the centre lines.
+CURVE_SMOOTHING = 0.018
+_DAUGHTER = (0.025, 0.08)  # Nearer to a fork, thinning bends the centre lines.
 _ARCADES = (0.5, 1)
 _ARCADE_CIRCLES = 10
 
@@ -54,11 +54,10 @@ class Subject:
 
     @cached_property
     def forks(self) -> list[Vessel]:
-        """The vessels that fork in the region. On the disc, trees are too tangled to tell."""
+        """The vessels that fork in the region."""
         parents = [vessel for vessel in self.segments.vessels if len(vessel.daughters) > 1]
         places = np.array([vessel.points[-1] for vessel in parents], complex)
-        is_off_disc = np.abs(self.layout.around_disc(places)) > 1 if self.layout else True
-        return [parents[index] for index in np.flatnonzero(self.region.contains(places) & is_off_disc)]
+        return [parents[index] for index in np.flatnonzero(self.region.contains(places))]
 
 
 def density(subject: Subject) -> float | None:
@@ -99,7 +98,7 @@ def curvature(subject: Subject) -> float | None:
         return None
     segments = subject.segments
     curvatures = segments.curvatures(CURVE_SMOOTHING * layout.ruler)
-    kept = subject.points & ~np.isnan(curvatures) & (np.abs(layout.around_disc(segments.lines.points)) > 1)
+    kept = subject.points & ~np.isnan(curvatures)
     return _mean(curvatures[kept] * layout.ruler, segments.steps[kept])
 
 

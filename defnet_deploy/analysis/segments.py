@@ -6,11 +6,13 @@ Every measurement of a line is a feature of this table. Lengths are in the field
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from defnet_deploy.analysis.field import Field, values_at
 from defnet_deploy.analysis.polylines import Polylines
 from defnet_deploy.analysis.profiles import Profiles, read_profiles
+from defnet_deploy.analysis.regions import Layout
 from defnet_deploy.analysis.skeleton import find_paths
 from defnet_deploy.analysis.tree import Vessel, grow_trees
 from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Points
@@ -37,9 +39,17 @@ class Segments:
     """For each point, whether it lies on another vessel."""
 
     @classmethod
-    def trace(cls, field: Field, coverage: Pixels, root: complex, others: Pixels | None = None) -> "Segments":
-        """`root` is where the trees grow from, and `others` the coverage of the vessels that cross these."""
-        vessels = grow_trees(find_paths(coverage > 127), root)
+    def trace(
+        cls, field: Field, coverage: Pixels, layout: Layout | None = None, others: Pixels | None = None
+    ) -> "Segments":
+        """`others` is the coverage of the vessels that cross these.
+
+        Trees grow from the disc's margin, since on it they are too tangled to follow.
+        """
+        mask = (coverage > 127).view(np.uint8)
+        if layout:
+            cv2.circle(mask, (int(layout.disc.real), int(layout.disc.imag)), round(layout.radius), (0,), cv2.FILLED)
+        vessels = grow_trees(find_paths(mask.view(bool)), layout.disc if layout else field.centre)
         if not vessels:
             return cls(field, coverage, [], Polylines.of([]), np.zeros(0, bool))
         rough = Polylines.of([vessel.points for vessel in vessels]).resampled(STEP)

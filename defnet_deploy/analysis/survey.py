@@ -83,7 +83,7 @@ class Survey:
 
     @cached_property
     def unclassified(self) -> Segments:
-        return Segments.trace(self.field, self.undecided, self._root)
+        return Segments.trace(self.field, self.undecided, self.layout)
 
     @cached_property
     def zone(self) -> Zone | None:
@@ -138,13 +138,9 @@ class Survey:
         own = {name: values[name] for name in AnatomyMeasurements.__struct_fields__ if name in values}
         return AnatomyMeasurements(**shapes, **own, note="; ".join(self.findings.notes))  # type: ignore[arg-type]
 
-    @property
-    def _root(self) -> complex:
-        return self.layout.disc if self.layout else self.field.centre
-
     def _trace(self, prefix: str, coverage: Pixels) -> Segments:
         others = next((each for name, each in self.classes.items() if name != prefix), None)
-        return Segments.trace(self.field, coverage, self._root, others)
+        return Segments.trace(self.field, coverage, self.layout, others)
 
     def _landmarks(self) -> Findings:
         found, disc, fovea = Findings(), self.landmarks.disc, self.landmarks.fovea

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from defnet_deploy.arrays import Floats, Pixels
@@ -16,6 +16,7 @@ from defnet_deploy.backends.batching import padded_count
 from defnet_deploy.backends.diagnosis import diagnose
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.pytorch_device import best_device, why_gpu_is_unused
+from defnet_deploy.backends.pytorch_replay import Replay
 from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import BackendError
 from defnet_deploy.forks import watch_forks
@@ -24,7 +25,6 @@ from defnet_deploy.imaging.canvases.tiling import Grid, unpadded
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32
 from defnet_deploy.network.deployed import Deployed
-from defnet_deploy.network.replay import Replayed
 from defnet_deploy.network.weights import load_network
 from defnet_deploy.settings import Preprocessing
 
@@ -42,18 +42,6 @@ def open_torch(model: Model, options: Options) -> "TorchBackend":
     return TorchBackend(network, model.description.preprocessing, replace(options, precision=precision.name))
 
 
-def _replaying(network: nn.Module, device: torch.device, shape: torch.Size) -> Callable[[Tensor], Tensor]:
-    """The network for tiles of one shape. Its result is valid until the next call."""
-    held = torch.zeros(shape, dtype=torch.uint8, device=device)
-    replayed: Replayed[Tensor] = Replayed(partial(network, held), device)
-
-    def run(tiles: Tensor) -> Tensor:
-        held.copy_(tiles)
-        return replayed()
-
-    return run
-
-
 class TorchBackend:
     name = TORCH.name
 
@@ -67,7 +55,7 @@ class TorchBackend:
         self.lanes = int(on_gpu)
         self._is_fast = self.precision != FP32
         self._network = network
-        self._replay_for = lru_cache(_GRAPHS_KEPT)(partial(_replaying, network, self._device))
+        self._replay_for = lru_cache(_GRAPHS_KEPT)(partial(Replay, network, self._device))
         watch_forks(self)
         with self._exclusive():
             self.device = torch.cuda.get_device_name() if on_gpu else processor_name()

@@ -7,6 +7,7 @@ import numpy as np
 from isal import isal_zlib
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.imaging.decoding.formats import PNG_SIGNATURE
 
 _UNFILTERED, _LESS_THE_ROW_ABOVE = 0, 2
 
@@ -32,7 +33,7 @@ def _grey_png(rows: Pixels, width: int, bits: int, row_filter: int) -> bytes:
         b"IEND",
     )
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk)) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    return PNG_SIGNATURE + b"".join(framed)
 
 
 def colour_picture(rgb: Pixels, suffix: str) -> bytes:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 HEADER_BYTES = 132
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PICTURE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|\0\0\0\x0cjP|\xff\x4f\xff\x51|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|P[56]\s+[\d#]", re.DOTALL
