@@ -57,7 +57,7 @@ def content_digest(content: bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """Empty if the file cannot be read."""
+    """The digest is empty if the file cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]

@@ -28,7 +28,7 @@ _TEMPORAL = math.radians(105)  # Many arcades leave the disc at a right angle, a
 
 class Calibre(NamedTuple):
     width: float
-    """In the field's pixels."""
+    """The equivalent, in the field's pixels."""
     size: int
     """The number of vessels behind it, on the typical circle."""
     vessels: frozenset[Vessel]

@@ -28,7 +28,7 @@ class Polylines:
 
     @cached_property
     def owners(self) -> Indices:
-        """For each point, its line."""
+        """The line that each point belongs to."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @cached_property

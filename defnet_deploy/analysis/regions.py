@@ -61,7 +61,7 @@ class Layout:
 class Region:
     field: Field
     holds: Shape | None = None
-    """None for the whole retina."""
+    """The whole retina has no shape."""
 
     def contains(self, points: Points) -> Mask:
         return self.holds(points) if self.holds else np.ones(points.shape, bool)

@@ -77,7 +77,7 @@ class Segments:
 
     @cached_property
     def arcs(self) -> Floats:
-        """For each segment, its length."""
+        """Each segment's length."""
         return self.sums(self.steps * (self.table.places > 0))
 
     @cached_property
@@ -85,7 +85,7 @@ class Segments:
         return np.asarray(np.abs(self.table.points[self.table.lasts] - self.table.points[self.table.firsts]))
 
     def sums(self, values: Floats | Mask) -> Floats:
-        """For each segment, the sum over its points."""
+        """Sums the values over each segment's points."""
         return np.bincount(self.table.owners, values, len(self.table.sizes))
 
     @cached_property
@@ -105,7 +105,7 @@ class Segments:
 
     @cached_property
     def widths(self) -> Floats:
-        """For each segment, its typical width, or NaN."""
+        """Each segment's typical width, or NaN."""
         return typical_by(self.table.owners, self.profiles.widths, len(self.table.sizes))
 
     def curvatures(self, smoothing: float) -> Floats:

@@ -7,7 +7,7 @@ from defnet_deploy.extras import install_hint
 from defnet_deploy.hardware import Gpu, ask_driver
 
 CUDA_MAJOR = 13
-"""Of all the packages in our extras."""
+"""All the packages in our extras are built for it."""
 _OLDEST_CAPABILITY = 75
 _FIRST_DRIVERS = {12: 525, 13: 580}
 

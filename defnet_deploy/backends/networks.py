@@ -28,7 +28,7 @@ class Networks:
         self._models = models
         self.choice = choose_backend(models[VESSELS], options)
         self.choices: dict[Kind, Choice] = {VESSELS: self.choice}
-        """For each network that is open."""
+        """The backend of each network that is open."""
         backend = self.choice.backend
         self.options = replace(options, backend=backend.name, precision=backend.precision.name)
         # Tiles, an engine and INT8 are the vessel model's own.

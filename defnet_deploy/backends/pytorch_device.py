@@ -14,7 +14,7 @@ def best_device() -> torch.device:
 
 
 def why_gpu_is_unused() -> str:
-    """Empty if it is used, or if there is none."""
+    """The reason is empty if the GPU is used, or if there is none."""
     if not has_gpu() or best_device().type == "cuda":
         return ""
     if not torch.version.cuda:

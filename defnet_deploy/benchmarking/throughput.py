@@ -41,7 +41,7 @@ class Throughput:
     photos: int
     photos_per_second: float
     hours_per_100k: float
-    """With start-up counted once."""
+    """Start-up is counted once."""
     first_mask_seconds: float
     peak_memory_mb: float | None
     stage_ms: dict[str, float]

@@ -33,7 +33,7 @@ def watch_interrupts() -> None:
 
 
 def stop_watching_interrupts() -> None:
-    """For a command that must finish its work first."""
+    """A command calls this if it must finish its work first."""
     signal.set_wakeup_fd(-1)
 
 

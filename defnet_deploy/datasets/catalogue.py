@@ -16,7 +16,7 @@ _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test
 
 
 class Centres(NamedTuple):
-    """As x + iy, in the photo's pixels."""
+    """The disc's centre and the fovea, as x + iy in the photo's pixels."""
 
     disc: complex
     fovea: complex

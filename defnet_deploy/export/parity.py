@@ -30,9 +30,9 @@ class Parity:
     mean_error: float
     flipped_pixels: int
     dice: float
-    """Of the worst photo."""
+    """The worst photo's."""
     vessel_pixels: int = 0
-    """In our masks and the reference's together."""
+    """The count in our masks and the reference's together."""
 
     @property
     def pooled_dice(self) -> float:

@@ -22,7 +22,7 @@ class Verdict:
     backend: str
     precision: str
     passed: bool | None
-    """None where the backend cannot run."""
+    """This is None where the backend cannot run."""
     device: str = ""
     on_gpu: bool = False
     parity: Parity | None = None
@@ -33,7 +33,7 @@ class Verdict:
 class Verification:
     verdicts: list[Verdict]
     tolerances: Tolerances
-    """As they were in force."""
+    """The values that were in force."""
 
     @property
     def has_failure(self) -> bool:

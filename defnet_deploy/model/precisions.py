@@ -8,7 +8,7 @@ from typing import Literal
 class Precision:
     name: str
     dtype: str
-    """As NumPy and PyTorch call it."""
+    """The name that NumPy and PyTorch give it."""
     graph_file: str
     export_flag: str
     """What makes `defnet export` write the graph, if it does not always."""

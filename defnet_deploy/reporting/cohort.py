@@ -105,7 +105,7 @@ class Cohort:
 
     @cached_property
     def _is_good(self) -> tuple[Floats, Floats]:
-        """By `quality`, and by `calibre_quality`."""
+        """Which members are good by `quality`, and which by `calibre_quality`."""
         whole = np.array([not member.row.quality_reason for member in self.members], bool)
         return whole, np.array([not member.calibre_reason for member in self.members], bool)
 

@@ -20,7 +20,7 @@ class Column(NamedTuple):
     unit: str
     definition: str
     get: Callable[[Row, Result], Any] | None = None
-    """None for a column of `Row.measured`."""
+    """A column of `Row.measured` has no getter."""
     is_in: Callable[[Run], object] = lambda run: True
     digits: str = ".5g"
     get_always: Callable[[Row], Any] | None = None
@@ -172,7 +172,7 @@ def columns_for(run: Run) -> tuple[str, ...]:
 
 
 def values_of(row: Row, columns: list[Column]) -> list[Any]:
-    """None or empty where there is no value."""
+    """A cell without a value is None or empty."""
     if not (result := row.result):
         return [column.get_always and column.get_always(row) for column in columns]
     measured = row.measured() if row.run.has_anatomy else {}

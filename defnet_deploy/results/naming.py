@@ -72,5 +72,5 @@ def stem_namer(images: Sequence[str]) -> Callable[[str], str]:
 
 
 def _folded(image: str) -> str:
-    """As Windows and macOS compare names."""
+    """Gives the form in which Windows and macOS compare names."""
     return unicodedata.normalize("NFC", image).casefold()

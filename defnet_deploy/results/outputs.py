@@ -44,7 +44,7 @@ class Outputs:
         return FileState.of(f"{self.folder}/{name}")
 
     def in_use(self) -> list[Output]:
-        """Those whose folder exists."""
+        """The outputs whose folder exists."""
         return [output for output, (folder, _) in OUTPUTS.items() if (self.folder / folder).is_dir()]
 
     def look(self, record: Record, outputs: list[Output], moved: Mapping[Output, str | None] | None = None) -> Record:

@@ -23,7 +23,7 @@ class Withdrawal:
     run: Run
     images: list[str]
     files: list[Path]
-    """Those to erase."""
+    """The files to erase."""
     sizes: dict[str, int]
     """The photos' digests, each with its size: all that will be remembered of them."""
     staying: dict[str, Record]

@@ -26,9 +26,9 @@ class Listing:
     given: set[str] = field(default_factory=set)
     """The inputs; `root` itself is "."."""
     folders: set[str] = field(default_factory=set)
-    """Those that were read without error."""
+    """The folders that were read without error."""
     mounts: list[str] = field(default_factory=list)
-    """Those on another device than their parents."""
+    """The folders on another device than their parents."""
     selection: Selection = field(default_factory=Selection)
 
     def covers(self, image: str) -> bool:

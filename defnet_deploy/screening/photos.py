@@ -39,7 +39,7 @@ class Photos:
         return False
 
     def digest(self, image: str) -> str:
-        """Empty if the file cannot be read."""
+        """The digest is empty if the file cannot be read."""
         if image not in self._digests:
             self._digests[image] = file_digest(Path(self._root, image))
         return self._digests[image]

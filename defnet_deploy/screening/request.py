@@ -14,7 +14,7 @@ class Request:
     wishes: Wishes
     shard: Shard = field(default_factory=Shard)
     masks: Listing | None = None
-    """Those of --vessels."""
+    """The masks of --vessels."""
     follows_renames: bool = True
 
     @cached_property

@@ -25,11 +25,11 @@ class Limits:
 
 
 class Admission:
-    """For the event loop's thread only."""
+    """Only the event loop's thread may use this."""
 
     def __init__(self, limits: Limits, workers: int) -> None:
         self.requests = 0
-        """Those that wait for a worker, or have one."""
+        """The requests that wait for a worker, or have one."""
         self._limits, self._places = limits, workers + limits.queue
         self._largest = limits.body_mb * 10**6
         self._free_bytes = _FULL_BODIES_HELD * self._largest

@@ -38,7 +38,7 @@ def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pip
 
 
 def _rounded(column: Column, value: Any) -> object:
-    """As in the table."""
+    """Rounds a number as the table does."""
     if value in (None, ""):
         return None
     return float(format(value, column.digits)) if column.type is float else value

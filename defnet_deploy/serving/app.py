@@ -148,7 +148,7 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
 
     @app.get("/metrics", dependencies=guards, response_class=Response)
     async def metrics() -> Response:
-        """For Prometheus."""
+        """Counts and timings, in Prometheus's format."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return app

@@ -35,7 +35,7 @@ class TrainingOptions:
     resume: bool = False
     overwrite: bool = False
     started: float = field(default_factory=time.monotonic)
-    """From when `minutes` count."""
+    """The moment from which `minutes` count."""
 
 
 def train(

@@ -19,7 +19,7 @@ _FRINGE = 0.004  # of the diameter: a lesion fades out beyond its outline
 
 @dataclass(frozen=True)
 class Lesions:
-    """Those of one photo."""
+    """The lesions of one photo."""
 
     shade: Pixels
     """How much of the light each pixel of the canvas takes away, out of 255."""

@@ -36,7 +36,7 @@ OnStep = Callable[[Position], None]
 
 
 class Diverged(Exception):
-    """Its text is the evidence."""
+    """Training has diverged; the message is the evidence."""
 
 
 def fit(

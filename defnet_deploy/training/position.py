@@ -37,7 +37,7 @@ class Position(msgspec.Struct):
         return max(self.log, key=lambda entry: entry.validation_f1)
 
     def advance(self, seconds: float) -> None:
-        """By one step, which took so long."""
+        """Moves on by one step, which took so long."""
         self.step += 1
         if self.minutes is None:
             self.progress = self.step / self.recipe.schedule.steps

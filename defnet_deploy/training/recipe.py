@@ -48,7 +48,7 @@ class Augmentation(Settings, frozen=True):
     compression: Share = 0.0
     blotches: Share = 0.0
     grey: Share = 0.0
-    """For anatomy."""
+    """Only anatomy models take this."""
     disguise: Share = 0.0
     """For arteries: in places the vessels lose or change their contrast, so that only their course tells them."""
     lesions: Share | None = None

@@ -16,13 +16,13 @@ class Frame(ABC):
     inside: Mask
     """Where anything may be drawn."""
     retina: Retina
-    """In the photo's own coordinates."""
+    """The retina, in the photo's own coordinates."""
     photo: Photo
 
     @property
     @abstractmethod
     def inputs(self) -> Pixels:
-        """For the network: (channels, H, W)."""
+        """What the network takes: (channels, H, W)."""
 
     @property
     def shape(self) -> Shape:

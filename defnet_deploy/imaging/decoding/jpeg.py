@@ -88,7 +88,7 @@ class Jpeg:
 
 
 def _deep_lossless(content: bytes, bits: int) -> Pixels:
-    """As uint16."""
+    """Gives uint16 pixels."""
     pixels: Pixels = imagecodecs.jpeg8_decode(content)
     if (pixels[-1] == 2 ** (bits - 1)).all():  # This decoder is lenient, and fills lost rows with grey.
         raise cut_short()

@@ -29,7 +29,7 @@ class Photo:
     reduction: int = 1
     pixel_size_um: float | None = None
     decode_in_full: Callable[[], Pixels] | None = None
-    """For a reduced photo."""
+    """Only a reduced photo has this."""
     eye: Eye | None = None
     """If the file says which."""
     dicom_header: "Dataset | None" = field(default=None, repr=False)
