@@ -20,7 +20,7 @@ from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Points
 STEP = 2.5
 """Between the points of a centre line."""
 _POINTS_PER_PROFILE = 4
-_STAIRCASE = 2.4  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
+_STAIRCASE = 2  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
 _DIRECTION = 4  # the smoothing behind a line's direction
 _CLEARANCE = 2  # points around a crossing, and after a fork, whose profiles run into the other vessel
 
@@ -52,8 +52,8 @@ class Segments:
         vessels = grow_trees(find_paths(mask.view(bool)), layout.disc if layout else field.centre)
         if not vessels:
             return cls(field, coverage, [], Polylines.of([]), np.zeros(0, bool))
-        rough = Polylines.of([vessel.points for vessel in vessels]).resampled(STEP)
-        lines = Polylines(rough.smoothed(_STAIRCASE / STEP)[0], rough.sizes)
+        pixels = Polylines.of([vessel.points for vessel in vessels])
+        lines = Polylines(pixels.smoothed(_STAIRCASE)[0], pixels.sizes).resampled(STEP)
         is_crossed = np.zeros(len(lines.points), bool) if others is None else values_at(others, lines.points) > 127
         for vessel, first, last in zip(vessels, lines.firsts, lines.lasts, strict=True):
             for crossing in vessel.crossings:
