@@ -276,6 +276,33 @@ def test_a_jpeg_inside_dicom_gives_the_mask_of_the_jpeg(rgb, segmenter):
     assert wrapped.canvas.photo.pixel_size_um == 7
 
 
+def functional_group(spacing):
+    group, measures = pydicom.Dataset(), pydicom.Dataset()
+    measures.PixelSpacing, group.PixelMeasuresSequence = spacing, [measures]
+    return [group]
+
+
+@pytest.mark.parametrize(
+    ("own", "per_frame", "shared", "expected"),
+    [
+        (None, None, [0.009, 0.009], 9),
+        (None, [0.008, 0.008], None, 8),
+        (None, [0.008, 0.008], [0.009, 0.009], 8),
+        ([0.007, 0.007], [0.008, 0.008], [0.009, 0.009], 7),
+        (None, None, [0.009, 0.012], None),
+        (None, None, None, None),
+    ],
+)
+def test_pixel_spacing_is_read_from_a_functional_group(own, per_frame, shared, expected, rgb):
+    content = dicom(
+        rgb,
+        PixelSpacing=own,
+        PerFrameFunctionalGroupsSequence=functional_group(per_frame),
+        SharedFunctionalGroupsSequence=functional_group(shared),
+    )
+    assert read_photo(content).pixel_size_um == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("follows_the_pixels", [False, True])
 def test_a_pngs_orientation_counts_wherever_it_is_stored(follows_the_pixels, rgb, caplog):
     (exif := Image.Exif())[274] = 6

@@ -2,8 +2,9 @@
 
 import io
 import struct
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import cv2
 import imagecodecs
@@ -162,10 +163,18 @@ def _eye(data: pydicom.Dataset) -> Eye | None:
     return "left" if side in ("L", "OS") else "right" if side in ("R", "OD") else None
 
 
+def _pixel_spacings(data: pydicom.Dataset) -> Iterator[Any]:
+    """The picture's own tag comes first, then its one frame's functional group, then the shared one."""
+    yield data.get("PixelSpacing")
+    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        for group in data.get(groups) or ():
+            yield from (measures.get("PixelSpacing") for measures in group.get("PixelMeasuresSequence") or ())
+
+
 def _pixel_size_um(data: pydicom.Dataset) -> float | None:
     try:
-        rows_mm, columns_mm = map(float, data.PixelSpacing)
-    except (AttributeError, TypeError, ValueError):
+        rows_mm, columns_mm = map(float, next(filter(None, _pixel_spacings(data))))
+    except (StopIteration, AttributeError, TypeError, ValueError):
         return None
     is_square = rows_mm > 0 and abs(rows_mm - columns_mm) <= 0.01 * rows_mm
     return 1000 * rows_mm if is_square else None
