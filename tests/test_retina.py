@@ -100,6 +100,45 @@ def test_a_second_eye_with_a_soft_rim_is_noticed(data):
         found(np.vstack([cv2.resize(eye, (640, 640)) for eye in eyes]))
 
 
+@pytest.mark.parametrize("shade", [0, 22])
+@pytest.mark.parametrize("window", [np.s_[110:690, 90:750], np.s_[90:710, 110:730]], ids=["oblong", "square"])
+def test_a_crop_in_a_dark_frame_keeps_the_circle_that_its_corners_show(window, shade, rgb, clean):
+    margins = (70, 160), (200, 90)
+    canvas = found(np.pad(rgb[window], (*margins, (0, 0)), constant_values=shade))
+    assert canvas.retina.diameter == pytest.approx(clean.canvas.retina.diameter, rel=0.02)
+    assert iou(canvas.fov(), np.pad(clean.fov[window], margins)) > 0.98
+
+
+def test_a_crop_without_rim_in_a_dark_frame_is_the_rectangle(rgb):
+    retina = found(np.pad(rgb[200:600, 170:670], ((90, 500), (60, 60), (0, 0)), constant_values=9)).retina
+    assert retina.outline == "borderless"
+    assert retina.box == pytest.approx((90, 60, 490, 560), abs=2)
+
+
+@pytest.mark.parametrize("gap", [0, 30])
+@pytest.mark.parametrize("axis", [0, 1], ids=["stacked", "side by side"])
+def test_a_stereo_pair_is_refused(axis, gap, rgb):
+    first, second = rgb[170:610, 150:500], (rgb[176:616, 168:518] * 0.8).astype(np.uint8)
+    with pytest.raises(PhotoError, match="more than one retina, as a stereo pair"):
+        found(np.concatenate([first, np.zeros_like(first).take(range(gap), axis), second], axis))
+
+
+@pytest.mark.parametrize("lost", [np.s_[400:], np.s_[:400], np.s_[:, 420:], np.s_[:, :420], np.s_[350:]])
+def test_a_half_black_photo_is_cut_off(lost, rgb, clean, segmenter):
+    photo, fov = rgb.copy(), clean.fov.copy()
+    photo[lost] = fov[lost] = 0
+    result = segmenter.segment(photo)
+    assert result.quality.reason == "cut off"
+    assert iou(result.fov, fov) > 0.97
+
+
+def test_the_small_disc_of_a_dim_wide_field_is_not_the_retina():
+    rows, columns = np.indices((700, 900))
+    light = 1.2 - np.hypot(rows - 350, columns - 450) / 900
+    photo = (light[..., None] * (44, 30, 20)).astype(np.uint8)
+    assert found(cv2.circle(photo, (540, 340), 42, (190, 160, 90), cv2.FILLED)).fov().mean() > 0.99
+
+
 def test_black_square_on_a_white_page(rgb, clean):
     page = np.pad(rgb, ((100, 500), (150, 150), (0, 0)), constant_values=255)
     assert iou(found(page).fov(), np.pad(clean.fov, ((100, 500), (150, 150)))) >= 0.97

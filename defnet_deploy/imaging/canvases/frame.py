@@ -8,7 +8,8 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
 from defnet_deploy.imaging.decoding.photo import Photo
-from defnet_deploy.imaging.outline.retina import Box, Retina
+from defnet_deploy.imaging.outline.borders import Box
+from defnet_deploy.imaging.outline.retina import Retina
 
 
 @dataclass(frozen=True)

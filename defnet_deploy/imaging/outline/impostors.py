@@ -7,7 +7,12 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.outline.rim import Circle, Rim, corner_colour, find_rim, thumbnail
+from defnet_deploy.imaging.outline.rim import Circle, Rim, corner_colour, find_rim, lit_pixels, thumbnail
+
+_SEVERAL = "the picture shows more than one retina{}; save one per file"
+_HALF = 48  # pixels along each side of a half that is compared with the other
+_PARALLAX = 10  # of those pixels: how far the two views of a stereo pair may be shifted
+_ALIKE = 0.6
 
 
 def refuse_drawing(colours: Pixels) -> None:
@@ -20,17 +25,12 @@ def refuse_drawing(colours: Pixels) -> None:
         raise PhotoError(Cause.NO_RETINA, "the picture has no shades: it is a label or mask, or burnt out")
 
 
-def _lit(small: Pixels, background: Floats) -> Pixels:
-    difference = cv2.absdiff(small, (*background.tolist(), 0))  # type: ignore[call-overload]
-    return np.array(cv2.cvtColor(difference, cv2.COLOR_RGB2GRAY) > 8, np.uint8)
-
-
 def is_all_there_is(small: Pixels, rim: Rim, scale: float) -> bool:
     """Whether the circle is centred on what is lit, and holds nearly all of it.
 
     `small` is a thumbnail, `scale` times the size of the photo in which `rim` was found.
     """
-    lit, (x, y, radius) = _lit(small, rim.background), (value * scale for value in rim.circle)
+    lit, (x, y, radius) = lit_pixels(small, rim.background), (value * scale for value in rim.circle)
     moments = cv2.moments(lit, binaryImage=True)
     area = max(moments["m00"], 1)
     if math.dist((x, y), (moments["m10"] / area, moments["m01"] / area)) > 0.15 * radius:
@@ -50,11 +50,23 @@ def refuse_several_retinas(small: Pixels, first: Circle | None = None) -> None:
         cv2.circle(rest, (round(found.x), round(found.y)), round(found.radius) + 2, background.tolist(), cv2.FILLED)
     smaller, larger = sorted(circle.radius for circle in circles)
     if smaller > larger / 2 and math.dist(*(circle[:2] for circle in circles)) > larger:
-        raise PhotoError(Cause.UNSUPPORTED, "the picture shows more than one retina; save one per file")
+        raise PhotoError(Cause.UNSUPPORTED, _SEVERAL.format(""))
+
+
+def refuse_stereo_pair(rgb: Pixels) -> None:
+    """The two halves of a stereo pair show the same vessels, side by side or one above the other."""
+    green = cv2.extractChannel(cv2.resize(rgb, (4 * _HALF, 4 * _HALF), interpolation=cv2.INTER_NEAREST), 1)
+    plane = cv2.log(cv2.resize(green, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) + np.float32(8))
+    for turned in (plane, cv2.transpose(plane)):
+        # A band of shadow that runs through both halves has no curvature along itself; clipping mutes the rim.
+        lines = cv2.resize(cv2.Sobel(turned, -1, 2, 0, ksize=5).clip(-1, 1), None, fx=1, fy=0.5)
+        middle = lines[_PARALLAX // 2 : -_PARALLAX // 2, _PARALLAX : _HALF - _PARALLAX]
+        if cv2.matchTemplate(lines[:, _HALF:], middle, cv2.TM_CCORR_NORMED).max() > _ALIKE:
+            raise PhotoError(Cause.UNSUPPORTED, _SEVERAL.format(", as a stereo pair does"))
 
 
 def _roomiest_circle(small: Pixels, background: Floats, *, needs_rim: bool) -> Circle | None:
-    lit = cv2.morphologyEx(_lit(small, background), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    lit = cv2.morphologyEx(lit_pixels(small, background), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     _, room, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(np.pad(lit, 1), cv2.DIST_L2, 5))
     for reach in (round(1.5 * room) + 4, round(2.2 * room), max(small.shape)) if room >= 12 else ():
         top, left = max(0, y - reach), max(0, x - reach)

@@ -2,16 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Mask, Pixels, Points, Shape
+from defnet_deploy.arrays import Mask, Pixels, Points, Shape
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.outline.impostors import is_all_there_is, refuse_drawing, refuse_several_retinas
+from defnet_deploy.imaging.outline.borders import BLACK_AND_WHITE, Box, find_window, without_borders
+from defnet_deploy.imaging.outline.impostors import (
+    is_all_there_is,
+    refuse_drawing,
+    refuse_several_retinas,
+    refuse_stereo_pair,
+)
 from defnet_deploy.imaging.outline.oval import estimate_squeeze
-from defnet_deploy.imaging.outline.rim import Circle, Rim, find_rim, median, thumbnail
+from defnet_deploy.imaging.outline.rim import Circle, Rim, corner_colour, find_rim, lit_pixels, thumbnail
 
 MIN_DIAMETER = 64
 _EDGE_BLUR = 1.5
@@ -21,24 +27,10 @@ _SAGITTA = 0.012
 _MOST_ELONGATED = 12
 _SAMPLES = (48, 48)
 _SURELY_ROUND = 0.8
-_BLACK_AND_WHITE = np.array([[0.0] * 3, [255.0] * 3])
+_FAITHFUL = 0.96  # of a window, where an outline agrees with what is lit; an oval agrees less
+_SAME_OUTLINE = 0.02  # of the diameter
 
 Place = TypeVar("Place", complex, Points)
-
-
-class Box(NamedTuple):
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-    @property
-    def shape(self) -> Shape:
-        return self.bottom - self.top, self.right - self.left
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
 
 
 @dataclass(frozen=True)
@@ -119,6 +111,7 @@ def find_retina(rgb: Pixels) -> Retina:
     refuse_drawing(samples[retina.inside(_SAMPLES, margin=1)])
     if not retina.has_rim:
         _require_tissue(thumbnail(rgb[retina.box.slices]))
+    refuse_stereo_pair(rgb[retina.box.slices])
     return retina
 
 
@@ -128,29 +121,52 @@ def _find_outline(rgb: Pixels) -> Retina:
     rim = find_rim(rgb, small)
     scale = small.shape[0] / height
     agreement = rim.agreement if rim and is_all_there_is(small, rim, scale) else 0
+    retina = rim and _within_rim(rgb, rim)
     if agreement < _SURELY_ROUND:
         if rim:
             refuse_several_retinas(small, Circle(*(value * scale for value in rim.circle)))
         refuse_several_retinas(small)
+        if framed := _find_framed(rgb, small):
+            return retina if retina and _is_same(retina, framed) else framed
         if oval := _find_oval(rgb, small, to_beat=agreement):
             return oval
-    if rim and (retina := _within_rim(rgb, rim)):
-        return retina
+    return retina or _borderless(without_borders(rgb, Box(0, 0, height, width), BLACK_AND_WHITE))
 
-    box = _without_borders(rgb, Box(0, 0, height, width), _BLACK_AND_WHITE)
+
+def _find_framed(rgb: Pixels, small: Pixels) -> Retina | None:
+    """Borders may hide most of a rim, and can pass for one. Within them, its last arcs are clear."""
+    window = find_window(rgb, small)
+    if window.shape == rgb.shape[:2] or min(window.shape) < MIN_DIAMETER:
+        return None
+    picture = rgb[window.slices]
+    framed, background = _borderless(window), corner_colour(small)
+    if (rim := find_rim(picture, small := thumbnail(picture))) and rim.agreement >= _SURELY_ROUND:
+        circle = Circle(window.left + rim.circle.x, window.top + rim.circle.y, rim.circle.radius)
+        framed, background = _within_rim(rgb, rim._replace(circle=circle), window) or framed, rim.background
+    lit = lit_pixels(small, background).view(bool)
+    return framed if np.mean(replace(framed, box=window).inside(lit.shape[:2]) == lit) > _FAITHFUL else None
+
+
+def _is_same(first: Retina, second: Retina) -> bool:
+    differences = np.subtract((*first.circle, *first.box), (*second.circle, *second.box))
+    return bool(np.abs(differences).max() < _SAME_OUTLINE * first.diameter)
+
+
+def _borderless(box: Box) -> Retina:
     circle = Circle((box.left + box.right) / 2, (box.top + box.bottom) / 2, math.hypot(*box.shape) / 2)
     return Retina(circle, box, has_rim=False)
 
 
-def _within_rim(rgb: Pixels, rim: Rim) -> Retina | None:
+def _within_rim(rgb: Pixels, rim: Rim, window: Box | None = None) -> Retina | None:
     # As the table prints it, so that other programs can derive the same box. The diameter's odd last digit avoids ties.
     radius = math.floor(10 * (rim.circle.radius + _EDGE_BLUR)) / 10 + 0.05
     x, y, _ = circle = Circle(round(rim.circle.x, 1), round(rim.circle.y, 1), radius)
     whole = Box(*(round(edge) for edge in (y - radius, x - radius, y + radius, x + radius)))
-    box = Box(max(0, whole.top), max(0, whole.left), min(rgb.shape[0], whole.bottom), min(rgb.shape[1], whole.right))
-    if min(box.shape) < MIN_DIAMETER // 2:
+    box = whole.within(Box(0, 0, *rgb.shape[:2]))
+    seen = box.within(window or box)
+    if min(seen.shape) < MIN_DIAMETER // 2:
         return None
-    trimmed = _without_borders(rgb, box, np.vstack([_BLACK_AND_WHITE, rim.background]))
+    trimmed = seen if window else without_borders(rgb, box, np.vstack([BLACK_AND_WHITE, rim.background]))
     is_border = np.abs(np.subtract(trimmed, whole)) > _SAGITTA * radius + 2 * _EDGE_BLUR
     return Retina(circle, Box(*np.where(is_border, trimmed, box).tolist()), has_rim=True)
 
@@ -170,32 +186,6 @@ def _find_oval(rgb: Pixels, small: Pixels, to_beat: float) -> Retina | None:
     circle = Circle(found.circle.x / scale_x, found.circle.y / scale_y, found.circle.radius / min(squeeze))
     edges = np.rint(np.divide(found.box, (scale_y, scale_x) * 2)).clip(max=rgb.shape[:2] * 2)
     return Retina(circle, Box(*edges.astype(int).tolist()), has_rim=True, squeeze=squeeze)
-
-
-def _without_borders(rgb: Pixels, box: Box, backgrounds: Floats) -> Box:
-    """Trim straight bands of background, as left by a film gate or letterboxing."""
-    crop = rgb[box.slices]
-    height, width = box.shape
-    across = np.linspace(0.35, 0.65, 9)
-    columns, rows = crop[:, (across * width).astype(int)], crop[(across * height).astype(int)]
-    down, along = (median(lines.astype(np.float32, order="F")) for lines in (columns.swapaxes(0, 1), rows))
-    top, left, bottom, right = (_border(line, backgrounds) for line in (down, along, down[::-1], along[::-1]))
-    return Box(box.top + top, box.left + left, box.bottom - bottom, box.right - right)
-
-
-def _border(line: Floats, backgrounds: Floats) -> int:
-    """How many colours at the start of a line are background that ends in a sharp step. Shadows end gradually."""
-    reach = max(2, len(line) // 150)
-    line = line[: int(len(line) * 0.45)]
-    planes = np.ascontiguousarray(line.T)  # NumPy reduces a short last axis slowly.
-    steps = np.abs(planes[:, 2 * reach :] - planes[:, : -2 * reach]).max(axis=0)
-    strangeness = np.abs(planes - backgrounds[..., None]).max(axis=1).min(axis=0)
-    is_border = steps > 8 + 1.5 * np.maximum.accumulate(strangeness)[: len(steps)]
-    if not is_border.any():
-        return 0
-    start = len(steps) - 1 - int(is_border[::-1].argmax())
-    first = max(0, start - reach)
-    return first + 1 + int(np.abs(np.diff(line[first : start + 2 * reach + 1], axis=0)).sum(axis=1).argmax())
 
 
 def has_tissue_colour(rgb: Pixels) -> Mask:

@@ -50,6 +50,11 @@ def corner_colour(small: Pixels) -> Floats:
     return np.asarray(np.median(small[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0))
 
 
+def lit_pixels(small: Pixels, background: Floats) -> Pixels:
+    difference = cv2.absdiff(small, (*background.tolist(), 0))  # type: ignore[call-overload]
+    return np.array(cv2.cvtColor(difference, cv2.COLOR_RGB2GRAY) > 8, np.uint8)
+
+
 def median(values: Floats) -> Floats:
     """Along the first axis. NumPy's own is slow on so few values, and imports masked arrays."""
     ordered, count = np.sort(values, axis=0), len(values)
@@ -165,5 +170,11 @@ def _is_optic_disc(small: Pixels, circle: Circle) -> bool:
     rows, columns = np.ogrid[: small.shape[0], : small.shape[1]]
     distance = np.hypot(columns + 0.5 - circle.x, rows + 0.5 - circle.y) / circle.radius
     texture = cv2.morphologyEx(small[..., 1], cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-    inside, around = texture[distance < 0.8], texture[(distance > 1.3) & (distance < 3)]
-    return not (inside.size and around.size) or bool(np.median(around) > max(1, 0.25 * np.median(inside)))
+    is_around = (distance > 1.3) & (distance < 3)
+    inside, around = texture[distance < 0.8], texture[is_around]
+    if not (inside.size and around.size):
+        return True
+    # A dim or wide field is smooth in a thumbnail, but unlike a page it is both reddish and shaded.
+    (darker, red, lighter), blue = np.percentile(small[is_around, 0], (10, 50, 90)), np.median(small[is_around, 2])
+    is_tissue = darker > 12 and red > 1.25 * blue and lighter - darker > 3
+    return bool(is_tissue or np.median(around) > max(1, 0.25 * np.median(inside)))
