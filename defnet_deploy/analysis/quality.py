@@ -1,6 +1,7 @@
 """Whether a photo's numbers can be trusted. This is not a clinical grade.
 
-The limits lie where measurements go wrong as training photos are degraded; benchmarks/quality.py shows the evidence.
+Each limit's evidence is from training photos and degraded copies of them. A copy is wrong if its vessel density or
+width is 10% off. benchmarks/quality.py reports on other photos.
 """
 
 from typing import NamedTuple
@@ -9,10 +10,40 @@ import cv2
 import msgspec
 import numpy as np
 
-from defnet_deploy.analysis.visibility import BURNT, DARK, SMALLEST, Contrast, Visibility
+from defnet_deploy.analysis.visibility import BURNT, DARK, SHAPELESS, SMALLEST, Visibility
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.outline.retina import has_tissue_colour
+
+WIDE_FIELD, NOT_A_FUNDUS = "wide field", "noisy or not a fundus"
+DOUBLE_IMAGE, LASHES = "double image", "lashes or eyelid"
+
+_FINE = 4.2  # Three in four widefield photos have a lesser girth; of ordinary ones HRF's have the least, 4.7.
+_FINE_IF_RADIAL = 6.2  # The other widefield photos have up to 5.3.
+_MOSTLY_RADIAL = 0.76  # Widefield photos have 0.79 or more, and ordinary ones with so fine a mask 0.73 or less.
+_LEAST_WIDE_SHARPNESS = 0.36  # Widefield photos have over 0.39, whereas a mask that haze has thinned has less.
+_LEAST_LIGHT = 18  # Five in six darker copies are wrong, and 1% of the photos are as dark.
+_MOST_DARK = 0.2  # Four in five copies with more are wrong; 99% of the photos have under 0.06.
+_MOST_CUT_OFF = 0.15  # No photo has over 0.03.
+_MOST_BURNT = 0.1  # Five in six copies with more are wrong; no photo has over 0.01.
+_MOST_VESSELS = 0.3  # This is twice the densest photo's.
+_MOST_DISCOLOURED = 0.4  # No photo has over 0.08.
+_MOST_PALE = 0.2  # No photo has over 0.08.
+_HARSH = 0.36  # No photo has over 0.28, and every harsher copy is wrong.
+_HARSH_IF_BROKEN, _LEAST_JOINED = 0.22, 0.7  # One photo in twenty is as harsh, but its vessels form trees.
+MOST_GRAIN = 0.28  # Nine in ten noisier copies are wrong; no photo has over 0.21.
+_NOISY = 0.08  # Nineteen photos in twenty are harsher, so vessels that drown in less are faint.
+_NO_VESSELS = 0.01  # Only a nearly black photo has less; the most diseased clear one has 0.029.
+_FEW_VESSELS = 0.03  # A photo with less that is also obscured shows hardly any of its retina.
+_USUAL_VESSELS = 0.08  # Most eyes have more. Fewer vessels give less detail, however clear they are.
+_MOST_ECHO = 0.19  # No photo has over 0.1, and 22 of 24 wrong double images have over 0.22.
+_MOST_SHADOWS = 0.06  # Nearly every copy that lashes make wrong has more, and only one photo in 340.
+_MOST_EYELID = 0.04  # No photo has over 0.01, and nearly every copy that an eyelid makes wrong has over 0.05.
+_LEAST_CRISPNESS = 0.053  # Every blurred copy whose width is wrong has less, as 1% of the photos do.
+_LEAST_ACROSS_DIRECTIONS = 0.75  # Sharp photos whose arcades run level go down to 0.76.
+_LEAST_ACROSS_REGIONS = 0.5  # Four in five copies with less are wrong, and 1% of the photos have less.
+_LEAST_DETAIL = 0.00025  # Seven in ten copies with less are wrong.
+_LEAST_GRADABLE = 0.87  # A retina that hides more loses about a tenth of its density.
 
 _SAMPLES = (64, 64)
 _CONTRAST_FLOOR = 10  # keeps the noise of dark areas from counting as contrast
@@ -49,8 +80,7 @@ class Signals(NamedTuple):
     """In a colour photo, the share that is light and nearly grey, like the white of an eye."""
     density: float
     diameter: float
-    contrast: Contrast
-    gradable_share: float
+    seen: Visibility
 
 
 def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
@@ -70,13 +100,12 @@ def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
         dark=float(np.mean(light < DARK)),
         burnt=float(np.mean(light > BURNT)),
         harshness=harshness,
-        is_texture=harshness > 0.36 or (harshness > 0.22 and _joined_share(vessels) < 0.7),
+        is_texture=harshness > _HARSH or (harshness > _HARSH_IF_BROKEN and _joined_share(vessels) < _LEAST_JOINED),
         discoloured=1 - float(has_tissue_colour(colours).mean()),
         pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
         density=cv2.countNonZero(vessels) / cv2.countNonZero(canvas.inside.view(np.uint8)),
         diameter=canvas.retina.diameter,
-        contrast=seen.contrast,
-        gradable_share=seen.gradable_share,
+        seen=seen,
     )
 
 
@@ -96,24 +125,35 @@ def _cut_off(canvas: Canvas) -> float:
     return hidden / radius
 
 
-def assess(signals: Signals) -> Quality:
-    contrast = signals.contrast
-    is_soft = contrast.sharpness < max(0.302, 0.209 + 0.3 * contrast.narrowness)
-    is_drowned = contrast.grain > 0.28
-    is_strange = signals.discoloured > 0.4 or signals.pale > 0.2 or signals.is_texture
-    # Causes come before their effects.
-    faults = {
-        "too dark": signals.light < 18 or signals.dark > 0.2,
-        "cut off": signals.cut_off > 0.15,
+def find_faults(signals: Signals) -> dict[str, bool]:
+    """Each reason says whether it applies. Causes come before their effects."""
+    seen, density = signals.seen, signals.density
+    contrast, (girth, radial_share, eyelid) = seen.contrast, seen.proportions
+    is_strange = signals.discoloured > _MOST_DISCOLOURED or signals.pale > _MOST_PALE or signals.is_texture
+    is_drowned = contrast.grain > MOST_GRAIN
+    is_obscured = seen.gradable_share < _LEAST_GRADABLE
+    is_fine = 0 < girth < (_FINE_IF_RADIAL if radial_share > _MOSTLY_RADIAL else _FINE)
+    crispness = (contrast.sharpness - SHAPELESS) * seen.magnification
+    is_uneven = contrast.across_directions < _LEAST_ACROSS_DIRECTIONS or contrast.across_regions < _LEAST_ACROSS_REGIONS
+    return {
+        WIDE_FIELD: is_fine and contrast.sharpness > _LEAST_WIDE_SHARPNESS and density > _NO_VESSELS and not is_drowned,
+        "too dark": signals.light < _LEAST_LIGHT or signals.dark > _MOST_DARK,
+        "cut off": signals.cut_off > _MOST_CUT_OFF,
         "too small": signals.diameter < SMALLEST,
-        "overexposed": signals.burnt > 0.1,
-        "too many vessels": signals.density > 0.3 and not is_strange,
-        "noisy or not a fundus": is_strange or (is_drowned and signals.harshness > 0.08),
-        "too few vessels": signals.density < 0.03,
-        "blurred": is_soft or contrast.across_directions < 0.78 or contrast.across_regions < 0.5,
-        "hazy": contrast.detail < 0.00025 or is_drowned,
-        "partly obscured": signals.gradable_share < 0.87,
+        "overexposed": signals.burnt > _MOST_BURNT,
+        "too many vessels": density > _MOST_VESSELS and not is_strange,
+        NOT_A_FUNDUS: is_strange or (is_drowned and signals.harshness > _NOISY),
+        "too few vessels": density < (_FEW_VESSELS if is_obscured else _NO_VESSELS),
+        DOUBLE_IMAGE: seen.echo > _MOST_ECHO,
+        LASHES: seen.shadows.share > _MOST_SHADOWS or eyelid > _MOST_EYELID,
+        "blurred": crispness < _LEAST_CRISPNESS or is_uneven,
+        "hazy": contrast.detail < _LEAST_DETAIL * min(1, density / _USUAL_VESSELS) or is_drowned,
+        "partly obscured": is_obscured,
     }
-    reason = next((reason for reason, applies in faults.items() if applies), "")
-    clarity = contrast.detail / (contrast.detail + _TYPICAL_DETAIL)
-    return Quality(0.49 * clarity if reason else 0.5 + 0.5 * clarity, reason, signals.gradable_share)
+
+
+def assess(signals: Signals) -> Quality:
+    reason = next((reason for reason, applies in find_faults(signals).items() if applies), "")
+    detail = signals.seen.contrast.detail
+    clarity = detail / (detail + _TYPICAL_DETAIL)
+    return Quality(0.49 * clarity if reason else 0.5 + 0.5 * clarity, reason, signals.seen.gradable_share)
