@@ -1,5 +1,7 @@
 """Seeded imitations of a bad shot. Each takes float RGB, a strength up to 1, the retina and a generator."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -63,9 +65,77 @@ def noise(rgb, strength, circle, random):
     return _grain(rgb, 32 * strength, random)
 
 
-DEGRADATIONS = {each.__name__: each for each in (blur, shake, smear, haze, shadow, glare, dark, overexposed, noise)}
+def _patch(rgb, circle, radius, random):
+    """A soft round share of the photo, anywhere but at the rim."""
+    distance = np.abs(_from(rgb, circle, random.uniform(0, 2 * np.pi), random.uniform(0.2, 0.7)))
+    return np.clip(0.5 + (radius - distance) / random.uniform(0.08, 0.3), 0, 1)
+
+
+def smudge(rgb, strength, circle, random):
+    """Blur of one patch, as from a floater or a drop on the lens."""
+    share = _patch(rgb, circle, random.uniform(0.35, 0.6), random)
+    return rgb + share * (cv2.GaussianBlur(rgb, (0, 0), circle.radius * 0.003 * 5**strength) - rgb)
+
+
+def dark_patch(rgb, strength, circle, random):
+    return _grain(rgb * (1 - random.uniform(0.8, 0.97) * _patch(rgb, circle, 0.2 + 0.4 * strength, random)), 1, random)
+
+
+def double(rgb, strength, circle, random):
+    """As when the eye moves between two flashes, or a lens reflects a ghost."""
+    shift = circle.radius * 0.008 * 8**strength * np.exp(1j * random.uniform(0, 2 * np.pi))
+    moved = np.float32([[1, 0, shift.real], [0, 1, shift.imag]])
+    ghost = cv2.warpAffine(rgb, moved, rgb.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+    return rgb + random.uniform(0.25, 0.5) * (ghost - rgb)
+
+
+def lashes(rgb, strength, circle, random):
+    """They taper, and fan out from above or below."""
+    inwards = np.exp(1j * (random.choice([-1, 1]) * np.pi / 2 + random.uniform(-0.3, 0.3)))
+    cover, thickness = np.zeros(rgb.shape[:2], np.float32), circle.radius * random.uniform(0.012, 0.04)
+    for across in random.uniform(-0.7, 0.7, round(5 + 25 * strength)):
+        along = np.linspace(0, random.uniform(0.3, 0.5 + 0.4 * strength), 12)
+        places = along - 1 + 1j * (across * (1 + 0.3 * along) + random.normal(0, 0.25) * along**2)
+        points = complex(circle.x, circle.y) + circle.radius * inwards * places
+        ends = np.c_[points.real, points.imag].astype(int).tolist()
+        for step, (start, stop) in enumerate(pairwise(ends)):
+            cv2.line(cover, start, stop, 1, max(1, round(thickness * (1 - step / 18))))
+    cover = cv2.GaussianBlur(cover, (0, 0), circle.radius * random.uniform(0.002, 0.008))
+    return rgb * (1 - random.uniform(0.25, 0.7) * cover[..., None])
+
+
+def eyelid(rgb, strength, circle, random):
+    """Lit skin with creases, from above or below."""
+    turn = random.choice([-1, 1]) * np.pi / 2 + random.uniform(-0.2, 0.2)
+    places = _from(rgb, circle, turn, 0.85 - 0.6 * strength)
+    depth = places.real + random.uniform(-0.3, 0.3) * places.imag**2
+    creases = cv2.resize(random.standard_normal((70, 9), np.float32), rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    skin = np.float32([220, 150, 120]) * random.uniform(0.5, 1.1) * (1 + random.uniform(0.02, 0.2) * creases[..., None])
+    return rgb + np.clip(0.5 + depth / random.uniform(0.04, 0.2), 0, 1) * (skin - rgb)
+
+
+DEGRADATIONS = {
+    each.__name__: each
+    for each in (
+        *(blur, shake, smear, smudge, double, haze, noise),
+        *(shadow, dark_patch, glare, dark, overexposed, lashes, eyelid),
+    )
+}
 
 
 def degraded(rgb, fov, circle, kind, strength, random):
     spoilt = DEGRADATIONS[kind](rgb.astype(np.float32), strength, circle, random)
     return np.where(fov[..., None], np.rint(spoilt.clip(0, 255)).astype(np.uint8), rgb)
+
+
+def shrunk(rgb, scale):
+    return cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def narrowed(rgb, circle, towards, share):
+    """The same pixels through an aperture of that share of the diameter, moved as far as it fits towards x + iy."""
+    middle, radius = complex(circle.x, circle.y), share * circle.radius
+    offset = towards - middle
+    centre = middle + offset * min(1, 0.98 * (circle.radius - radius) / abs(offset))
+    rows, columns = np.ogrid[: rgb.shape[0], : rgb.shape[1]]
+    return rgb * (np.hypot(columns - centre.real, rows - centre.imag) < radius)[..., None]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import stand_ins
@@ -76,6 +77,21 @@ def rgb():
 @pytest.fixture(scope="session")
 def clean(segmenter, rgb):
     return segmenter.segment(rgb)
+
+
+@pytest.fixture(scope="session")
+def wide_field(rgb):
+    """The sample photo fills the middle, and thin vessels run on from it to a rim 2.6 times as far out."""
+    random, middle = np.random.default_rng(0), 500 + 500j
+    lines = np.zeros((1000, 1000), np.uint8)
+    for turn in np.linspace(0, 2 * np.pi, 36, endpoint=False):
+        path = middle + np.linspace(170, 500, 23) * np.exp(1j * (turn + random.normal(0, 0.012, 23).cumsum()))
+        cv2.polylines(lines, [np.c_[path.real, path.imag].astype(np.int32)], False, 255, 2, cv2.LINE_AA)
+    outer = np.median(rgb[200:600, 220:620], axis=(0, 1)) * (1 - lines[..., None] / 255 * (0.06, 0.22, 0.15))
+    inner = np.pad(cv2.resize(rgb, (420, 400), interpolation=cv2.INTER_AREA), ((300, 300), (290, 290), (0, 0)))
+    distances = np.hypot(*np.indices(lines.shape) - 500)[..., None]
+    blended = outer + np.clip((185 - distances) / 20, 0, 1) * (inner - outer)
+    return (blended * (distances < 495)).astype(np.uint8)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import msgspec
 import numpy as np
 from PIL import Image
@@ -148,3 +149,15 @@ def traces(name, out="defnet-out"):
 def contents(out="defnet-out"):
     """Every file, with its time, so that a rewritten one shows."""
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(out).rglob("*") if path.is_file()}
+
+
+def with_lashes(rgb, root, tips):
+    """Soft brown hairs fan out from `root` to each tip."""
+    cover = np.zeros(rgb.shape[:2], np.uint8)
+    for tip in tips:
+        cv2.line(cover, root, tip, 255, 9, cv2.LINE_AA)
+    return (rgb * (1 - cv2.GaussianBlur(cover, (0, 0), 2)[..., None] / 255 * (0.4, 0.42, 0.45))).astype(np.uint8)
+
+
+def doubled(rgb, down, across):
+    return cv2.addWeighted(rgb, 0.6, np.roll(rgb, (down, across), axis=(0, 1)), 0.4, 0)

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
+from support import doubled, with_lashes
 
 from defnet_deploy import PhotoError, Segmenter
+from defnet_deploy.model.folder import SAMPLE_PHOTO
 
 
 def test_a_clear_photo_is_good(clean):
@@ -91,6 +93,73 @@ def test_a_small_sharp_photo_is_good_and_a_thumbnail_is_not(rgb, segmenter):
         for scale in (0.72, 0.25)
     )
     assert (small.quality.grade, thumbnail.quality.grade) == ("good", "poor")
+
+
+@pytest.mark.parametrize("centre", [(560, 680), (760, 700)], ids=["disc and macula", "macula"])
+def test_a_narrow_field_is_good_until_it_is_blurred(centre, segmenter):
+    """A 30° camera spreads the same detail over more pixels."""
+    whole = np.asarray(Image.open(SAMPLE_PHOTO).resize((1411, 1411)))
+    narrow = whole * cv2.circle(np.zeros_like(whole), centre, 440, (1, 1, 1), cv2.FILLED)
+    assert segmenter.segment(narrow).quality.reason == ""
+    assert segmenter.segment(cv2.GaussianBlur(whole, (0, 0), 6) * (narrow > 0)).quality.reason == "blurred"
+
+
+def test_a_clear_retina_that_has_lost_vessels_to_disease_is_good(rgb, clean, segmenter):
+    """Mottling takes the place of the temporal third's vessels."""
+    lost = (np.arange(rgb.shape[1]) > 540) & clean.fov
+    bare = cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15)))
+    spots = cv2.GaussianBlur((np.random.default_rng(0).random(lost.shape) > 0.995).astype(np.float32), (0, 0), 2.5)
+    mottled = (bare * (1 + spots[..., None] * (1, 5, 3))).clip(max=255).astype(np.uint8)
+    result = segmenter.segment(np.where(lost[..., None], mottled, rgb))
+    assert result.mask[lost].mean() < 0.2 * clean.mask[lost].mean()
+    assert result.quality.reason == ""
+
+
+@pytest.mark.parametrize("name", ["022", "034", "054"])
+def test_clear_eyes_with_severe_retinopathy_are_good(name, data, segmenter):
+    assert segmenter.segment(data / f"IDRiD/centres/train/IDRiD_{name}.jpg").quality.reason == ""
+
+
+def test_a_deep_shadow_is_obscured_though_some_vessels_show_through_it(rgb, segmenter):
+    shadow = cv2.GaussianBlur(cv2.circle(np.zeros(rgb.shape[:2]), (560, 330), 190, 1, cv2.FILLED), (0, 0), 15)
+    assert (
+        segmenter.segment((rgb * (1 - 0.86 * shadow[..., None])).astype(np.uint8)).quality.reason == "partly obscured"
+    )
+
+
+def test_a_wide_field_is_named(wide_field, segmenter):
+    assert segmenter.segment(wide_field).quality.reason == "wide field"
+
+
+def with_eyelid(rgb):
+    rows, columns = np.indices(rgb.shape[:2])
+    below_margin = rows - 190 + ((columns - 420) / 60) ** 2
+    skin = (1 + 0.09 * np.sin(below_margin / 3.5))[..., None] * (250, 175, 150)
+    return np.where((below_margin < 0)[..., None], skin.clip(max=255).astype(np.uint8), rgb)
+
+
+@pytest.mark.parametrize(
+    ("reason", "spoil"),
+    [
+        ("lashes or eyelid", lambda rgb: with_lashes(rgb, (430, -500), [(x, 230) for x in range(180, 700, 45)])),
+        ("lashes or eyelid", with_eyelid),
+        ("double image", lambda rgb: doubled(rgb, -7, 10)),
+        ("double image", lambda rgb: doubled(rgb, 3, 30)),
+    ],
+    ids=["lashes", "eyelid", "near ghost", "far ghost"],
+)
+def test_lines_that_are_no_vessels_make_a_photo_poor(reason, spoil, rgb, clean, segmenter):
+    result = segmenter.segment(spoil(rgb) * clean.fov[..., None])
+    assert result.measurements.vessel_density > 1.1 * clean.measurements.vessel_density
+    assert result.quality.reason == reason
+
+
+def test_a_red_free_photo_has_no_lashes(rgb, segmenter):
+    assert segmenter.segment(rgb[..., 1]).quality.reason == ""
+
+
+def test_the_grade_is_the_same_with_anatomy(rgb, clean, segmenter):
+    assert segmenter.segment(rgb, anatomy=True).quality == clean.quality
 
 
 def test_a_flat_grey_tail_is_not_good(rgb, segmenter):

@@ -29,6 +29,7 @@ _OUTER = 0.45  # retina radii, beyond which lashes show
 _THICK = 3  # pixels from the edge; lashes lie out of focus, and so are wide
 _SMOOTH = 0.0065  # as a logarithm; veiled parts of training photos have under 0.006, and most clear ones over 0.007
 _UNEVEN, _BLACK = 1.4, 15  # Vignetting changes a colour by less than this factor, counted from that far below black.
+_DEEP_SHADOW = 4.5  # Where the light is this many times less than on the vessels, only the widest show.
 _DIM = 35  # Below this green level, noise passes for texture.
 
 
@@ -134,7 +135,8 @@ def _gradable(plane: Pixels, colours: Pixels, cells: tuple[Indices, Indices], in
     is_seen = _near(has_vessel & ~is_flat, inside, gap / _CELL)
     if has_vessel.any() and (inside & ~is_seen).any():
         is_seen |= _is_clear(plane, colours, has_vessel)
-    return is_seen & (light >= DARK) & (light <= BURNT) & ~is_flat
+    darkest = max(DARK, cv2.mean(light, has_vessel.view(np.uint8))[0] / _DEEP_SHADOW)
+    return np.asarray(is_seen & (light >= darkest) & (light <= BURNT) & ~is_flat)
 
 
 def _is_clear(plane: Pixels, colours: Pixels, has_vessel: Mask) -> Mask:
@@ -166,7 +168,8 @@ def _contrast(plane: Pixels, rows: Indices, columns: Indices, area: float) -> Co
     places = rows.astype(np.intp) * width + columns - reach
 
     def at(offset: int) -> Pixels:
-        return values[reach + offset :].take(places)  # Shifting the view is quicker than shifting every index.
+        # Shifting the view is quicker than shifting every index.
+        return np.asarray(values[reach + offset :].take(places))
 
     centre = at(0).astype(np.float32)
 

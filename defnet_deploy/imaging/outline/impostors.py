@@ -12,7 +12,7 @@ from defnet_deploy.imaging.outline.rim import Circle, Rim, corner_colour, find_r
 _SEVERAL = "the picture shows more than one retina{}; save one per file"
 _HALF = 48  # pixels along each side of a half that is compared with the other
 _PARALLAX = 10  # of those pixels: how far the two views of a stereo pair may be shifted
-_ALIKE = 0.6
+_ALIKE = 0.45  # The halves of no single photo in a thousand correlate by over 0.24.
 
 
 def refuse_drawing(colours: Pixels) -> None:
