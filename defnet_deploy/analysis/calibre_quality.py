@@ -29,8 +29,8 @@ _DARKEST = 14  # green levels; of the training photos, only a nearly black one i
 _MOST_UNEVEN = 3.3  # The brightest sector over the darkest stays under this in every training photo.
 _MOST_BURNT = 0.03  # No training photo saturates any of its zone.
 _FEWEST_PIXELS = 3.6  # Shrunk copies with narrower vessels were up to 7% too wide.
-_SOFTEST = 0.58  # A vessel that blur has made a bell curve has 0.7, and two in three copies beyond this were wrong.
-_SOFT, _LONGEST_EDGE = 0.52, 0.07  # Wide vessels hide as much blur behind a lower ratio.
+_SOFTEST = 0.615  # A vessel that blur has made a bell curve has 0.7; two in three copies beyond this were wrong.
+_SOFT, _LONGEST_EDGE = 0.52, 0.08  # Wide vessels hide as much blur behind a lower ratio.
 _FAINTEST = 0.07  # as a logarithm; half of the fainter copies were wrong, and 1% of training photos are as faint
 _WIDEST = 0.27  # disc radii, or about 240 µm; every copy with a wider vessel was wrong
 

@@ -10,7 +10,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from defnet_deploy.analysis.visibility import BURNT, DARK, SHAPELESS, SMALLEST, Visibility
+from defnet_deploy.analysis.visibility import BURNT, DARK, DIAMETER, SHAPELESS, SMALLEST, Visibility
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.outline.retina import has_tissue_colour
@@ -19,8 +19,9 @@ WIDE_FIELD, NOT_A_FUNDUS = "wide field", "noisy or not a fundus"
 DOUBLE_IMAGE, LASHES = "double image", "lashes or eyelid"
 
 _FINE = 4.2  # Three in four widefield photos have a lesser girth; of ordinary ones HRF's have the least, 4.7.
-_FINE_IF_RADIAL = 6.2  # The other widefield photos have up to 5.3.
+_FAIRLY_FINE = 6.2  # The other widefield photos have up to 5.4, and are also mostly radial or very narrow.
 _MOSTLY_RADIAL = 0.76  # Widefield photos have 0.79 or more, and ordinary ones with so fine a mask 0.73 or less.
+_VERY_NARROW = 0.62  # Most widefield photos have more narrowness, and ordinary ones 0.59 at most.
 _LEAST_WIDE_SHARPNESS = 0.36  # Widefield photos have over 0.39, whereas a mask that haze has thinned has less.
 _LEAST_LIGHT = 18  # Five in six darker copies are wrong, and 1% of the photos are as dark.
 _MOST_DARK = 0.2  # Four in five copies with more are wrong; 99% of the photos have under 0.06.
@@ -35,14 +36,13 @@ MOST_GRAIN = 0.28  # Nine in ten noisier copies are wrong; no photo has over 0.2
 _NOISY = 0.08  # Nineteen photos in twenty are harsher, so vessels that drown in less are faint.
 _NO_VESSELS = 0.01  # Only a nearly black photo has less; the most diseased clear one has 0.029.
 _FEW_VESSELS = 0.03  # A photo with less that is also obscured shows hardly any of its retina.
-_USUAL_VESSELS = 0.08  # Most eyes have more. Fewer vessels give less detail, however clear they are.
 _MOST_ECHO = 0.19  # No photo has over 0.1, and 22 of 24 wrong double images have over 0.22.
 _MOST_SHADOWS = 0.06  # Nearly every copy that lashes make wrong has more, and only one photo in 340.
 _MOST_EYELID = 0.04  # No photo has over 0.01, and nearly every copy that an eyelid makes wrong has over 0.05.
 _LEAST_CRISPNESS = 0.053  # Every blurred copy whose width is wrong has less, as 1% of the photos do.
 _LEAST_ACROSS_DIRECTIONS = 0.75  # Sharp photos whose arcades run level go down to 0.76.
 _LEAST_ACROSS_REGIONS = 0.5  # Four in five copies with less are wrong, and 1% of the photos have less.
-_LEAST_DETAIL = 0.00025  # Seven in ten copies with less are wrong.
+_LEAST_DETAIL = 0.0043  # per share of vessels; 1% of otherwise good photos have less, as many real bad ones do
 _LEAST_GRADABLE = 0.87  # A retina that hides more loses about a tenth of its density.
 
 _SAMPLES = (64, 64)
@@ -132,7 +132,9 @@ def find_faults(signals: Signals) -> dict[str, bool]:
     is_strange = signals.discoloured > _MOST_DISCOLOURED or signals.pale > _MOST_PALE or signals.is_texture
     is_drowned = contrast.grain > MOST_GRAIN
     is_obscured = seen.gradable_share < _LEAST_GRADABLE
-    is_fine = 0 < girth < (_FINE_IF_RADIAL if radial_share > _MOSTLY_RADIAL else _FINE)
+    # A small photo's contrast is read in its own pixels, where any vessel is narrow.
+    is_narrow = contrast.narrowness > _VERY_NARROW and signals.diameter > DIAMETER
+    is_fine = 0 < girth < (_FAIRLY_FINE if is_narrow or radial_share > _MOSTLY_RADIAL else _FINE)
     crispness = (contrast.sharpness - SHAPELESS) * seen.magnification
     is_uneven = contrast.across_directions < _LEAST_ACROSS_DIRECTIONS or contrast.across_regions < _LEAST_ACROSS_REGIONS
     return {
@@ -147,7 +149,7 @@ def find_faults(signals: Signals) -> dict[str, bool]:
         DOUBLE_IMAGE: seen.echo > _MOST_ECHO,
         LASHES: seen.shadows.share > _MOST_SHADOWS or eyelid > _MOST_EYELID,
         "blurred": crispness < _LEAST_CRISPNESS or is_uneven,
-        "hazy": contrast.detail < _LEAST_DETAIL * min(1, density / _USUAL_VESSELS) or is_drowned,
+        "hazy": contrast.detail < _LEAST_DETAIL * density or is_drowned,
         "partly obscured": is_obscured,
     }
 
