@@ -32,18 +32,22 @@ def places(photo, untouched):
 def measured(untouched, segmenter):
     """The disc and fovea are given, so that a test shows the grade and not whether they are still found."""
     given = {"disc": untouched.anatomy.disc, "fovea": untouched.anatomy.landmarks.fovea}
-    return lambda pixels: segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given)
+
+    def measure(pixels, **classes):
+        return segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given, **classes)
+
+    return measure
 
 
 def blend(photo, other, beyond):
     return photo + (other - photo.astype(float)) * np.clip(0.5 + 2 * beyond, 0, 1)
 
 
-def assert_same_calibres(result, untouched, scale=1):
+def assert_same_calibres(result, untouched, tolerance, scale=1):
     values, expected = result.values(), untouched.values()
     assert values["calibre_quality"] == "good"
     assert (shared := [name for name in CALIBRES if name in values and name in expected])
-    assert [values[name] / scale for name in shared] == pytest.approx([expected[name] for name in shared], 0.1)
+    assert [values[name] / scale for name in shared] == pytest.approx([expected[name] for name in shared], tolerance)
 
 
 def test_a_clear_photo_has_good_calibres(untouched):
@@ -62,9 +66,9 @@ def test_a_clear_photo_has_good_calibres(untouched):
     ids=["shadow", "blur", "lashes"],
 )
 def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, measured):
-    result = measured(spoil(photo, places))
+    result = measured(spoil(photo, places), arteries=untouched.anatomy.arteries, veins=untouched.anatomy.veins)
     assert result.quality.grade == "poor"
-    assert_same_calibres(result, untouched)
+    assert_same_calibres(result, untouched, tolerance=0.02)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,7 @@ def test_a_small_copy_keeps_its_calibres_until_its_vessels_have_too_few_pixels(p
             cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), anatomy=True
         )
 
-    assert_same_calibres(shrunk(0.7), untouched, scale=0.7)
+    assert_same_calibres(shrunk(0.7), untouched, tolerance=0.1, scale=0.7)
     assert shrunk(0.35).anatomy.calibre_reason == "too small"
 
 
