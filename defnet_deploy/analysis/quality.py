@@ -100,13 +100,19 @@ def read_signals(canvas: Canvas, vessels: Pixels, seen: Visibility) -> Signals:
         dark=float(np.mean(light < DARK)),
         burnt=float(np.mean(light > BURNT)),
         harshness=harshness,
-        is_texture=harshness > _HARSH or (harshness > _HARSH_IF_BROKEN and _joined_share(vessels) < _LEAST_JOINED),
+        is_texture=_is_texture(harshness, vessels),
         discoloured=1 - float(has_tissue_colour(colours).mean()),
         pale=float(is_coloured * np.mean((weakest > 0.8 * strongest) & (weakest > 100))),
         density=cv2.countNonZero(vessels) / cv2.countNonZero(canvas.inside.view(np.uint8)),
         diameter=canvas.retina.diameter,
         seen=seen,
     )
+
+
+def _is_texture(harshness: float, vessels: Pixels) -> bool:
+    """The harsher a picture is, the more clearly its lines must form trees."""
+    excess = harshness - _HARSH_IF_BROKEN
+    return harshness > _HARSH or (excess > 0 and _joined_share(vessels) < _LEAST_JOINED + excess / 2)
 
 
 def _joined_share(vessels: Pixels) -> float:
