@@ -36,6 +36,15 @@ def test_thinning_keeps_every_piece_and_hole(seed):
     assert not cv2.erode(lines.view(np.uint8), np.ones((2, 3), np.uint8), borderValue=0).any()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_any_tangle_can_be_measured(seed, segmenter, rgb):
+    noise = np.random.default_rng(seed).random((3, *rgb.shape[:2]))
+    mask, arteries, veins = (abs(cv2.GaussianBlur(each, (0, 0), 3 + seed) - 0.5) < 0.005 for each in noise)
+    result = segmenter.measure(rgb, mask=mask, arteries=arteries, veins=veins)
+    assert all(math.isfinite(each) for each in result.values(regions=True).values() if not isinstance(each, str))
+    assert all(each.parent is None or each.parent < each.segment for each in result.anatomy.segments)
+
+
 @pytest.mark.parametrize(("side", "drawn_wider"), [(600, 1.3), (1000, 0.8), (1000, 1.4), (2000, 1)])
 def test_widths_are_the_photos_own_despite_blur_noise_a_reflex_and_the_masks_style(side, drawn_wider, segmenter):
     widths = [4, 5, 6.5, 8, 11, 15]

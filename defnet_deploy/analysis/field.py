@@ -63,6 +63,11 @@ class Field:
             plane = shrink(plane, (plane.shape[0] // 2, plane.shape[1] // 2))
         return cv2.LUT(plane, np.log(np.arange(256, dtype=np.float32) + 2))
 
+    @property
+    def pixel(self) -> float:
+        """The size of a pixel of `green`, in the field's."""
+        return float(max(self.shape) / max(self.green.shape))
+
 
 def values_at(plane: Pixels | Mask, points: Points) -> Pixels | Mask:
     """The pixels in which the points lie, or the nearest ones."""

@@ -14,6 +14,7 @@ from defnet_deploy.arrays import Floats, Pixels, Points
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 16  # to each side
 _BACKGROUND = 3.5  # of the field's pixels, which a profile goes on beyond twice the mask's radius
+_PIXEL_BLUR = 1.3  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _FAINTEST = 0.012  # as a logarithm; about a grey level
 
 
@@ -38,10 +39,11 @@ def read_profiles(field: Field, coverage: Pixels, points: Points, normals: Point
     means = field.sample(field.green, places.reshape(count, -1), cv2.INTER_CUBIC).reshape(places.shape).mean(axis=1)
 
     # Each side has its own background, and its own darkest place, since a reflex may lighten the middle.
-    sides = np.vstack([means[:, _SAMPLES - 1 :: -1], means[:, _SAMPLES:]])
-    halfway, depths, slopes = (each.reshape(2, count) for each in _edges(sides, np.tile(radii / steps, 2)))
+    sides = np.exp(np.vstack([means[:, _SAMPLES - 1 :: -1], means[:, _SAMPLES:]]))
+    halfway, depths, runs = (each.reshape(2, count) for each in _edges(sides, np.tile(radii / steps, 2)))
+    widths = np.sqrt(((halfway.sum(axis=0) * steps) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
     is_seen = (depths.min(axis=0) > _FAINTEST) & field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
-    found = halfway.sum(axis=0) * steps, depths.mean(axis=0), depths.sum(axis=0) / slopes.sum(axis=0) * steps
+    found = widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps
     return Profiles(*(np.where(is_seen, each, np.nan) for each in found))
 
 
@@ -54,7 +56,7 @@ def _drawn_radii(field: Field, coverage: Pixels, points: Points, normals: Points
 
 
 def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
-    """For rows that run outwards from a centre line: where each is halfway up, its depth, and its slope there."""
+    """For rows that run outwards from a centre line: where each is halfway up, its depth, and its edge's run."""
     rows, places = np.arange(len(sides)), np.arange(_SAMPLES)
     darkest = np.where(places < radii[:, None], sides, np.inf).argmin(axis=1)
     floors = sides[rows, darkest]
@@ -63,4 +65,5 @@ def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
     halves = (floors + backgrounds) / 2
     above = (outside > halves[:, None]).argmax(axis=1).clip(min=1)
     slopes = (outside[rows, above] - outside[rows, above - 1]).clip(min=1e-6)
-    return above + 0.5 - (outside[rows, above] - halves) / slopes, backgrounds - floors, slopes
+    halfway, rises = above + 0.5 - (outside[rows, above] - halves) / slopes, (backgrounds - floors).clip(min=1e-6)
+    return halfway, np.log(backgrounds / floors), rises / slopes

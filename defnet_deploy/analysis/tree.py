@@ -72,10 +72,10 @@ def _take_crossings(junctions: dict[int, list[End]]) -> tuple[list[_Pair], set[E
         for end in ends if len(ends) == 3 else ():
             if not (junction < (beyond := end.other.junction) and len(end.inwards) < _LONGEST_WAIST):
                 continue
-            arms = [
-                arm for each in (junction, beyond) for arm in junctions.get(each, ()) if arm not in (end, end.other)
-            ]
-            if len(arms) == 4 and (pairs := _straight_through(arms)) and pairs[0] != (arms[0], arms[1]):
+            if any(len(junctions.get(each, ())) != 3 for each in (junction, beyond)):
+                continue
+            arms = [arm for each in (junction, beyond) for arm in junctions[each] if arm not in (end, end.other)]
+            if (pairs := _straight_through(arms)) and pairs[0] != (arms[0], arms[1]):
                 crossings += pairs
                 waists |= {end, end.other}
                 del junctions[junction], junctions[beyond]
