@@ -10,7 +10,7 @@ from defnet_deploy.results.records import FileState, GivenMask, Inventory, Recor
 from defnet_deploy.results.runs import Run
 
 
-@dataclass(frozen=True)
+@dataclass
 class InputState:
     """How the input folder differs from the records."""
 

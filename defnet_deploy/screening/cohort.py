@@ -13,61 +13,47 @@ from defnet_deploy.screening.request import Request
 def read_input(
     request: Request, records: dict[str, Record], inventory: Inventory, photos: Photos, withdrawn: dict[str, int]
 ) -> InputState:
-    listing, known = request.listing, {*inventory.images, *records}
+    listing, adds_photos = request.listing, request.wishes.adds_photos
     renames = {image: record.image for image, record in _find_renames(request, records, photos).items()}
-    left = set(renames.values())
-    found = listing.images
-    if not request.wishes.adds_photos:
-        recorded = (image for image, record in records.items() if record.stem and listing.covers(image))
-        found = sorted(renames.keys() & set(found) | set(recorded) - left)
-    arrivals = [
+    left, found = set(renames.values()), listing.images
+    if not adds_photos:
+        recorded = {image for image, record in records.items() if record.stem and listing.covers(image)}
+        found = sorted((recorded - left) | (renames.keys() & set(found)))
+    disturbed = [
         image
         for image in found
         if image not in renames and not (image in records and photos.is_untouched(records[image]))
     ]
-    returned = _withdrawn_among(arrivals, records, photos, withdrawn)
-    found = [image for image in found if image not in returned] if returned else found
-    own = list(filter(request.shard.holds, found))
+    returned = _withdrawn_among(disturbed, records, photos, withdrawn)
+    found = [image for image in found if image not in returned]
+    state = InputState(
+        list(filter(request.shard.holds, found)), found, listing.mounts, renames, withdrawn=len(returned)
+    )
+    state.touched |= {image: file for image in renames if (file := photos.state(image))}
 
-    touched, changed, unreachable = {image: state for image in renames if (state := photos.state(image))}, set(), set()
-    for image in filter(request.shard.holds, arrivals):
-        if not ((record := records.get(image)) and record.stem) or image in left or image in returned:
+    for image in filter(request.shard.holds, set(disturbed) - left - returned):
+        if not ((record := records.get(image)) and record.stem):
             continue
         if photos.has_changed(record):
-            changed.add(image)
-        elif (state := photos.state(image)) and photos.digest(image):
-            touched[image] = state
-        elif request.wishes.adds_photos:
-            unreachable.add(image)
+            state.changed.add(image)
+        elif (file := photos.state(image)) and photos.digest(image):
+            state.touched[image] = file
+        elif adds_photos:
+            state.unreachable.add(image)
 
-    unlisted = [each for each in known.difference(found) if request.wishes.adds_photos and request.shard.holds(each)]
-    # A folder that could not be listed has a row of its own, until it can be.
-    absent = {each for each in unlisted if listing.covers(each) and (photos.is_absent(each) or each in listing.folders)}
-    left_out = {
-        each
-        for each in unlisted
-        if each in returned or (listing.lies_within(each) and listing.selection.excludes(each))
-    }
-    may_hide_photos = request.wishes.overwrite and any(image in records and records[image].stem for image in absent)
-    masks = (
-        find_given_masks(request.masks, listing, known.union(found) - left - absent | set(found), records)
-        if request.masks
-        else {}
-    )
-    return InputState(
-        own,
-        found,
-        listing.mounts,
-        renames,
-        touched,
-        changed,
-        unreachable,
-        absent,
-        left_out,
-        may_hide_photos and _has_unreadable(request, photos),
-        masks,
-        len(returned),
-    )
+    known = {*inventory.images, *records}
+    for image in filter(request.shard.holds, known.difference(found) if adds_photos else ()):
+        # A folder that could not be listed has a row of its own, until it can be.
+        if listing.covers(image) and (photos.is_absent(image) or image in listing.folders):
+            state.absent.add(image)
+        elif image in returned or (listing.lies_within(image) and listing.selection.excludes(image)):
+            state.left_out.add(image)
+    state.may_hide_photos = request.wishes.overwrite and bool(state.absent) and _has_unreadable(request, photos)
+    if request.masks:
+        state.given_masks = find_given_masks(
+            request.masks, listing, (known - left - state.absent).union(found), records
+        )
+    return state
 
 
 def _find_renames(request: Request, records: dict[str, Record], photos: Photos) -> dict[str, Record]:
