@@ -6,16 +6,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from support import ROOT, defnet, rows
 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.landmark_sets import find_landmark_sets
 from defnet_deploy.model.folder import load_model
-from defnet_deploy.settings import read_toml
+from defnet_deploy.settings import Preprocessing, read_toml
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.patches import Batches
-from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.recipe import Augmentation, Data, Recipe
+from defnet_deploy.training.retakes import retake
 
 HEADER = "image,disc_x,disc_y,fovea_x,fovea_y\n"
 
@@ -51,18 +53,102 @@ def test_train_evaluate_and_use_a_model_of_arteries(own_set):
     assert float(rows()["a.png"]["artery_density"]) > float(rows()["a.png"]["vein_density"])
 
 
-def test_landmark_patches_keep_their_targets_in_place(own_set):
-    recipe = read_toml(ROOT / "train" / "landmarks.toml", Recipe)
+@pytest.mark.parametrize("name", ["landmarks-start.toml", "landmarks.toml"])
+def test_landmark_patches_keep_their_targets_in_place(name, own_set):
+    recipe = read_toml(ROOT / "train" / name, Recipe)
+    changes = replace(recipe.augmentation, atrophy=0, dim_disc=0, shadows=0)  # These hide what is looked for here.
     recipe = Recipe(
-        learn="landmarks",
-        preprocessing=recipe.preprocessing,
-        schedule=recipe.schedule,
-        augmentation=recipe.augmentation,
+        learn="landmarks", preprocessing=recipe.preprocessing, schedule=recipe.schedule, augmentation=changes
     )
     batches = Batches(load_corpus([own_set], recipe).training, [], recipe)
     _, _, green, _, disc, fovea, *known = np.concatenate([batches[step].numpy() for step in range(10)]).swapaxes(0, 1)
     assert green[disc > 127].mean() - 50 > green[green > 0].mean() > green[fovea > 127].mean() + 5
     assert (np.min(known, axis=0)[green > 0] > 127).mean() > 0.98
+
+
+@pytest.fixture
+def retakes(own_set):
+    """Gives pairs from the same aim: without one kind of change, and with it."""
+    (photo,) = load_corpus([own_set], Recipe(learn="landmarks", preprocessing=Preprocessing(diameter=288))).training
+
+    def pairs(**change):
+        both = Augmentation(), Augmentation(**change)
+        return [[retake(photo, 288, each, np.random.default_rng(seed)) for each in both] for seed in range(12)]
+
+    return pairs
+
+
+def green_over(photo, part):
+    return photo.inputs[..., 2][part & (photo.inputs[..., 2] > 0)].mean()
+
+
+def disc_of(photo):
+    return photo.targets[..., 0] > 127
+
+
+def beside_disc(photo):
+    return (cv2.dilate(photo.targets[..., 0], np.ones((21, 21), np.uint8)) > 127) & ~disc_of(photo)
+
+
+def sharpness(photo):
+    return np.abs(cv2.Laplacian(photo.inputs[..., 2], cv2.CV_32F)).sum()
+
+
+@pytest.mark.parametrize(
+    ("change", "falling"),
+    [
+        ("dim_disc", lambda photo: green_over(photo, disc_of(photo))),
+        ("atrophy", lambda photo: green_over(photo, disc_of(photo)) - green_over(photo, beside_disc(photo))),
+        ("shadows", sharpness),
+        ("defocus", sharpness),
+    ],
+)
+def test_a_retake_changes_the_picture_and_not_its_targets(change, falling, retakes):
+    pairs = retakes(**{change: 1})
+    assert all(np.array_equal(plain.targets, changed.targets) for plain, changed in pairs)
+    assert np.median([falling(changed) / falling(plain) for plain, changed in pairs]) < 0.95
+
+
+def test_a_retake_moves_the_disc_to_the_rim_with_its_target(retakes):
+    moved = [photo for _, photo in retakes(rim=1)]
+    radii = [np.hypot(*(np.argwhere(disc_of(photo)) - 144).T).max() for photo in moved]
+    assert np.median(radii) > 140
+    assert all(green_over(photo, disc_of(photo)) > green_over(photo, beside_disc(photo)) + 20 for photo in moved)
+
+
+def test_retakes_are_validated_too_and_are_for_landmarks_only(own_set):
+    recipe = Recipe(learn="landmarks", preprocessing=Preprocessing(diameter=96), augmentation=Augmentation(atrophy=0.5))
+    assert list(load_corpus([own_set], recipe).validation) == ["data", "data/retakes"]
+    with pytest.raises(ValueError, match="are for landmarks"):
+        Recipe(learn="arteries", augmentation=recipe.augmentation)
+
+
+@pytest.fixture
+def namesakes(rgb, segmenter):
+    """Model-labelled: a left eye with both centres, and a right eye, of the same stem, with the disc's alone."""
+    landmarks = segmenter.segment(rgb, anatomy=True).anatomy.landmarks
+    (x, y, _), fovea = landmarks.disc, landmarks.fovea
+    Path("data").mkdir()
+    Image.fromarray(rgb).save("data/a.jpg", quality=95)
+    Image.fromarray(rgb[:, ::-1]).save("data/a.jpeg", quality=95)
+    Path("data/centres.csv").write_text(f"{HEADER}a.jpg,{x},{y},{fovea[0]},{fovea[1]}\na.jpeg,{840 - x},{y},,")
+    return Path("data")
+
+
+def test_namesakes_are_scored_apart_and_an_unlisted_fovea_is_no_miss(namesakes):
+    defnet("evaluate", namesakes, "--model", "landmarks", "--json", "scores.json")
+    scores = json.loads(Path("scores.json").read_text())["sets"]["data"]["model"]
+    found = {name: (each["disc_found"], each["fovea_found"]) for name, each in scores["photos"].items()}
+    assert found == {"a.jpg": (1, 1), "a.jpeg": (1, None)}
+    assert scores["pooled"]["fovea_found"] == scores["pooled"]["eye_right"] == 1
+
+
+def test_namesakes_are_split_apart_and_an_unlisted_fovea_teaches_nothing(namesakes):
+    recipe = Recipe(learn="landmarks", data=Data(validation_photos=("a.jpg",)))
+    (photo,) = load_corpus([namesakes], recipe).training
+    disc, _, disc_known, fovea_known = cv2.split(photo.targets)
+    assert green_over(photo, (disc & disc_known) > 0) > 200
+    assert not fovea_known.any()
 
 
 def test_landmarks_are_scored_against_outlines_and_centres(own_set):
@@ -91,6 +177,8 @@ def test_a_plain_vessel_label_is_refused_by_name(own_set, clean):
         (HEADER.replace("disc_x", "x"), "needs the columns"),
         (f"{HEADER}a.png,1,5,2,3,4", "row 2"),
         (f"{HEADER}\na.png,1,2,3,", "row 3"),
+        (f"{HEADER}a.png,,,3,4", "two numbers for the disc"),
+        (f"{HEADER}a.png,1,2,nan,nan", "two or none for the fovea"),
         (f"{HEADER}a.png,1,2,3,4\na.png,1,2,3,4", "listed twice"),
     ],
 )

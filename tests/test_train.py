@@ -281,5 +281,6 @@ def test_committed_recipes_and_profiles_load():
     assert profiles["default.toml"] == Profile()
     for name in (*BUNDLED_MODELS, *BUNDLED_ANATOMY):
         provenance = load_model(name).description.provenance
-        assert recipes[f"{name}.toml"] == msgspec.convert(provenance.recipe, Recipe)
+        settings = {key: value for key, value in provenance.recipe.items() if key != "from"}
+        assert recipes[f"{name}.toml"] == msgspec.convert(settings, Recipe)
         assert provenance.training_photos.keys() <= {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg", "centres", "outlines"}

@@ -48,9 +48,13 @@ def read_classes(sample: Sample, frame: Frame) -> Classes:
     return classes
 
 
+def has_outline(sample: Sample) -> bool:
+    return sample.label.name != CENTRES_FILE
+
+
 def read_disc(sample: Sample, frame: Frame) -> Mask | None:
     """None where only its centre is known. An empty mask says that the disc is out of view."""
-    if sample.label.name == CENTRES_FILE:
+    if not has_outline(sample):
         return None
     disc = read_label(sample.label, frame.photo.shape)
     if disc[frame.retina.box.slices].mean() > _LARGEST_DISC:
@@ -64,8 +68,10 @@ def read_disc(sample: Sample, frame: Frame) -> Mask | None:
 def checked_centres(sample: Sample, frame: Frame) -> Centres | None:
     if centres := sample.centres:
         x, y, radius = frame.retina.circle
-        if any(abs(point - complex(x, y)) > 1.05 * radius for point in centres):
-            raise DefnetError(f"a centre of {sample.photo} lies outside its retina; list only photos that show both")
-        if abs(centres.disc - centres.fovea) < _NEAREST_FOVEA * frame.retina.diameter:
+        if any(point is not None and abs(point - complex(x, y)) > 1.05 * radius for point in centres):
+            raise DefnetError(
+                f"a centre of {sample.photo} lies outside its retina; leave an unseen fovea's cells empty"
+            )
+        if centres.fovea is not None and abs(centres.disc - centres.fovea) < _NEAREST_FOVEA * frame.retina.diameter:
             raise DefnetError(f"the disc and fovea of {sample.photo} are too close; give centres in its own pixels")
     return centres

@@ -12,6 +12,7 @@ from defnet_deploy.imaging.decoding.formats import is_photo
 
 NO_PHOTO = "has no photo"
 _SEARCH_DEPTH = 3
+_USUAL_DISC_RADIUS = 0.07  # of the retina's diameter
 _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
 
@@ -19,12 +20,12 @@ class Centres(NamedTuple):
     """The disc's centre and the fovea, as x + iy in the photo's pixels."""
 
     disc: complex
-    fovea: complex
+    fovea: complex | None
+    """None where it is not listed, whether or not the photo shows it."""
 
-    @property
-    def disc_radius(self) -> float:
-        """As it usually is, since the fovea lies two and a half diameters away."""
-        return abs(self.disc - self.fovea) / 5
+    def disc_radius(self, retina_diameter: float) -> float:
+        """The fovea usually lies two and a half diameters away. Without it, the field is taken for one of 45°."""
+        return _USUAL_DISC_RADIUS * retina_diameter if self.fovea is None else abs(self.disc - self.fovea) / 5
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""Finds photos whose disc is outlined, or whose disc and fovea have their centres listed."""
+"""Finds photos whose disc is outlined, or whose disc, and perhaps fovea, have their centres listed."""
 
+import cmath
 import csv
 import io
-import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -51,18 +52,25 @@ def _read_set(root: Path, dataset: str, wanted: Split | None) -> Dataset:
     outlined = pair_files(root, DISCS, (root.name,), dataset, wanted) if _has_outlines(root) else None
     samples = {sample.photo: sample for sample in outlined.samples} if outlined else {}
     unpaired = outlined.unpaired if outlined else []
-    for image, centres in _read_centres(root / CENTRES_FILE).items():
+    listed = _read_centres(root / CENTRES_FILE)
+    stems = Counter(_stem(image) for image in listed if root / image not in samples)
+    stems.update(sample.name for sample in samples.values())
+    for image, centres in listed.items():
         photo, split = root / image, split_by_folder((root.name, *image.parent.parts))
         if wanted and split and split != wanted:
             continue
         if not photo.is_file():
             unpaired.append(f"{root / CENTRES_FILE} lists {image}, which is not in {root}")
             continue
-        name = image.with_suffix("").as_posix()
-        listed = Sample(dataset, name, name, split, photo, root / CENTRES_FILE, None, None)
-        samples[photo] = replace(samples.get(photo, listed), centres=centres)
+        name = image.as_posix() if stems[_stem(image)] > 1 else _stem(image)
+        without_outline = Sample(dataset, name, name, split, photo, root / CENTRES_FILE, None, None)
+        samples[photo] = replace(samples.get(photo, without_outline), centres=centres)
         unpaired = [sentence for sentence in unpaired if not sentence.startswith(f"{photo} ")]
     return Dataset(dataset, list(samples.values()), unpaired)
+
+
+def _stem(image: Path) -> str:
+    return (image.parent / image.stem).as_posix()
 
 
 def _read_centres(path: Path) -> dict[Path, Centres]:
@@ -82,15 +90,19 @@ def _read_centres(path: Path) -> dict[Path, Centres]:
     for number, row in lines[1:]:
         cells = dict(zip(header, row, strict=False))
         image = Path(cells.get("image", "").replace("\\", "/"))
-        try:
-            numbers = [
-                float(cells.get(name, "").replace(",", "." if delimiter == ";" else ",")) for name in _COLUMNS[1:]
-            ]
-        except ValueError:
-            numbers = [math.nan]
-        if any(row[len(header) :]) or not all(map(math.isfinite, numbers)):
-            raise DefnetError(f"{path}, row {number}: expected a photo that shows both centres, and four numbers")
+        numbers = [cells.get(name, "").replace(",", "." if delimiter == ";" else ",") for name in _COLUMNS[1:]]
+        disc, fovea = _point(*numbers[:2]), _point(*numbers[2:])
+        if any(row[len(header) :]) or disc is None or (fovea is None and any(numbers[2:])):
+            raise DefnetError(f"{path}, row {number}: expected two numbers for the disc, and two or none for the fovea")
         if image in listed:
             raise DefnetError(f"{path}, row {number}: {image} is listed twice")
-        listed[image] = Centres(complex(*numbers[:2]), complex(*numbers[2:]))
+        listed[image] = Centres(disc, fovea)
     return listed
+
+
+def _point(x: str, y: str) -> complex | None:
+    try:
+        point = complex(float(x), float(y))
+    except ValueError:
+        return None
+    return point if cmath.isfinite(point) else None

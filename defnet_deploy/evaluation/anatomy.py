@@ -79,13 +79,13 @@ def _landmarks(sample: Sample, anatomy: Anatomy) -> Shares:
     found, shares = anatomy.landmarks, {}
     if (truth := read_disc(sample, anatomy.vessels.canvas)) is not None:
         shares["disc_dice"] = dice(np.zeros_like(truth) if anatomy.disc is None else anatomy.disc, truth), 1.0
-    if centres := checked_centres(sample, anatomy.vessels.canvas):
-        disc, fovea, radius = found.disc, found.fovea, centres.disc_radius
-        shares["disc_found"] = bool(disc and abs(complex(disc.x, disc.y) - centres.disc) <= radius / 2), 1
+    if not (centres := checked_centres(sample, anatomy.vessels.canvas)):
+        return shares
+    disc, fovea, radius = found.disc, found.fovea, centres.disc_radius(anatomy.vessels.canvas.retina.diameter)
+    shares["disc_found"] = bool(disc and abs(complex(disc.x, disc.y) - centres.disc) <= radius / 2), 1
+    if centres.fovea is not None:
+        eye = "left" if centres.fovea.real > centres.disc.real else "right"
         shares["fovea_found"] = bool(fovea and abs(complex(*fovea) - centres.fovea) <= radius), 1
         shares["eye_given"] = bool(found.eye), 1
-        shares["eye_right"] = (
-            found.eye == ("left" if centres.fovea.real > centres.disc.real else "right"),
-            bool(found.eye),
-        )
+        shares["eye_right"] = found.eye == eye, bool(found.eye)
     return shares

@@ -11,6 +11,7 @@ from defnet_deploy.imaging.canvases.colour_canvas import NEUTRAL
 from defnet_deploy.training.anatomy_photos import AnatomyPhoto
 from defnet_deploy.training.augmentation import cut, grain, random_view
 from defnet_deploy.training.recipe import Augmentation, Recipe
+from defnet_deploy.training.retakes import disc_centre, retake
 
 _NARROWED_SHARE = 0.6
 _NEAR_A_TARGET_SHARE = 0.7
@@ -24,6 +25,8 @@ def stored_diameter(recipe: Recipe) -> int:
 def cut_anatomy_patch(photo: AnatomyPhoto, recipe: Recipe, random: Generator) -> Pixels:
     """Side x side x (inputs, targets)."""
     changes, side, diameter = recipe.augmentation, recipe.schedule.patch, int(recipe.preprocessing.diameter)
+    if changes.needs_retakes:
+        return _patch_of_retake(retake(photo, diameter, changes, random), side, changes, random)
     field = changes.field ** random.random() if random.random() < _NARROWED_SHARE else 1
     step = field * stored_diameter(recipe) / diameter
     view = random_view(_centre(photo, side * step / 3, random), side, changes, random, step)
@@ -35,6 +38,15 @@ def cut_anatomy_patch(photo: AnatomyPhoto, recipe: Recipe, random: Generator) ->
             inside, cv2.circle(np.zeros_like(inside), (round(x), round(y)), diameter // 2, (1,), cv2.FILLED)
         )
     return np.dstack([cv2.copyTo(each, inside) for each in (_recoloured(inputs, changes, random), targets)])
+
+
+def _patch_of_retake(photo: AnatomyPhoto, side: int, settings: Augmentation, random: Generator) -> Pixels:
+    """It often reaches the edge of the retina's box, where a network meets its own padding, as it will in use."""
+    spare, disc = len(photo.inputs) - side, disc_centre(photo)
+    corner = random.uniform(0, max(spare, 0), 2) if disc is None else disc - side * random.uniform(0.2, 0.8, 2)
+    view = np.c_[np.eye(2), corner.clip(0, max(spare, 0)).round()]
+    inputs, targets = cut(photo.inputs, view, side), cut(photo.targets, view, side)
+    return np.dstack([cv2.copyTo(_recoloured(inputs, settings, random), (inputs[..., 2] > 0).view(np.uint8)), targets])
 
 
 def _centre(photo: AnatomyPhoto, spread: float, random: Generator) -> Floats:

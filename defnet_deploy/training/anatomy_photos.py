@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Mask, Pixels
-from defnet_deploy.datasets.anatomy_labels import checked_centres, read_classes, read_disc
-from defnet_deploy.datasets.catalogue import Centres, Sample
+from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.datasets.anatomy_labels import checked_centres, has_outline, read_classes, read_disc
+from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.datasets.labels import prepare_sample
 from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
-from defnet_deploy.imaging.canvases.frame import Frame
+from defnet_deploy.imaging.canvases.frame import Frame, shrink
 from defnet_deploy.model.kinds import ARTERIES, Kind
 from defnet_deploy.segmenter import Segmenter
 
 _BACKGROUND_WEIGHT = 12  # out of 255: enough to settle the outputs between the vessels
-_SURELY_DISC, _SURELY_NOT_DISC = 0.65, 1.4  # radii, around a centre
+_DOUBTFUL_RADII = (0.65, 1.4)  # Around a listed centre, the disc's edge lies between these.
+_DOUBTFUL_RADII_WITHOUT_FOVEA = (0.5, 2.5)  # Nothing then tells how wide the field is.
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,20 @@ class AnatomyPhoto:
     """Height x width x (vessels, red, green, blue)."""
     targets: Pixels
     """Height x width x (both outputs, then the weight of each)."""
+    colours: Pixels | None = None
+    """As photographed, for landmarks."""
+    is_outlined: bool = False
+    """Whether the disc's edge is known."""
 
     @classmethod
     def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
         found = segmenter.predict(prepare_sample(sample, segmenter.model.description.preprocessing))
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
-        return cls(sample.dataset, canvas.planes, cv2.merge([plane * canvas.inside for plane in planes]))
+        targets = cv2.merge([plane * canvas.inside for plane in planes])
+        if kind == ARTERIES:
+            return cls(sample.dataset, canvas.planes, targets)
+        return cls(sample.dataset, canvas.planes, targets, shrink(canvas.colours, canvas.shape), has_outline(sample))
 
 
 def _vessel_classes(sample: Sample, frame: Frame) -> list[Pixels]:
@@ -52,15 +60,22 @@ def _landmarks(sample: Sample, frame: Frame) -> list[Pixels]:
     """The fovea is drawn as a spot of the disc's usual size."""
     disc, disc_known, fovea, fovea_known = np.zeros((4, *frame.shape), np.uint8)
     if centres := checked_centres(sample, frame):
-        rows, columns = np.indices(frame.shape) + 0.5
-        disc_at, fovea_at = (frame.retina.from_photo(point, frame.shape) for point in centres)
-        radius = Centres(disc_at, fovea_at).disc_radius
-        from_disc, from_fovea = (np.abs(columns + 1j * rows - point) / radius for point in (disc_at, fovea_at))
-        disc, disc_known = _levels(from_disc < 1), _levels((from_disc < _SURELY_DISC) | (from_disc > _SURELY_NOT_DISC))
-        fovea, fovea_known[:] = _levels(from_fovea < 1), 255
+        radius = centres.disc_radius(frame.retina.diameter) * frame.scale
+        from_disc = _distances(frame, centres.disc) / radius
+        surely, surely_not = _DOUBTFUL_RADII_WITHOUT_FOVEA if centres.fovea is None else _DOUBTFUL_RADII
+        disc, disc_known = _levels(from_disc < 1), _levels((from_disc < surely) | (from_disc > surely_not))
+        if centres.fovea is not None:
+            fovea, fovea_known[:] = _levels(_distances(frame, centres.fovea) < radius), 255
     if (outline := read_disc(sample, frame)) is not None:
         disc, disc_known[:] = frame.from_photo(_levels(outline)), 255
     return [disc, fovea, disc_known, fovea_known]
+
+
+def _distances(frame: Frame, point: complex) -> Floats:
+    """The point is in the photo's pixels, and the distances from it are in the frame's."""
+    rows, columns = np.indices(frame.shape) + 0.5
+    distances: Floats = np.abs(columns + 1j * rows - frame.retina.from_photo(point, frame.shape))
+    return distances
 
 
 def _levels(mask: Mask) -> Pixels:

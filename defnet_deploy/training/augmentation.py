@@ -32,6 +32,11 @@ def grain(shape: tuple[int, ...], random: Generator) -> Floats:
     return noise * float(random.uniform(1, 7) / noise.std())
 
 
+def clouds(shape: tuple[int, ...], cells: int, random: Generator) -> Floats:
+    """Smooth noise with a deviation near 1, and about that many bumps and hollows along each side."""
+    return cv2.resize(random.standard_normal((cells, cells), np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
 def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels:
     """Change an enhanced patch's appearance, leaving the black outside the retina as it is."""
     values: Floats = pixels.astype(np.float32)

@@ -27,6 +27,7 @@ from defnet_deploy.training.holding_out import hold_out
 from defnet_deploy.training.lesions import Lesions
 from defnet_deploy.training.patches import TrainingPhoto
 from defnet_deploy.training.recipe import Recipe
+from defnet_deploy.training.retakes import retakes_for_validation
 from defnet_deploy.training.validation import HeldOut
 
 Loaded = TypeVar("Loaded")
@@ -78,6 +79,10 @@ def load_corpus(
             validation[sample.dataset].append(photo)
         elif not isinstance(photo, Labelled):
             training.append(photo)
+    if recipe.augmentation.needs_retakes:
+        for name, photos in list(validation.items()):
+            originals = [photo for photo in photos if isinstance(photo, AnatomyPhoto)]
+            validation[f"{name}/retakes"] += retakes_for_validation(originals, recipe)
     return Corpus(training, dict(validation), held_out, lesions)
 
 

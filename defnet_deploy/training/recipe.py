@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from defnet_deploy.model.kinds import KINDS, VESSELS, Kind, KindName
+from defnet_deploy.model.kinds import KINDS, LANDMARKS, VESSELS, Kind, KindName
 from defnet_deploy.settings import Architecture, Count, Preprocessing, Settings, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1000)]
@@ -51,8 +51,23 @@ class Augmentation(Settings, frozen=True):
     """Only anatomy models take this."""
     disguise: Share = 0.0
     """For arteries: in places the vessels lose or change their contrast, so that only their course tells them."""
+    atrophy: Share = 0.0
+    """For landmarks, like the next four: a pale or mottled patch lies beside the disc."""
+    dim_disc: Share = 0.0
+    """The disc is dull or reddish, perhaps around a bright cup."""
+    rim: Share = 0.0
+    """The disc lies at the field's rim, which may cut it."""
+    shadows: Share = 0.0
+    """A shadow or glare covers a part of the field."""
+    defocus: Share = 0.0
+    """A part of the field, or all of it, is so blurred that vessels are lost."""
     lesions: Share | None = None
     """Real ones, from the photos that `--lesions` names. With those, `LESION_SHARE` by default."""
+
+    @property
+    def needs_retakes(self) -> bool:
+        """These changes are drawn on a whole photo, before a patch is cut."""
+        return any((self.atrophy, self.dim_disc, self.rim, self.shadows, self.defocus))
 
 
 class Data(Settings, frozen=True):
@@ -86,6 +101,8 @@ class Recipe(Settings, frozen=True):
             raise ValueError("`augmentation.field` and `augmentation.grey` are for anatomy; see `learn`")
         if self.kind != VESSELS and (self.loss.skeleton or changes.lesions or self.preprocessing.diameter == "native"):
             raise ValueError("`loss.skeleton`, `augmentation.lesions` and a native diameter are for vessels only")
+        if self.kind != LANDMARKS and changes.needs_retakes:
+            raise ValueError("`augmentation.atrophy`, `dim_disc`, `rim`, `shadows` and `defocus` are for landmarks")
         alignment = self.architecture.alignment
         if self.schedule.patch % alignment or self.schedule.patch < 2 * alignment:
             raise ValueError(f"`schedule.patch` must be a multiple of {alignment}, and at least {2 * alignment}")

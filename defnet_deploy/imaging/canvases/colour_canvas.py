@@ -33,7 +33,7 @@ class ColourCanvas(Frame):
         shape = retina.shape_at(diameter)
         inside = retina.without_blur().inside(shape, margin=max(1.5, diameter / 200))
         rgb, levels = shrink(canvas.colours, shape), shrink(vessels, shape)
-        colours = _contrasts(rgb, levels, inside, diameter) if kind == ARTERIES else _shades(rgb, inside)
+        colours = _contrasts(rgb, levels, inside, diameter) if kind == ARTERIES else shades(rgb, inside)
         planes = cv2.merge([levels, *cv2.split(np.maximum(colours, 1))])
         return cls(inside, retina, canvas.photo, cv2.copyTo(planes, inside.view(np.uint8)))
 
@@ -52,7 +52,7 @@ def _contrasts(rgb: Pixels, vessels: Pixels, inside: Mask, diameter: int) -> Pix
     return _levels(contrasts, np.zeros(3), _LEVELS_PER_CONTRAST / np.maximum(typical, _LEAST_CONTRAST))
 
 
-def _shades(rgb: Pixels, inside: Mask) -> Pixels:
+def shades(rgb: Pixels, inside: Mask) -> Pixels:
     """Each colour in standard deviations from its mean."""
     means, deviations = (each.ravel() for each in cv2.meanStdDev(rgb, mask=inside.view(np.uint8)))
     return _levels(rgb.astype(np.float32), means, _LEVELS_PER_DEVIATION / np.maximum(deviations, _LEAST_DEVIATION))
