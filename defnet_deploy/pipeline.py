@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
 from defnet_deploy.analysis.drawings import Drawings
-from defnet_deploy.analysis.landmarks import Landmarks, drawn_disc, find_landmarks
+from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_drawn_disc
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
@@ -58,10 +58,12 @@ class Pipeline:
         Without `classes` only the disc and fovea are found, which is much quicker.
         """
         canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, modelled or found)
-        disc, fovea, outline = find_landmarks(canvas, disc_probability, fovea_probability)
+        sighting = find_landmarks(canvas, disc_probability, fovea_probability)
         if drawings.disc is not None:
-            disc, outline = drawn_disc(found.canvas, drawings.disc), None
-        landmarks = Landmarks.of(disc, complex(*drawings.fovea) if drawings.fovea else fovea, canvas.photo.eye)
+            sighting = with_drawn_disc(sighting, found.canvas, drawings.disc)
+        disc, fovea, outline, why_no_disc = sighting
+        fovea = complex(*drawings.fovea) if drawings.fovea else fovea
+        landmarks = Landmarks.of(disc, fovea, canvas.photo.eye, why_no_disc)
         territories = {}
         if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
             territories = dict(zip(CLASSES, decide(self._run(ARTERIES, found)[1], found.field.shape), strict=True))

@@ -14,14 +14,21 @@ from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.rim import Circle
 
 NO_DISC, NO_FOVEA = "no disc in view", "no fovea in view"
+DISC_CUT = "too little of the disc is in view to outline it"
+DISC_FAINT = "what may be the disc is too indistinct to outline"
+DISC_RIVALLED = "more than one place looks like the disc"
+DISC_MISSIZED = "the disc's outline has an unlikely size"
+DRAWING_UNFIT = "the disc as drawn is no outline within the retina"
 NO_EYE = "the eye cannot be told, since the disc and fovea are not side by side"
 EYES_DISAGREE = "the file's laterality and its picture disagree, so the photo may be mirrored or upside down"
 _DISC_DIAMETERS = (0.06, 0.4)  # of the retina's
 _FOVEA_DISTANCES = (1.5, 4)  # in disc diameters
 _STEEPEST_AXIS = math.radians(40)
-_SURE = 0.8
+_SURE, _HINTED = 0.8, 0.1  # peak probabilities
 _RIVAL = 0.5
 _LEAST_OUTLINE = 0.5
+_LEAST_DEPTH = 0.5
+"""From the rim to the disc's centre, in its radii. Discs that are cut deeper come out up to a quarter too small."""
 _FINER = 4  # times the working size, for an outline
 
 
@@ -35,14 +42,16 @@ class Landmarks(msgspec.Struct, frozen=True):
     """Why any of them is None, or in doubt."""
 
     @classmethod
-    def of(cls, disc: Circle | None, fovea: complex | None, stated_eye: Eye | None) -> "Landmarks":
+    def of(
+        cls, disc: Circle | None, fovea: complex | None, stated_eye: Eye | None, why_no_disc: str = NO_DISC
+    ) -> "Landmarks":
         """A file's own word on the eye wins."""
         axis = fovea - complex(disc.x, disc.y) if disc and fovea else None
         seen: Eye | None = None
         if axis and abs(axis.imag) < abs(axis.real) * math.tan(_STEEPEST_AXIS):
             seen = "left" if axis.real > 0 else "right"
         notes = {
-            NO_DISC: not disc,
+            why_no_disc: not disc,
             NO_FOVEA: not fovea,
             NO_EYE: axis and not (stated_eye or seen),
             EYES_DISAGREE: stated_eye and seen and stated_eye != seen,
@@ -58,6 +67,7 @@ class Sighting(NamedTuple):
     fovea: complex | None
     disc_probability: Floats | None
     """Of that one disc, over the retina's box."""
+    why_no_disc: str = ""
 
 
 class _Spot(NamedTuple):
@@ -65,45 +75,84 @@ class _Spot(NamedTuple):
     """Zero away from this spot."""
     centre: complex
     area: int
+    has_rival: bool
+    """A second spot could as well be the one."""
+
+    @property
+    def is_sure(self) -> bool:
+        return bool(self.probability.max() > _SURE)
 
 
 def find_landmarks(frame: Frame, disc_probability: Floats, fovea_probability: Floats) -> Sighting:
-    disc_spot, fovea_spot = _only_spot(disc_probability), _only_spot(fovea_probability)
-    disc = _fitted_circle(frame, disc_spot.probability) if disc_spot else None
-    if disc and not _DISC_DIAMETERS[0] < 2 * disc.radius / frame.retina.diameter < _DISC_DIAMETERS[1]:
-        disc = None
-    is_inside = fovea_spot and _lies_inside(frame, fovea_spot)
-    fovea = frame.retina.to_photo(fovea_spot.centre, frame.shape) if fovea_spot and is_inside else None
-    if disc and fovea:
-        diameters = abs(fovea - complex(disc.x, disc.y)) / (2 * disc.radius)
+    found = _find_disc(frame, disc_probability)._replace(fovea=_find_fovea(frame, fovea_probability))
+    if found.disc and found.fovea:
+        diameters = abs(found.fovea - complex(found.disc.x, found.disc.y)) / (2 * found.disc.radius)
         if diameters < _FOVEA_DISTANCES[0]:
-            fovea = None
-        elif diameters > _FOVEA_DISTANCES[1]:  # Of a dim disc, only the bright middle was found.
-            disc = None
-    return Sighting(disc, fovea, disc_spot.probability if disc and disc_spot else None)
+            return found._replace(fovea=None)
+        if diameters > _FOVEA_DISTANCES[1]:  # Of a dim disc, only the bright middle was found.
+            return Sighting(None, found.fovea, None, DISC_MISSIZED)
+    return found
+
+
+def with_drawn_disc(found: Sighting, frame: Frame, mask: Mask) -> Sighting:
+    """The mask has the photo's size, and its largest piece takes the place of the network's disc."""
+    disc = drawn_disc(frame, mask)
+    return Sighting(disc, found.fovea, None, "" if disc else DRAWING_UNFIT if mask.any() else NO_DISC)
 
 
 def drawn_disc(frame: Frame, mask: Mask) -> Circle | None:
-    """The circle of a mask of the photo's size, or of its largest piece; None if that is no outline in the retina."""
+    """A mask of the photo's size gives its largest piece's circle, or None if that is no outline in the retina."""
     return _fitted_circle(frame, frame.from_photo(mask * np.uint8(255)) / np.float32(255))
 
 
-def _only_spot(probability: Floats) -> _Spot | None:
-    """None if there is no sure one, or a second that could as well be it."""
+def _find_disc(frame: Frame, probability: Floats) -> Sighting:
+    spot = _largest_spot(probability)
+    if not spot:
+        reason = DISC_FAINT if probability.max() > _HINTED else NO_DISC
+    elif spot.has_rival:
+        reason = DISC_RIVALLED
+    elif not spot.is_sure:
+        reason = DISC_FAINT
+    elif not (disc := _fitted_circle(frame, spot.probability)):
+        reason = DISC_FAINT if _lies_inside(frame, spot) else DISC_CUT
+    elif _depth_of(frame, disc) < _LEAST_DEPTH:
+        reason = DISC_CUT
+    elif not _DISC_DIAMETERS[0] < 2 * disc.radius / frame.retina.diameter < _DISC_DIAMETERS[1]:
+        reason = DISC_MISSIZED
+    else:
+        return Sighting(disc, None, spot.probability)
+    return Sighting(None, None, None, reason)
+
+
+def _find_fovea(frame: Frame, probability: Floats) -> complex | None:
+    spot = _largest_spot(probability)
+    if spot and spot.is_sure and not spot.has_rival and _lies_inside(frame, spot):
+        return frame.retina.to_photo(spot.centre, frame.shape)
+    return None
+
+
+def _largest_spot(probability: Floats) -> _Spot | None:
     count, labels = cv2.connectedComponents((probability > 0.5).view(np.uint8))
-    masses = np.bincount(labels.ravel(), probability.ravel())[1:]
-    if count < 2 or np.count_nonzero(masses > _RIVAL * masses.max()) > 1:
+    if count < 2:
         return None
+    masses = np.bincount(labels.ravel(), probability.ravel())[1:]
     spot: Mask = labels == 1 + masses.argmax()
     own = probability * cv2.dilate(spot.view(np.uint8), np.ones((3, 3), np.uint8))
     moments = cv2.moments(own)
     centre = complex(moments["m10"] / moments["m00"] + 0.5, moments["m01"] / moments["m00"] + 0.5)
-    return _Spot(own, centre, int(np.count_nonzero(spot))) if own.max() > _SURE else None
+    has_rival = int(np.count_nonzero(masses > _RIVAL * masses.max())) > 1
+    return _Spot(own, centre, int(np.count_nonzero(spot)), has_rival)
 
 
 def _depths(frame: Frame) -> Floats:
     """How far each pixel lies inside the retina."""
     return cv2.distanceTransform(np.pad(frame.inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+
+
+def _depth_of(frame: Frame, disc: Circle) -> float:
+    """How far the disc's centre lies inside the retina, in its radii."""
+    centre = frame.retina.from_photo(complex(disc.x, disc.y), frame.shape)
+    return float(values_at(_depths(frame), np.array([centre]))[0]) / (disc.radius * frame.scale)
 
 
 def _lies_inside(frame: Frame, spot: _Spot) -> bool:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.arrays import Floats, Mask, Pixels, Points
 from defnet_deploy.training.augmentation import clouds
 from defnet_deploy.training.recipe import Augmentation
 
@@ -38,7 +38,7 @@ def change_disc(colours: Floats, disc: Pixels, settings: Augmentation, random: G
 class _Scene:
     """Lengths are in disc radii."""
 
-    places: np.ndarray
+    places: Points
     """As x + iy, from the disc's centre."""
     beyond: Floats
     """How far each pixel lies outside the disc's edge; negative within it."""
@@ -60,7 +60,8 @@ class _Scene:
 
         background = _mixed(mean_over(~disc), mean_over(disc), _within(beyond, 0.1))
         around = cv2.mean(colours, ((beyond > 0.4) & (beyond < 1.2) & lit).view(np.uint8))[:3]
-        return cls((columns + 1j * rows - centre) / radius, beyond, background, np.array(around, np.float32) + 1)
+        places = np.asarray(columns + 1j * rows - centre) / radius
+        return cls(places, beyond, background, np.array(around, np.float32) + 1)
 
     def ragged(self, random: Generator) -> Floats:
         return clouds(self.beyond.shape, int(random.integers(5, 18)), random)
@@ -123,4 +124,5 @@ def _within(outside: Floats, softness: float) -> Floats:
 
 
 def _mixed(plain: Floats, changed: Floats, share: Floats) -> Floats:
-    return plain + (changed - plain) * share[..., None]
+    mixed: Floats = plain + (changed - plain) * share[..., None]
+    return mixed

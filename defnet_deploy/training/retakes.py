@@ -32,7 +32,7 @@ def retake(photo: AnatomyPhoto, diameter: int, settings: Augmentation, random: G
     inputs, targets = cut(photo.inputs, view, diameter), cut(photo.targets, view, diameter)
     vessels, colours = inputs[..., 0].astype(np.float32), cut(photo.colours, view, diameter).astype(np.float32)
     aperture = cv2.circle(np.zeros_like(vessels, np.uint8), (diameter // 2,) * 2, diameter // 2 - 2, (1,), cv2.FILLED)
-    inside = cv2.erode((inputs[..., 2] > 0).view(np.uint8), np.ones((3, 3), np.uint8)) & aperture
+    inside = cv2.erode((inputs[..., 2] > 0).view(np.uint8), np.ones((3, 3), np.uint8)) * aperture
 
     change_disc(colours, cv2.extractChannel(targets, 0), settings, random, is_outlined=photo.is_outlined)
     if random.random() < settings.defocus:
