@@ -24,7 +24,9 @@ EYES_DISAGREE = "the file's laterality and its picture disagree, so the photo ma
 _DISC_DIAMETERS = (0.06, 0.4)  # of the retina's
 _FOVEA_DISTANCES = (1.5, 4)  # in disc diameters
 _STEEPEST_AXIS = math.radians(40)
-_SURE, _HINTED = 0.8, 0.4  # peak probabilities; validation fields without a disc seldom reach the second
+_SURE = 0.8
+_DISC_EDGE = 0.3
+"""The probability at the disc's edge. Validation Dice is 0.955 with it, and 0.942 with one half."""
 _RIVAL = 0.5
 _LEAST_OUTLINE = 0.5
 _LEAST_DEPTH = 0.5
@@ -72,15 +74,12 @@ class Sighting(NamedTuple):
 
 class _Spot(NamedTuple):
     probability: Floats
-    """Zero away from this spot."""
+    """Zero away from this spot, and with its odds scaled so that its edge lies at one half."""
     centre: complex
     area: int
+    is_sure: bool
     has_rival: bool
     """A second spot could as well be the one."""
-
-    @property
-    def is_sure(self) -> bool:
-        return bool(self.probability.max() > _SURE)
 
 
 def find_landmarks(frame: Frame, disc_probability: Floats, fovea_probability: Floats) -> Sighting:
@@ -106,9 +105,9 @@ def drawn_disc(frame: Frame, mask: Mask) -> Circle | None:
 
 
 def _find_disc(frame: Frame, probability: Floats) -> Sighting:
-    spot = _largest_spot(probability)
+    spot = _largest_spot(probability, _DISC_EDGE)
     if not spot:
-        reason = DISC_FAINT if probability.max() > _HINTED else NO_DISC
+        reason = NO_DISC
     elif spot.has_rival:
         reason = DISC_RIVALLED
     elif not spot.is_sure:
@@ -131,8 +130,8 @@ def _find_fovea(frame: Frame, probability: Floats) -> complex | None:
     return None
 
 
-def _largest_spot(probability: Floats) -> _Spot | None:
-    count, labels = cv2.connectedComponents((probability > 0.5).view(np.uint8))
+def _largest_spot(probability: Floats, edge: float = 0.5) -> _Spot | None:
+    count, labels = cv2.connectedComponents((probability > edge).view(np.uint8))
     if count < 2:
         return None
     masses = np.bincount(labels.ravel(), probability.ravel())[1:]
@@ -141,7 +140,9 @@ def _largest_spot(probability: Floats) -> _Spot | None:
     moments = cv2.moments(own)
     centre = complex(moments["m10"] / moments["m00"] + 0.5, moments["m01"] / moments["m00"] + 0.5)
     has_rival = int(np.count_nonzero(masses > _RIVAL * masses.max())) > 1
-    return _Spot(own, centre, int(np.count_nonzero(spot)), has_rival)
+    within, without = own * (1 - edge), (1 - own) * edge
+    is_sure = bool(own.max() > _SURE)
+    return _Spot(within / (within + without), centre, int(np.count_nonzero(spot)), is_sure, has_rival)
 
 
 def _depths(frame: Frame) -> Floats:
