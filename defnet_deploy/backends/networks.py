@@ -13,7 +13,7 @@ from defnet_deploy.backends.selection import Choice, choose_backend
 from defnet_deploy.errors import BackendFault, DefnetError
 from defnet_deploy.forks import watch_forks
 from defnet_deploy.model.folder import Model, check_weights
-from defnet_deploy.model.kinds import LANDMARKS, VESSELS, Kind
+from defnet_deploy.model.kinds import VESSELS, Kind
 from defnet_deploy.model.precisions import FP32
 
 logger = logging.getLogger(__name__)
@@ -54,8 +54,7 @@ class Networks:
                 self.choices[kind] = choose_backend(check_weights(self._models[kind]), self._for_anatomy)
                 backend = self.choices[kind].backend
                 logger.info("The %s model runs %s", kind.name, describe(backend))
-                # That network is tiny, and the disc's size, which places zone B, is steadier as a mean.
-                flips = self._for_anatomy.flips or kind == LANDMARKS
+                flips = self._for_anatomy.flips or kind.marks_spots
                 self._predictors[kind] = Predictor(backend, replace(self._for_anatomy, flips=flips))
             return self._predictors[kind]
 

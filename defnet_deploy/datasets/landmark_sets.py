@@ -1,8 +1,6 @@
 """Finds photos whose disc is outlined, or whose disc, and perhaps fovea, have their centres listed."""
 
 import cmath
-import csv
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +17,7 @@ from defnet_deploy.datasets.catalogue import (
 )
 from defnet_deploy.datasets.layouts import DISCS, Split
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.sheets import Sheet
 
 CENTRES_FILE = "centres.csv"
 _COLUMNS = ("image", "disc_x", "disc_y", "fovea_x", "fovea_y")
@@ -76,33 +75,16 @@ def _stem(image: Path) -> str:
 def _read_centres(path: Path) -> dict[Path, Centres]:
     if not path.is_file():
         return {}
-    try:
-        text = path.read_text("utf-8-sig")
-        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=delimiter)]
-    except (UnicodeDecodeError, csv.Error):
-        raise DefnetError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
-    lines = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
-    header = [name.lower() for name in lines[0][1]] if lines else []
-    if any(header.count(name) != 1 for name in _COLUMNS):
+    sheet, listed = Sheet.read(path), {}
+    if any(sheet.header.count(name) != 1 for name in _COLUMNS):
         raise DefnetError(f"{path} needs the columns {', '.join(_COLUMNS)}, once each, in its first row")
-    listed: dict[Path, Centres] = {}
-    for number, row in lines[1:]:
-        cells = dict(zip(header, row, strict=False))
+    for number, cells in sheet.records():
         image = Path(cells.get("image", "").replace("\\", "/"))
-        numbers = [cells.get(name, "").replace(",", "." if delimiter == ";" else ",") for name in _COLUMNS[1:]]
-        disc, fovea = _point(*numbers[:2]), _point(*numbers[2:])
-        if any(row[len(header) :]) or disc is None or (fovea is None and any(numbers[2:])):
+        x, y, fovea_x, fovea_y = (sheet.number(cells.get(name, "")) for name in _COLUMNS[1:])
+        disc, fovea = complex(x, y), complex(fovea_x, fovea_y) if cells.keys() & _COLUMNS[3:] else None
+        if "" in cells or cmath.isnan(disc + (fovea or 0)):
             raise DefnetError(f"{path}, row {number}: expected two numbers for the disc, and two or none for the fovea")
         if image in listed:
             raise DefnetError(f"{path}, row {number}: {image} is listed twice")
         listed[image] = Centres(disc, fovea)
     return listed
-
-
-def _point(x: str, y: str) -> complex | None:
-    try:
-        point = complex(float(x), float(y))
-    except ValueError:
-        return None
-    return point if cmath.isfinite(point) else None

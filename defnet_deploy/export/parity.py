@@ -15,7 +15,6 @@ from defnet_deploy.errors import NotANumberError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
-from defnet_deploy.model.kinds import LANDMARKS
 from defnet_deploy.model.precisions import Precision
 from defnet_deploy.model.profile import Tolerances
 
@@ -69,8 +68,7 @@ class Reference:
         return found >= tolerances.lowest_dice(precision) and not math.isnan(parity.max_error)
 
     def pools(self, precision: Precision) -> bool:
-        """A faint fovea's mask is so small that a handful of flipped pixels would decide."""
-        return precision.held_to == "pooled masks" or self.model.description.kind == LANDMARKS
+        return precision.held_to == "pooled masks" or self.model.description.kind.marks_spots
 
     def error_limit(self, parity: Parity, tolerances: Tolerances) -> float:
         return self._default_error_limit(parity) if tolerances.fp32_error is None else tolerances.fp32_error
