@@ -9,8 +9,7 @@ from defnet_deploy.imaging.canvases.frame import Frame, shrink
 NO_COLOUR = "arteries cannot be told from veins without colour"
 CLASSES = {"artery": "arteries", "vein": "veins"}
 """As a column's prefix, and as a file or in a sentence."""
-_MARGIN = 0.1
-_CROSSING = 0.5
+_MARGIN, _CROSSING = 0.2, 0.55  # Validation Dice is highest with these.
 _SAMPLES = (64, 64)
 _LEAST_COLOUR = 2  # levels: JPEG leaves about 1, and a colour photo has 4 or more
 
