@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
-from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.drawings import Drawings, placed_fovea
 from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_drawn_disc
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
@@ -62,8 +62,7 @@ class Pipeline:
         if drawings.disc is not None:
             sighting = with_drawn_disc(sighting, found.canvas, drawings.disc)
         disc, fovea, outline, why_no_disc = sighting
-        fovea = complex(*drawings.fovea) if drawings.fovea else fovea
-        landmarks = Landmarks.of(disc, fovea, canvas.photo.eye, why_no_disc)
+        landmarks = Landmarks.of(disc, placed_fovea(drawings.fovea, fovea, disc), canvas.photo.eye, why_no_disc)
         territories = {}
         if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
             territories = dict(zip(CLASSES, decide(self._run(ARTERIES, found)[1], found.field.shape), strict=True))

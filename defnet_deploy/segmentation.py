@@ -18,7 +18,7 @@ from defnet_deploy.analysis.listing import Segment, list_segments
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, Measurements
 from defnet_deploy.analysis.quality import Quality, Signals, assess, read_signals
 from defnet_deploy.analysis.regions import Region
-from defnet_deploy.analysis.scale import find_scale, parse_pixel_size
+from defnet_deploy.analysis.scale import BORDERLESS, find_scale, parse_pixel_size
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.analysis.survey import Findings, Survey, measure_shapes, measure_vessels
 from defnet_deploy.analysis.visibility import read_visibility
@@ -145,7 +145,7 @@ class Segmentation:
     @cached_property
     def segments(self) -> Segments:
         """Those of the mask as a whole, so that its measurements are the same with and without anatomy."""
-        return Segments.trace(self.field, self.coverage)
+        return Segments.between_junctions(self.field, self.coverage)
 
     @cached_property
     def measurements(self) -> Measurements:
@@ -167,5 +167,5 @@ class Segmentation:
         """The measurements that can be told, as `defnet segment --measure` names them, and `measure_note`."""
         found, asked = self.findings(regions=regions), None if pixel_size is None else parse_pixel_size(pixel_size)
         scale = find_scale(asked, self.canvas.photo.pixel_size_um, self.canvas.retina, found.values)
-        note = "; ".join(filter(None, (*found.notes, scale.note)))
+        note = "; ".join(filter(None, (*found.notes, scale.note, BORDERLESS * (not self.canvas.retina.has_rim))))
         return found.values | scale.columns(found.values) | {"measure_note": note}

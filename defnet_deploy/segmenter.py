@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import Self, Unpack
 
-from defnet_deploy.analysis.drawings import Drawings, checked_fovea, checked_mask
+from defnet_deploy.analysis.drawings import Drawings, check_disc, checked_fovea, checked_mask
 from defnet_deploy.arrays import Mask
 from defnet_deploy.backends.networks import Networks
 from defnet_deploy.backends.options import OptionChanges, Options
@@ -79,6 +79,8 @@ class Segmenter:
         masks = {
             name: checked_mask(each, canvas, name, Cause.GIVEN) for name, each in given.items() if each is not None
         }
+        if "disc" in masks:
+            check_disc(masks["disc"], canvas, "disc", Cause.GIVEN)
         drawings = Drawings(**masks, fovea=None if fovea is None else checked_fovea(fovea, canvas))
         modelled = self.predict(canvas)
         found = modelled if mask is None else self.pipeline.predict(canvas, drawings.mask)

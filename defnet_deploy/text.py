@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SPELLED_OUT = re.compile(r"\\x[0-9a-f]{2}|\\u[0-9a-f]{4}")
 
 
 def printable(text: str) -> str:
@@ -37,3 +38,16 @@ def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
         return {plain(spell(name)): name for spell in (printable, spreadsheet_text) for name in names}
 
     return lambda text: text if text in names else spellings().get(plain(text))
+
+
+def spellings_of(cell: str) -> set[str]:
+    """Gives the paths that a table's cell may stand for."""
+    spelt = cell.removeprefix("'")
+    restored = _SPELLED_OUT.sub(_restored, spelt)
+    windows = spelt.strip().replace("\\", "/").removeprefix("./")
+    return {cell, spelt, restored, *(unicodedata.normalize(form, windows) for form in ("NFC", "NFD"))}
+
+
+def _restored(match: re.Match[str]) -> str:
+    code = int(match[0][2:], 16)
+    return chr(0xDC00 + code if match[0][1] == "x" and code >= 0x80 else code)

@@ -28,6 +28,7 @@ def polyline(drawing, kind, points, width):
 @pytest.mark.parametrize("seed", range(5))
 def test_thinning_keeps_every_piece_and_hole(seed):
     mask = cv2.GaussianBlur(np.random.default_rng(seed).random((90, 120)), (0, 0), 2.5) > 0.5
+    mask = np.pad(mask, 1)
     lines = thin(mask) > 0
     specks = label(mask).max() - label(lines).max()  # A round blob thins to one pixel, which is no line.
     assert not (lines & ~mask).any()

@@ -64,6 +64,7 @@ def test_a_file_as_it_is_really_saved(text):
         (b"image,eye\nc.jpg,left", "row 2: no photo is called 'c.jpg'"),
         (b"image,eye\n'=b.jpg,left\n=b.jpg,right", "row 3: =b.jpg is in row 2 too"),
         (b"image,excluded\na.jpg,FALSE", "leave it empty"),
+        (b"image,excluded\na.jpg,#N/A", "leave it empty"),
         (b"image,excluded\na.jpg,dark, blurred", "stands in no column"),
         (b'image,excluded\na.jpg,"dark\n=b.jpg,x', "quotation marks"),
         (b'image,pixel_size_um\na.jpg,"6,500"', "must be a number"),

@@ -226,3 +226,21 @@ def test_columns_are_explained_and_documented(photos):
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     general = (re.sub(r"^(artery|vein)_|_(zone_c|macula|superior|inferior)$", "", name) for name in explained)
     assert not {name for name in general if not re.search(rf"\b(artery_)?{name.replace('_um', '_(px|um)')}\b", docs)}
+
+
+def test_a_whole_copy_of_the_input_takes_over_corrections_and_options(photos):
+    defnet("segment", photos, "--save", "fov")
+    corrected = correct_mask("a.jpg")
+    shutil.copytree(photos, "copy/site")
+    defnet("segment", "copy", "--overwrite")
+    assert (masks()["site/a.jpg"], bool(rows()["site/a.jpg"]["fov"])) == (corrected, True)
+
+
+def test_an_impossible_disc_or_fovea_is_refused(segmenter, rgb, clean):
+    for drawing, message in (
+        ({"fovea": (0.7, 0.5)}, "outside the retina"),
+        ({"fovea": (158, 370)}, "on or beside the disc"),
+        ({"disc": clean.mask}, "no disc of a possible size"),
+    ):
+        with pytest.raises(PhotoError, match=message):
+            segmenter.measure(rgb, **drawing)

@@ -53,3 +53,17 @@ def test_a_path_that_matches_nothing_erases_nothing(finished):
     for path in ("a", "visit", "", ".", "..", "c.jpg"):
         assert "no photo or subfolder is called" in refusal("withdraw", finished, "b.jpg", path)
     assert len(rows()) == 3
+
+
+def test_set_aside_tables_lose_the_right_rows_whatever_the_photos_were_called(photos, finished):
+    before = rows()
+    with (finished / "results.csv").open("a") as table:
+        table.write("a remark")
+    defnet("report")
+    shutil.copy(finished / "results.csv", finished / "results - Copy.csv")
+    for old, new in (("a.jpg", "spare"), ("b.jpg", "a.jpg"), ("spare", "b.jpg")):
+        (photos / old).rename(photos / new)
+    defnet("segment", photos)
+    assert "results - Copy.csv" in defnet("withdraw", finished, "b.jpg", status=1)
+    kept = rows(next(finished.glob("set-aside/*")))
+    assert ("a.jpg" in kept, kept["b.jpg"]) == (False, before["b.jpg"])

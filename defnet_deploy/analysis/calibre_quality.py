@@ -23,6 +23,7 @@ from defnet_deploy.analysis.segments import typical_by
 from defnet_deploy.analysis.survey import CENTRAL, Survey
 from defnet_deploy.analysis.visibility import BURNT
 from defnet_deploy.arrays import Floats, Mask, Points
+from defnet_deploy.imaging.outline.rim import median
 
 _MOST_SHADOWS = 0.005  # of the mask; copies with fewer lashes in the zone stayed right
 _DARKEST = 14  # green levels; of the training photos, only a nearly black one is darker
@@ -130,7 +131,7 @@ def _read_light(zone: Zone, *, is_whole: bool) -> _Light:
     # No wide vessel runs straight towards the fovea, which is where a small pupil's shadow falls.
     counts = field.shows(zone.points, margin=5) & (turns > 30 * bool(layout.temporal)) & (is_whole | (turns < 90))
     sectors = zip(*(np.array_split(each, _SECTORS, axis=1) for each in (levels, counts)), strict=True)
-    medians = [float(np.percentile(sector[is_in], 50)) for sector, is_in in sectors if is_in.mean() > 0.1]
+    medians = [float(median(sector[is_in])) for sector, is_in in sectors if is_in.mean() > 0.1]
     return _Light(min(medians), max(medians), float(np.mean(levels[counts] > BURNT)))
 
 

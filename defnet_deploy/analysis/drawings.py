@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from defnet_deploy.analysis.field import Field
+from defnet_deploy.analysis.landmarks import drawn_disc
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.canvases.frame import Frame
+from defnet_deploy.imaging.outline.rim import Circle
+
+_DISC_DIAMETERS = (0.02, 0.5)  # of the retina's
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +40,28 @@ def checked_mask(drawing: Any, frame: Frame, name: str, cause: Cause) -> Mask:
     return mask
 
 
+def check_disc(mask: Mask, frame: Frame, name: str, cause: Cause) -> None:
+    disc = drawn_disc(frame, mask)
+    if mask.any() and not (disc and _DISC_DIAMETERS[0] < 2 * disc.radius / frame.retina.diameter < _DISC_DIAMETERS[1]):
+        raise PhotoError(cause, f"{name} shows no disc of a possible size, with half its outline in the retina")
+
+
 def checked_fovea(place: Any, frame: Frame) -> tuple[float, float]:
     try:
         x, y = map(float, place)
     except (TypeError, ValueError):
         raise PhotoError(Cause.OVERRIDE, f"the fovea must be x and y, not {place!r}") from None
-    height, width = frame.photo.shape
-    if not (0 < x < width and 0 < y < height):
-        raise PhotoError(Cause.OVERRIDE, f"the fovea at {x:g}, {y:g} lies outside its photo of {width} x {height}")
+    field = Field(frame)
+    if not field.shows(field.from_photo(np.array([complex(x, y)])))[0]:
+        raise PhotoError(Cause.OVERRIDE, f"the fovea at {x:g}, {y:g} is outside the retina; give the photo's pixels")
     return x, y
+
+
+def placed_fovea(drawn: tuple[float, float] | None, found: complex | None, disc: Circle | None) -> complex | None:
+    """The user's, or else the model's. Neither can lie within a diameter of the disc's centre."""
+    fovea = complex(*drawn) if drawn else found
+    if not (disc and fovea and abs(fovea - complex(disc.x, disc.y)) < 2 * disc.radius):
+        return fovea
+    if drawn:
+        raise PhotoError(Cause.OVERRIDE, f"the fovea at {drawn[0]:g}, {drawn[1]:g} lies on or beside the disc")
+    return None

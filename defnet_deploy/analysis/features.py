@@ -10,13 +10,12 @@ import numpy as np
 
 from defnet_deploy.analysis.field import DIAMETER
 from defnet_deploy.analysis.regions import Layout, Region
-from defnet_deploy.analysis.segments import STEP, Segments
+from defnet_deploy.analysis.segments import SHORTEST_SEGMENT, STEP, Segments
 from defnet_deploy.analysis.tree import Vessel
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.imaging.canvases.frame import shrink
 
 BOX_SIDES = (4, 8, 16, 32, 64)
-_SHORTEST_SEGMENT = 10
 _MAIN_LENGTH = 3 * DIAMETER
 _LEAST_LENGTH = 50  # of centre line, below which there is no shape to speak of
 _FEWEST_FORKS = 3
@@ -44,9 +43,7 @@ class Subject:
     def rows(self) -> Mask:
         """Which segments lie mostly in the region, and are long enough to have a shape."""
         segments = self.segments
-        return np.asarray(
-            (2 * segments.sums(self.points) > segments.table.sizes) & (segments.arcs >= _SHORTEST_SEGMENT)
-        )
+        return np.asarray((2 * segments.sums(self.points) > segments.table.sizes) & (segments.arcs >= SHORTEST_SEGMENT))
 
     @property
     def has_vessels(self) -> bool:
@@ -69,8 +66,7 @@ def fractal_dimension(subject: Subject) -> float | None:
     occupied = np.pad(mask, [(0, -side % BOX_SIDES[-1]) for side in mask.shape])
     counts = {}
     for side in (2, *BOX_SIDES):
-        rows = occupied[::2] | occupied[1::2]
-        occupied = rows[:, ::2] | rows[:, 1::2]
+        occupied = (occupied[::2] | occupied[1::2]).view(np.uint16) > 0  # which also merges columns in pairs
         counts[side] = np.count_nonzero(occupied)
     if counts[BOX_SIDES[-1]] < 2 or counts[BOX_SIDES[0]] == counts[BOX_SIDES[-1]]:
         return None

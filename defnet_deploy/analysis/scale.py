@@ -16,6 +16,7 @@ PixelSize: TypeAlias = float | Estimate
 # A 45-degree field spans about 13 mm. These leave room for tight crops and for the widest cameras.
 SMALLEST_MM, LARGEST_MM = 1, 50
 DISC_UM = 1800
+BORDERLESS = "a borderless crop, not comparable with whole photos"
 ESTIMATES: dict[Estimate, tuple[str, float]] = {
     "disc": ("disc_diameter", DISC_UM),
     "disc-fovea": ("disc_fovea_px", DISC_FOVEA_IN_DISCS * DISC_UM),

@@ -13,12 +13,14 @@ from defnet_deploy.analysis.field import Field, values_at
 from defnet_deploy.analysis.polylines import Polylines
 from defnet_deploy.analysis.profiles import Profiles, read_profiles
 from defnet_deploy.analysis.regions import Layout
-from defnet_deploy.analysis.skeleton import find_paths
+from defnet_deploy.analysis.skeleton import FREE, find_paths
 from defnet_deploy.analysis.tree import Vessel, grow_trees
 from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Points
 
 STEP = 2.5
 """Between the points of a centre line."""
+SHORTEST_SEGMENT = 10
+"""A shorter one has no shape to measure."""
 _POINTS_PER_PROFILE = 4
 _STAIRCASE = 2  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
 _DIRECTION = 4  # the smoothing behind a line's direction
@@ -50,12 +52,22 @@ class Segments:
         if layout:
             cv2.circle(mask, (int(layout.disc.real), int(layout.disc.imag)), round(layout.radius), (0,), cv2.FILLED)
         vessels = grow_trees(find_paths(mask.view(bool)), layout.disc if layout else field.centre)
+        return cls._of(field, coverage, vessels, others)
+
+    @classmethod
+    def between_junctions(cls, field: Field, coverage: Pixels) -> "Segments":
+        """Where classes are mixed, trees mean nothing, so every junction simply ends a segment."""
+        paths = (path.inwards for path in find_paths(coverage > 127) if len(path.inwards) >= SHORTEST_SEGMENT - 2)
+        return cls._of(field, coverage, [Vessel(points, [FREE, FREE], []) for points in paths], None)
+
+    @classmethod
+    def _of(cls, field: Field, coverage: Pixels, vessels: list[Vessel], others: Pixels | None) -> "Segments":
         if not vessels:
             return cls(field, coverage, [], Polylines.of([]), np.zeros(0, bool))
         pixels = Polylines.of([vessel.points for vessel in vessels])
         lines = Polylines(pixels.smoothed(_STAIRCASE)[0], pixels.sizes).resampled(STEP)
         is_crossed = np.zeros(len(lines.points), bool) if others is None else values_at(others, lines.points) > 127
-        for vessel, first, last in zip(vessels, lines.firsts, lines.lasts, strict=True):
+        for vessel, first, last in zip(vessels, lines.firsts.tolist(), lines.lasts.tolist(), strict=True):
             for crossing in vessel.crossings:
                 is_crossed[first + np.abs(lines.points[first : last + 1] - crossing).argmin()] = True
         return cls(field, coverage, vessels, lines, is_crossed)

@@ -28,17 +28,18 @@ _PASSES = _removable(0), _removable(4)
 
 def thin(mask: Mask) -> Pixels:
     """Gives each pixel of the centre lines its number of neighbours on them, and all others 0."""
-    padded = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,))
-    codes: Pixels = cv2.filter2D(padded, -1, _BITS, borderType=cv2.BORDER_CONSTANT).ravel()
-    steps = [down * padded.shape[1] + across for down, across in _NEIGHBOURS]
-    left, before = np.flatnonzero(padded.view(bool)), 0
+    inner = mask.astype(np.uint8)
+    inner[[0, -1]] = inner[:, [0, -1]] = 0  # so that every pixel that is set has eight neighbours
+    codes: Pixels = cv2.filter2D(inner, -1, _BITS).ravel()
+    steps = [down * mask.shape[1] + across for down, across in _NEIGHBOURS]
+    left, before = np.flatnonzero(inner.view(bool)), 0
     while len(left) != before:
         before = len(left)
         for is_removable in _PASSES:
             goes = is_removable.take(codes.take(left))
-            gone, left = left[goes], left[~goes]
+            gone, left = left.compress(goes), left.compress(~goes)
             for bit, step in enumerate(steps):
-                codes[gone - step] -= 1 << bit
-    neighbours = np.zeros_like(padded)
+                np.subtract.at(codes, gone - step, np.uint8(1 << bit))
+    neighbours = np.zeros_like(inner)
     neighbours.put(left, np.bitwise_count(codes.take(left)))
-    return neighbours[1:-1, 1:-1]
+    return neighbours

@@ -101,9 +101,9 @@ def conclude(summary: Summary, request: Request, folder: ResultsFolder, started:
         (plan.passed_over, "Withdrawn earlier, and so left out: {:,}"),
         (
             plan.other_pixel_size,
-            "Finished rows that keep another pixel size: {:,}; overrides.csv or --overwrite changes it",
+            "Finished rows that keep another pixel size: {:,}; overrides.csv changes it",
         ),
-        (summary.other_rows, "Rows of other shards or earlier inputs: {:,}"),
+        (summary.other_rows, "Other rows in the table: {:,}"),
         (summary.unprocessed, "Rows that are not processed yet: {:,}"),
         (summary.outdated, "Rows that lack values or files: {:,}; `defnet measure` makes them"),
     ):

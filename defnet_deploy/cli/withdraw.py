@@ -27,6 +27,8 @@ def withdraw(
         planned = withdrawal.plan_withdrawal(folder, paths)
         say_files("Would erase the row of", planned.images)
         say_files("Would erase", planned.files)
+        say_files("Would take their rows out of, or name", list(planned.documents))
+        say("Would erase report.html, and write results.csv again")
         say_files("Would leave to you", planned.doubtful)
         say("Dry run: nothing was written")
         return

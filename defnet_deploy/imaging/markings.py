@@ -1,6 +1,7 @@
 """Reads a label or mask, as people and their tools save them."""
 
 import io
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,9 +25,16 @@ def read_marking(source: Path | bytes, *, shades_are_probabilities: bool = False
     levels, is_lossy = _levels(source)
     if not is_lossy and _has_hard_edges(levels):
         return levels > 0
-    if np.mean((levels > 0.1 * levels.max()) & (levels < 0.9 * levels.max())) > 0.4:
-        raise PhotoError(Cause.UNSUPPORTED, "it has the shades of a photo, so it is no label or mask")
+    refuse_shades(levels)
     return levels > 127 if shades_are_probabilities else _above_half_of_peaks(levels)
+
+
+def refuse_shades(levels: Pixels) -> None:
+    """A wide stroke of one dark colour is not taken for shades."""
+    counts, top = cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel(), int(levels.max())
+    between = counts[int(0.1 * top) + 1 : math.ceil(0.9 * top)]
+    if between.sum() - between.max(initial=0) > 0.4 * levels.size:
+        raise PhotoError(Cause.UNSUPPORTED, "it has the shades of a photo, so it is no label or mask")
 
 
 def _levels(source: Path | bytes) -> tuple[Pixels, bool]:

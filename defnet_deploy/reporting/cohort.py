@@ -52,8 +52,9 @@ class Cohort:
     def __init__(self, rows: list[Row]) -> None:
         self.members: list[Member] = []
         self.excluded, self.failed, self.duplicates = Counter[str](), Counter[str](), 0
-        self.found, seen = len(rows), set()
-        for row in rows:
+        # Among identical files, what the user has said of one holds for the photo.
+        self.found, seen = len(rows), {row.record.digest for row in rows if row.override.excluded} - {""}
+        for row in sorted(rows, key=lambda row: not (row.record.corrections or any(row.override))):
             if row.override.excluded:
                 self.excluded[row.override.excluded] += 1
             elif row.failure:

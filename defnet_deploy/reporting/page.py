@@ -93,7 +93,7 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
             ),
         },
         edited=Counter(part for member in members for part in _corrected_parts(member.row)),
-        reviewed=sum(row.override.reviewed for row in rows),
+        reviewed=sum(member.row.override.reviewed for member in members),
         borderless=sum(not member.result.retina.has_rim for member in members),
         pixel_sizes=Counter(filter(None, (member.values.get("pixel_size_source") for member in members))),
         estimates=ESTIMATES,

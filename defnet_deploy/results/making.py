@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from defnet_deploy.analysis.drawings import Drawings, checked_fovea, checked_mask
-from defnet_deploy.analysis.landmarks import drawn_disc
+from defnet_deploy.analysis.drawings import Drawings, check_disc, checked_fovea, checked_mask
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
@@ -90,9 +89,6 @@ class Making:
     def drawings(self, canvas: Canvas) -> Drawings:
         """Reads the user's corrections, and checks that they fit the photo."""
         masks: dict[str, Mask] = {output: self._read(output, canvas) for output in self.record.corrections}
-        if "disc" in masks and masks["disc"].any() and not drawn_disc(canvas, masks["disc"]):
-            name = output_path("disc", self.record.stem)
-            raise PhotoError(Cause.EDITED, f"{name} shows under half of a disc; mend it, or delete it to start again")
         return Drawings(**masks, fovea=self.fovea and checked_fovea(self.fovea, canvas))
 
     def mask(self, canvas: Canvas, drawings: Drawings) -> Mask:
@@ -105,7 +101,10 @@ class Making:
         if output not in self.record.corrections:
             return mask
         try:
-            return checked_mask(mask, canvas, output_path(output, self.record.stem), Cause.EDITED)
+            mask = checked_mask(mask, canvas, name := output_path(output, self.record.stem), Cause.EDITED)
+            if output == "disc":
+                check_disc(mask, canvas, name, Cause.EDITED)
+            return mask
         except PhotoError as error:
             raise PhotoError(error.cause, f"{error.detail}; mend it, or delete it to start again") from None
 

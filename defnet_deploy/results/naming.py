@@ -56,6 +56,11 @@ def output_path(output: Output, stem: str) -> str:
     return f"{folder}/{stem}{suffix}"
 
 
+def name_digest(image: str) -> str:
+    """Photos get renamed to be rid of a patient's name, so a former one is kept only as this."""
+    return sha256(os.fsencode(image))[:16]
+
+
 def stem_namer(images: Sequence[str]) -> Callable[[str], str]:
     """A photo's outputs keep its whole path, suffix included. A path that could clash gets a hash instead."""
     spellings = cache(lambda: Counter(map(_folded, images)))
@@ -66,7 +71,7 @@ def stem_namer(images: Sequence[str]) -> Callable[[str], str]:
         if is_plain and len(name.encode()) <= _LONGEST_NAME and spellings()[_folded(image)] <= 1:
             return image
         plain = re.sub(r"[^A-Za-z0-9.-]", "_", name)[:60]
-        return f"{'_' if _RESERVED.match(plain) else ''}{plain}.{sha256(os.fsencode(image))[:16]}"
+        return f"{'_' if _RESERVED.match(plain) else ''}{plain}.{name_digest(image)}"
 
     return stem
 

@@ -15,6 +15,7 @@ from defnet_deploy.text import name_finder, spreadsheet_text
 COLUMNS = ("image", "excluded", "eye", "pixel_size_um", "fovea_x", "fovea_y", "reviewed")
 _EYES: dict[str, Eye] = {"left": "left", "l": "left", "os": "left", "right": "right", "r": "right", "od": "right"}
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
+_BLANKS = ("-", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 class Override(NamedTuple):
@@ -105,13 +106,13 @@ def _parse(cells: dict[str, str], sheet: Sheet) -> Override:
 
     def positive(name: str) -> float | None:
         if name in cells and not 0 < sheet.number(cells[name]) < math.inf:
-            raise ValueError(f"{name} must be a number above 0, such as 6.5, not {cells[name]!r}")
+            raise ValueError(f"{name} must be a number above 0, not {cells[name]!r}")
         return sheet.number(cells[name]) if name in cells else None
 
     excluded, eye, reviewed = (cells.get(name, "") for name in ("excluded", "eye", "reviewed"))
     if "" in cells:
         raise ValueError(f"{cells['']!r} stands in no column; put quotation marks around a cell that holds a comma")
-    if excluded.lower() in _NO:
+    if excluded.lower() in _NO + _BLANKS:
         raise ValueError(f"excluded holds a reason, not {excluded!r}; leave it empty to keep the photo")
     if eye and eye.lower() not in _EYES:
         raise ValueError(f"eye must be left or right, not {eye!r}")

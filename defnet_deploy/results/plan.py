@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from defnet_deploy.analysis.scale import PixelSize, is_possible
 from defnet_deploy.results.moves import Move
-from defnet_deploy.results.naming import Output, output_path, stem_namer
+from defnet_deploy.results.naming import Output, name_digest, output_path, stem_namer
 from defnet_deploy.results.overrides import Overrides
 from defnet_deploy.results.records import Inventory, Record
 from defnet_deploy.results.runs import Run
@@ -144,6 +144,7 @@ class _Planner:
             self._override_names[old_image] = image
             stem, finished = self._stem(image) * bool(old.stem), max(old.finished, (displaced or old).finished)
             record = replace(old, image=image, state=self._input.touched[image], stem=stem, finished=finished).revised()
+            record = replace(record, former_names=(*old.former_names, (name_digest(old_image), self._snapshot.date)))
             outputs = [*(old.files | old.corrections), *self._snapshot.strangers.get(old_image, ())] if stem else []
             names = [(self._place(old, output), output_path(output, stem)) for output in outputs]
             plan.moves.append(

@@ -9,7 +9,7 @@ from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.analysis.scale import PixelSize
 from defnet_deploy.errors import Cause
 from defnet_deploy.imaging.outline.retina import Retina
-from defnet_deploy.results.naming import Output
+from defnet_deploy.results.naming import Output, name_digest
 
 
 class FileState(NamedTuple):
@@ -109,6 +109,8 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     result: Result | None = None
     failure: Failure | None = None
     files: dict[Output, OurFile] = {}
+    former_names: tuple[tuple[str, str], ...] = ()
+    """Each one's digest, and the date until which it held. They say which rows of set-aside tables are this photo's."""
     # The rest is the user's, and so outlasts the result.
     corrections: dict[Output, SeenFile] = {}
     given_mask: GivenMask | None = None
@@ -117,6 +119,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @classmethod
     def unprocessed(cls, image: str) -> "Record":
         return cls(image, None, 0)
+
+    def name_at(self, date: str) -> str:
+        """Gives the digest of the name that it had then."""
+        return next((name for name, until in self.former_names if until >= date), name_digest(self.image))
 
     def revised(self, **changes: object) -> "Record":
         """A copy that supersedes this record, whichever machine's clock wrote it."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from defnet_deploy.analysis.landmarks import EYES_DISAGREE, NO_EYE
 from defnet_deploy.analysis.quality import Quality
-from defnet_deploy.analysis.scale import find_scale
+from defnet_deploy.analysis.scale import BORDERLESS, find_scale
 from defnet_deploy.errors import Cause
 from defnet_deploy.results.naming import OF_ANATOMY, Output, output_path
 from defnet_deploy.results.overrides import Override, Overrides
@@ -75,7 +75,7 @@ class Row:
             asked = self.override.pixel_size_um or self.record.pixel_size
             scale = find_scale(asked, result.tagged_pixel_size_um, result.retina, values)
             values |= scale.columns(values)
-            notes += [scale.note, "a borderless crop, not comparable with whole photos" * (not result.retina.has_rim)]
+            notes += [scale.note, BORDERLESS * (not result.retina.has_rim)]
         return values | {"measure_note": "; ".join(filter(None, notes))}
 
 

@@ -28,7 +28,7 @@ class Picture(NamedTuple):
 class SetAside:
     def __init__(self, results: Path) -> None:
         self._results, self._folder = results, results / SET_ASIDE_FOLDER
-        self._dated = datetime.now().strftime("%Y-%m-%dT%H%M%S.%f")[:-3]
+        self.date = datetime.now().strftime("%Y-%m-%dT%H%M%S.%f")[:-3]
 
     def take_document(self, name: str) -> None:
         self._move(self._results / name, name)
@@ -41,7 +41,7 @@ class SetAside:
 
     def taken_now(self) -> list[Path]:
         """The files that this command has set aside, documents first."""
-        files = (path for path in self._folder.glob(f"{self._dated}*/**/*") if path.is_file())
+        files = (path for path in self._folder.glob(f"{self.date}*/**/*") if path.is_file())
         return sorted(files, key=lambda path: (len(path.parts), path))
 
     def documents(self) -> list[Path]:
@@ -73,7 +73,7 @@ class SetAside:
         source.rename(self._free_place(name))
 
     def _free_place(self, name: str) -> Path:
-        candidates = (self._folder / (self._dated + "+" * more) / name for more in count())
+        candidates = (self._folder / (self.date + "+" * more) / name for more in count())
         place = next(path for path in candidates if not os.path.lexists(path))
         place.parent.mkdir(parents=True, exist_ok=True)
         return place

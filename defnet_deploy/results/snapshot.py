@@ -47,6 +47,8 @@ class Snapshot:
     inventory: Inventory
     overrides: Overrides
     input: InputState
+    date: str
+    """That of whatever this command sets aside."""
     moved_by_hand: dict[str, dict[Output, str | None]] = field(default_factory=dict)
     """Where a renamed photo's outputs lie, if not under its old name."""
     strangers: dict[str, list[Output]] = field(default_factory=dict)
@@ -78,7 +80,7 @@ def take_snapshot(
 
     unknown = {image: sorted(strangers(records.get(image) or Record.unprocessed(image))) for image in disturbed}
     is_revised = any(record is not stored[image] for image, record in records.items())
-    return Snapshot(earlier, records, is_revised, inventory, overrides, state, by_hand, unknown)
+    return Snapshot(earlier, records, is_revised, inventory, overrides, state, folder.set_aside.date, by_hand, unknown)
 
 
 def _moved_by_hand(

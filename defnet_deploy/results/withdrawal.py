@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +11,25 @@ from pathlib import Path
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import delete_and_prune, file_digest, write_atomically
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.naming import OUTPUTS, OVERRIDES_FILE, REPORT_FILE, TABLE_FILE, output_path, stem_namer
+from defnet_deploy.results.naming import (
+    COLUMNS_FILE,
+    OUTPUTS,
+    OVERRIDES_FILE,
+    REPORT_FILE,
+    RUN_FILE,
+    TABLE_FILE,
+    name_digest,
+    output_path,
+    stem_namer,
+)
 from defnet_deploy.results.records import FileState, Inventory, Record
 from defnet_deploy.results.runs import Run
 from defnet_deploy.sheets import Sheet
-from defnet_deploy.text import name_finder, printable
+from defnet_deploy.text import name_finder, printable, spellings_of
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods")  # They cannot be searched as text.
+_LARGEST_SEARCHED = 500 * 10**6
+_NOW = "9999"
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,8 @@ class Withdrawal:
     """The photos' digests, each with its size: all that will be remembered of them."""
     staying: dict[str, Record]
     inventory: Inventory
+    documents: dict[Path, set[str]]
+    """The tables to clean, each with the digests of the names that the photos have in it."""
     doubtful: list[Path]
     """Files that may be theirs, or hold them, and that we cannot erase or clean."""
     twins: list[str]
@@ -55,7 +71,7 @@ def plan_withdrawal(folder: ResultsFolder, paths: Sequence[str]) -> Withdrawal:
     stems = {each for record in leaving for each in (record.stem, stem(record.image)) if each and each not in others}
 
     files = {folder.path / output_path(output, each) for output in OUTPUTS for each in stems}
-    doubtful = set(_namesakes(folder, stems, others))
+    doubtful = {*_namesakes(folder, stems, others), *_copies(folder, images)}
     for output_folder, suffix in OUTPUTS.values():  # what no record knows, in a patient's own subfolder
         for path in (path for name in names for path in (folder.path / output_folder / name).rglob("*")):
             (files if path.suffix == suffix else doubtful).add(path)
@@ -65,6 +81,8 @@ def plan_withdrawal(folder: ResultsFolder, paths: Sequence[str]) -> Withdrawal:
         # Another patient may once have had the name, and the same photo may stay under another.
         if (picture.digest in sizes and picture.stem not in others) or (is_named and picture.digest not in kept):
             files.add(picture.path)
+    dates = {path: path.parent.name.rstrip("+") for path in folder.set_aside.documents()}
+    dates |= {folder.path / OVERRIDES_FILE: _NOW} if (folder.path / OVERRIDES_FILE).exists() else {}
     return Withdrawal(
         run,
         images,
@@ -72,6 +90,7 @@ def plan_withdrawal(folder: ResultsFolder, paths: Sequence[str]) -> Withdrawal:
         sizes,
         staying,
         Inventory(sorted(known.difference(images)), [each for each in inventory.mounts if not _lies_in(each, names)]),
+        {path: _names_at(date, leaving, staying) for path, date in dates.items()},
         sorted(path for path in doubtful - files if path.is_file()),
         sorted(image for image, record in staying.items() if sizes.get(record.digest)),
         photos,
@@ -84,13 +103,14 @@ def erase(withdrawal: Withdrawal, folder: ResultsFolder) -> list[Path]:
     folder.journal.write_withdrawn(folder.journal.read_withdrawn() | withdrawal.sizes)
     for name in (TABLE_FILE, REPORT_FILE):
         folder.documents.discard(name)
+    present = set(map(name_digest, withdrawal.images))
+    just_set_aside = dict.fromkeys(folder.set_aside.documents(), present)
     for path in withdrawal.files:
         with suppress(PermissionError):
             delete_and_prune(path, folder.path)
         left += [path] * os.path.lexists(path)
-    find = name_finder(set(withdrawal.images))
-    for path in filter(Path.exists, (folder.path / OVERRIDES_FILE, *folder.set_aside.documents())):
-        left += [path] * (not _clean(path, find, withdrawal.images, folder.journal.folder))
+    for path, their_rows in (just_set_aside | withdrawal.documents).items():
+        left += [path] * (not _clean(path, their_rows, folder.journal.folder))
 
     # The names go last, so that the same command can finish a killed one.
     folder.journal.rewrite(withdrawal.staying.values(), [])
@@ -127,26 +147,55 @@ def _lies_in(image: str, names: set[str]) -> bool:
 
 
 def _namesakes(folder: ResultsFolder, stems: set[str], others: set[str]) -> Iterator[Path]:
-    """Such as a paint program's `a.jpg.xcf`, or `a.jpg copy.png`."""
-    for output_folder, suffix in OUTPUTS.values():
+    """Finds files such as a paint program's `a.jpg.xcf`, or `a.png`."""
+    for output_folder, _ in OUTPUTS.values():
         root = folder.path / output_folder
-        for path in (path for stem in stems for path in root.glob(f"{glob.escape(stem)}*")):
-            if path.relative_to(root).as_posix().removesuffix(suffix) not in others:
+        for path in (path for stem in stems for path in root.glob(f"{glob.escape(os.path.splitext(stem)[0])}[. ]*")):
+            name = path.relative_to(root).as_posix()
+            if others.isdisjoint(name[: dot.start()] for dot in re.finditer(r"\.", name)):
                 yield path
 
 
-def _clean(path: Path, find: Callable[[str], str | None], images: list[str], scratch: Path) -> bool:
-    """Takes the photos' rows out of a table. Says whether the file is then free of them."""
-    if path.suffix != ".csv":
-        return False  # A page may show a retina under any name.
+def _copies(folder: ResultsFolder, images: list[str]) -> Iterator[Path]:
+    """Finds the user's own files beside the table that mention these photos."""
+    ours = (TABLE_FILE, REPORT_FILE, OVERRIDES_FILE, RUN_FILE, COLUMNS_FILE)
+    for path in (path for path in folder.path.iterdir() if path.is_file() and path.name not in ours):
+        is_workbook = path.suffix.lower() in _WORKBOOKS
+        if is_workbook or (
+            path.stat().st_size < _LARGEST_SEARCHED and _mentions(path.read_text("utf-8", "replace"), images)
+        ):
+            yield path
+
+
+def _mentions(text: str, images: Iterable[str]) -> bool:
+    return any(re.search(rf"(?<![\w/.-]){re.escape(printable(image))}(?![\w.])", text) for image in images)
+
+
+def _names_at(date: str, leaving: list[Record], staying: dict[str, Record]) -> set[str]:
+    """Gives the digests of the names that these photos had then, and no other photo."""
+    others = {record.name_at(date) for record in staying.values() if record.former_names}
+    return {record.name_at(date) for record in leaving} - others
+
+
+def _clean(path: Path, names: set[str], scratch: Path) -> bool:
+    """Takes the rows of these names' digests out of a table, and says whether the file is then free of them."""
+
+    def is_theirs(cell: str) -> bool:
+        return not names.isdisjoint(map(name_digest, spellings_of(cell)))
+
     try:
         sheet = Sheet.read(path)
-        column = sheet.header.index("image") if "image" in sheet.header else None
-        rows = [row for row in sheet.rows if column is None or not (row[column:] and find(row[column].strip()))]
-        rows = [[cell * (column is None or not find(cell)) for cell in row] for row in rows]  # as in duplicate_of
-        if rows != sheet.rows:
+        column = sheet.header.index("image") if path.suffix == ".csv" and "image" in sheet.header else None
+        if column is None:  # A page may show a retina under any name.
+            return False
+        gone = [row[column] for row in sheet.rows if row[column:] and is_theirs(row[column])]
+        rows = [
+            [cell * (cell not in gone) for cell in row]
+            for row in sheet.rows
+            if not {*row[column : column + 1]} & {*gone}
+        ]
+        if gone:
             write_atomically(path, replace(sheet, rows=rows).encode(), scratch)
     except (DefnetError, PermissionError):
         return False
-    text = "\n".join(map("\n".join, rows))
-    return not any(re.search(rf"(?<![\w/.-]){re.escape(printable(image))}(?![\w.])", text) for image in images)
+    return not _mentions("\n".join(map("\n".join, rows)), gone)

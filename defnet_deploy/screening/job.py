@@ -138,7 +138,11 @@ def _work(
     except (OSError, DefnetError) as error:
         with suppress(DefnetError):
             _rebuild_table(folder, plan)
-        cause = f"cannot write to {folder.name}: {error.strerror}" if isinstance(error, OSError) else error
+        cause = (
+            f"cannot write to {error.filename2 or folder.name}: {error.strerror}"
+            if isinstance(error, OSError)
+            else error
+        )
         raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
     return _rebuild_table(folder, plan)
 

@@ -98,6 +98,8 @@ def settle_run(
     if earlier and not conflict and request.wishes.adds_photos and run.changes_anatomy_of(earlier):
         conflict = f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
         remedy = "give those, or change them with `defnet measure --anatomy`, or "
+    if earlier and earlier.masks_are_given and not run.masks_are_given:
+        remedy = "repeat that option, or "
     has_same_input = bool(earlier and earlier.input == run.input)
     if conflict:
         refusal = f"{folder.name} holds results from {conflict}; {remedy}choose a new folder with -o"
@@ -108,7 +110,12 @@ def settle_run(
         if not request.wishes.overwrite:
             raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
         if count:
-            logger.warning("Deleting all results in %s (%d), since they are from %s", folder.name, count, conflict)
+            logger.warning(
+                "Deleting all results in %s (%d), since they are from %s",
+                folder.name,
+                count,
+                conflict,
+            )
     run = run.continuing(earlier) if earlier and has_same_input else run
     return replace(run, columns=columns_for(run)), earlier
 
@@ -123,4 +130,7 @@ def _earlier_run(folder: ResultsFolder) -> Run | None:
 
 
 def _has_moved(earlier: Run, records: dict[str, Record], request: Request, photos: Photos) -> bool:
-    return _is_gone(Path(earlier.input)) and holds_the_same_photos(records, request.whole_listing.images, photos)
+    """A whole copy counts too, once --overwrite has said that it is to take the original's place."""
+    if not ((is_gone := _is_gone(Path(earlier.input))) or request.wishes.overwrite) or not records:
+        return False
+    return holds_the_same_photos(records, request.whole_listing.images, photos, every=not is_gone)

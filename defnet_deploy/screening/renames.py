@@ -43,8 +43,8 @@ def find_renames(records: dict[str, Record], listing: Listing, photos: Photos) -
     return renames
 
 
-def holds_the_same_photos(records: dict[str, Record], images: list[str], photos: Photos) -> bool:
-    """Most of the recorded photos are there, and none has been replaced by a stranger."""
+def holds_the_same_photos(records: dict[str, Record], images: list[str], photos: Photos, *, every: bool) -> bool:
+    """Most of the recorded photos are there, or `every` one, and none has been replaced by a stranger."""
     recorded = {image: (_size(record), record.digest) for image, record in records.items() if record.digest}
     untouched = {image for image in images if image in recorded and photos.is_untouched(records[image])}
     known = set(recorded.values())
@@ -54,7 +54,7 @@ def holds_the_same_photos(records: dict[str, Record], images: list[str], photos:
     is_replaced = (
         recorded[image] not in found and present.get(image) not in known for image in images if image in recorded
     )
-    return 2 * len(known & found) > len(known) and not any(is_replaced)
+    return (known <= found if every else 2 * len(known & found) > len(known)) and not any(is_replaced)
 
 
 def _contents(
