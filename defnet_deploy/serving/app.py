@@ -22,13 +22,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from defnet_deploy import __version__
 from defnet_deploy.analysis.scale import parse_pixel_size
 from defnet_deploy.errors import DefnetError, PhotoError
 from defnet_deploy.results.naming import OUTPUTS, parse_outputs
 from defnet_deploy.serving.access import holds_token, names_this_machine
 from defnet_deploy.serving.admission import Admission, Limits, Refusal
 from defnet_deploy.serving.answers import answer_schema
+from defnet_deploy.serving.privacy import private_app
 from defnet_deploy.serving.service import Service
 
 _HEADERS = {
@@ -80,22 +80,7 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
         if not (token or all(names_this_machine(headers[name]) for name in ("host", "origin") if name in headers)):
             raise Refusal(HTTPStatus.FORBIDDEN, "without a token, the service answers only as localhost")
 
-    app = FastAPI(
-        title="defnet",
-        version=__version__,
-        description="Retinal vessel segmentation. Not a medical device.",
-        docs_url=None,  # These pages load their scripts from the internet.
-        redoc_url=None,
-        redirect_slashes=False,
-        # By default it hands requests to any OpenTelemetry exporter that the environment sets up.
-        telemetry={
-            "tracing": False,
-            "metrics": False,
-            "logs": False,
-            "operation_spans": False,
-            "auto_configure": False,
-        },
-    )
+    app = private_app(openapi_url="/openapi.json")
     guards = [Depends(admit), *([Depends(HTTPBearer(auto_error=False))] if token else [])]
 
     async def refuse(request: Request, error: Exception) -> Response:
