@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -84,16 +84,26 @@ class ResultsFolder:
         """Where a shard's files are until they are journalled."""
         return self.journal.folder / f"{shard.name}.scratch"
 
-    def write_table(self, run: Run, records: dict[str, Record], images: list[str], overrides: Overrides) -> list[Row]:
-        """Writes a row for every photo that was found, and returns them. Needs the lock."""
-        rows = list(rows_of(run, records, images, overrides))
+    def write_table(
+        self,
+        run: Run,
+        records: dict[str, Record],
+        images: list[str],
+        overrides: Overrides,
+        watched: Callable[[Iterable[Row]], Iterable[Row]] = iter,
+    ) -> list[Row]:
+        """Writes a row for every photo that was found, and returns them. Needs the lock.
+
+        The rows pass through `watched`, which may raise to give up and leave the table as it was.
+        """
+        rows = list(watched(rows_of(run, records, images, overrides)))
         statuses = self._statuses() if len(rows) > len(records) else {}
         has_lost_rows = statuses and any(
             statuses.get(spreadsheet_text(each)) == "ok" for each in {*images} - {*records}
         )
         columns = dict.fromkeys((*run.columns, *("excluded", "reviewed") * bool(overrides.by_image)))
         with self.documents.replacing(TABLE_FILE, keep_old=bool(has_lost_rows)) as temporary:
-            write_table(temporary, columns, rows)
+            write_table(temporary, columns, watched(rows))
         if run.definitions == DEFINITIONS:
             with self.documents.replacing(COLUMNS_FILE) as temporary:
                 write_definitions(temporary, columns)

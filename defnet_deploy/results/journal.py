@@ -82,7 +82,7 @@ class Journal:
             }
         return records
 
-    def records_in(self, path: Path) -> Iterator[Record]:
+    def records_in(self, path: Path, from_byte: int = 0) -> Iterator[Record]:
         """A line cut short by a crash is passed over, so its photo is redone. A killed upgrade leaves both formats."""
         stored: Run | OldRun = _UNKNOWN_RUN
         with suppress(OSError, FormatError):
@@ -90,6 +90,7 @@ class Journal:
         current = msgspec.json.Decoder(Record).decode
         decoders = [Migration(stored).record, current] if isinstance(stored, OldRun) else [current]
         with path.open("rb") as lines:
+            lines.seek(from_byte)
             for line in lines:
                 for decode in decoders:
                     try:

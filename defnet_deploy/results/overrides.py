@@ -89,6 +89,11 @@ class Overrides:
         return Overrides(replace(self.sheet, rows=rows), *changed)
 
 
+def is_reason(text: str) -> bool:
+    """Whether it may stand under `excluded`, where a "no" would be taken for its opposite."""
+    return text.lower() not in _NO + _BLANKS
+
+
 def _with_cells(row: list[str], header: list[str], cells: Mapping[str, str]) -> list[str]:
     filled = row + [""] * (len(header) - len(row))
     return [cells.get(name, cell) for name, cell in zip(header, filled, strict=False)]
@@ -112,7 +117,7 @@ def _parse(cells: dict[str, str], sheet: Sheet) -> Override:
     excluded, eye, reviewed = (cells.get(name, "") for name in ("excluded", "eye", "reviewed"))
     if "" in cells:
         raise ValueError(f"{cells['']!r} stands in no column; put quotation marks around a cell that holds a comma")
-    if excluded.lower() in _NO + _BLANKS:
+    if not is_reason(excluded):
         raise ValueError(f"excluded holds a reason, not {excluded!r}; leave it empty to keep the photo")
     if eye and eye.lower() not in _EYES:
         raise ValueError(f"eye must be left or right, not {eye!r}")
