@@ -23,6 +23,7 @@ from defnet_deploy.results.runs import DEFINITIONS, Run
 from defnet_deploy.results.set_aside import SetAside
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.table import read_statuses, write_definitions, write_table
+from defnet_deploy.results.transaction import Transaction
 from defnet_deploy.text import spreadsheet_text
 
 
@@ -33,6 +34,7 @@ class ResultsFolder:
         self.journal, self.set_aside = Journal(self.path), SetAside(self.path)
         self.outputs, self.documents = Outputs(self.path, self.set_aside), Documents(self.path, self.set_aside)
         self.moves = Moves(self.journal, self.outputs, self.set_aside)
+        self.transaction = Transaction(self.path)
 
     def has_run(self) -> bool:
         return self.journal.run_file.exists()
@@ -66,6 +68,7 @@ class ResultsFolder:
                 running = self._running_shards()
                 for leftover in self.journal.folder.glob(PARTIAL_PATTERN):
                     leftover.unlink()
+                self.transaction.roll_back()
                 self.moves.finish(running)
                 yield running
         except OSError as error:
