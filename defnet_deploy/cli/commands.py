@@ -5,7 +5,20 @@ from typing import Annotated
 import typer
 
 from defnet_deploy import __version__
-from defnet_deploy.cli import bench, evaluate, export, info, measure, report, segment, serve, train, verify, withdraw
+from defnet_deploy.cli import (
+    bench,
+    evaluate,
+    export,
+    info,
+    measure,
+    report,
+    review,
+    segment,
+    serve,
+    train,
+    verify,
+    withdraw,
+)
 from defnet_deploy.cli.terminal import say
 
 app = typer.Typer(
@@ -15,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(segment.segment, measure.measure, report.report, withdraw.withdraw, serve.serve),
+    *(segment.segment, measure.measure, review.review, report.report, withdraw.withdraw, serve.serve),
     *(train.train, export.export, verify.verify, evaluate.evaluate, bench.bench, info.info),
 ):
     app.command()(command)

@@ -1,0 +1,55 @@
+"""`defnet review`."""
+
+import gc
+import os
+import secrets
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from defnet_deploy.cli.interrupts import stop_watching_interrupts
+from defnet_deploy.cli.options import Results
+from defnet_deploy.cli.terminal import say, warn
+from defnet_deploy.extras import require_extra
+
+_IDLE_CONNECTION_SECONDS = 60
+
+
+def review(
+    output: Results = Path("defnet-out"),
+    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes any free one.")] = 0,
+) -> None:
+    """Check and correct a measured results folder, on a local page."""
+    require_extra("serve", "reviewing")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads spin, on the cores that the networks need.
+    from defnet_deploy.cli.running import saying_what_is_set_aside
+    from defnet_deploy.results.folder import ResultsFolder
+    from defnet_deploy.results.naming import TABLE_FILE
+    from defnet_deploy.reviewing.app import create_app
+    from defnet_deploy.reviewing.desk import Desk
+    from defnet_deploy.reviewing.launching import has_desktop, opened_in_browser
+    from defnet_deploy.reviewing.models import Models
+    from defnet_deploy.serving import access
+    from defnet_deploy.serving.server import run_server
+
+    folder, token, address = ResultsFolder(output), secrets.token_urlsafe(24), access.parse_host("localhost", None)
+    with saying_what_is_set_aside(folder), ExitStack() as held:
+        listener = held.enter_context(access.listen(address, port))
+        desk = Desk(folder, held.enter_context(closing(Models.open(folder))))
+        gc.freeze()  # A walk through a large cohort's records would hold up an edit.
+        link = f"http://{address}:{listener.getsockname()[1]}/#{token}"
+        if has_desktop():
+            held.enter_context(opened_in_browser(link))
+        stop_watching_interrupts()
+        run_server(
+            create_app(desk, token),
+            listener,
+            _IDLE_CONNECTION_SECONDS,
+            lambda: say(f"Review at {link}\nWhoever has this link can see the photos. Ctrl-C ends the review"),
+        )
+        if desk.close():
+            say(f"Results: {output / TABLE_FILE}")
+        else:
+            warn(f"All edits are saved, but the table lacks some; run `defnet measure {output}`")

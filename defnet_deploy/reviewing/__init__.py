@@ -1,0 +1,1 @@
+"""A local page on which a grader checks and corrects a cohort."""

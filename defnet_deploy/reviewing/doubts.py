@@ -1,0 +1,49 @@
+"""Why a photo deserves a look before the others."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from defnet_deploy.reporting.cohort import Cohort, Member
+from defnet_deploy.reporting.summaries import Outlier, find_outliers
+from defnet_deploy.results.rows import Row
+
+Kind: TypeAlias = Literal["outlier", "undecided", "missing", "poor", "failed"]
+"""The kinds, in the order in which they are queued. A grader can do least for the last."""
+
+_RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
+_NEEDED = {"disc_x": "No disc", "fovea_x": "No fovea", "eye": "No eye", "crae_px": "No CRAE", "crve_px": "No CRVE"}
+
+
+class Doubt(NamedTuple):
+    kind: Kind
+    text: str
+
+
+def find_doubts(rows: list[Row]) -> dict[str, list[Doubt]]:
+    """Gives the doubtful photos, the most doubtful first."""
+    cohort = Cohort(rows)
+    found = {cohort.members[index].row.record.image: [_far(each)] for index, each in find_outliers(cohort).items()}
+    for member in cohort.members:
+        for doubt in _own_doubts(member):
+            found.setdefault(member.row.record.image, []).append(doubt)
+    found |= {row.record.image: [Doubt("failed", f"Failed: {row.failure.cause}")] for row in rows if row.failure}
+
+    def rank(image: str) -> int:
+        """No correction makes a poor photo's values count, so its other doubts do not hurry it."""
+        first, last = found[image][0].kind, found[image][-1].kind
+        return _RANKS[last if last == "poor" and first != "outlier" else first]
+
+    return {image: found[image] for image in sorted(found, key=rank)}
+
+
+def _far(outlier: Outlier) -> Doubt:
+    return Doubt("outlier", f"{outlier.column} is {outlier.value:.3g}; the median is {outlier.median:.3g}")
+
+
+def _own_doubts(member: Member) -> Iterator[Doubt]:
+    if "undecided" in member.values["measure_note"]:
+        yield Doubt("undecided", "Undecided wide vessels")
+    if missing := next((text for column, text in _NEEDED.items() if column not in member.values), None):
+        yield Doubt("missing", missing if "vessel_density" in member.values else "Not measured yet")
+    if member.calibre_reason:
+        yield Doubt("poor", f"Poor: {member.calibre_reason}")

@@ -1,0 +1,63 @@
+"""The networks with which a folder was measured."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from defnet_deploy.errors import DefnetError
+from defnet_deploy.execution.threads import Threads
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.naming import OVERRIDES_FILE
+from defnet_deploy.results.overrides import Overrides
+from defnet_deploy.results.plan import Plan
+from defnet_deploy.results.records import Record
+from defnet_deploy.results.runs import FORMAT, Run
+from defnet_deploy.screening.measuring import Remeasuring
+from defnet_deploy.sheets import Sheet
+
+
+@dataclass(frozen=True)
+class Models:
+    run: Run
+    threads: Threads
+    can_segment: bool
+
+    @classmethod
+    def open(cls, folder: ResultsFolder) -> "Models":
+        """Refuses a folder whose values are not those that these networks and definitions give."""
+        again, stored = Remeasuring(folder), folder.read_run()
+        run, remedy = again.run, f"run `defnet measure {folder.name}` first"
+        if not stored.measure:
+            raise DefnetError(f"{folder.name} has not been measured; {remedy}")
+        if (stored.format, stored.definitions, stored.anatomy) != (FORMAT, run.definitions, run.anatomy):
+            raise DefnetError(f"another release of defnet measured {folder.name}; {remedy}")
+        plan = Plan(run, {}, Overrides(Sheet(folder.path / OVERRIDES_FILE, [])), [], needs_network=True)
+        try:
+            options = again.options(plan, "auto")
+        except DefnetError:  # The masks are on disk, so only going back to one needs its model.
+            plan.needs_network = False
+            options = again.options(plan, "auto")
+        model, *anatomy = again.models.values()
+        threads = Threads(model, options, workers=1, anatomy=anatomy)
+        threads.open(anatomy=True)
+        return cls(stored, threads, plan.needs_network)
+
+    def require_same(self, run: Run) -> None:
+        def networks(each: Run) -> tuple[object, ...]:
+            return each.definitions, each.anatomy, each.measure
+
+        if networks(run) != networks(self.run) or run.conflict_with(self.run):
+            raise DefnetError("a run has changed this folder's models or settings; start `defnet review` again")
+
+    def require_own_mask(self, record: Record) -> None:
+        """Raises unless the mask that a correction has replaced can be made again."""
+        if given := record.given_mask:
+            if not Path(given.path).is_file():
+                raise DefnetError(f"the given mask is out of reach: {given.path}")
+        elif not self.can_segment:
+            raise DefnetError(
+                f"the mask must be made again by the model {self.run.model_name}, which has moved or changed;"
+                " put it back, or delete the mask's file and run `defnet measure --model DIR`"
+            )
+
+    def close(self) -> None:
+        self.threads.close()

@@ -1,0 +1,137 @@
+// Ties the queue, the stage and the panel together, and carries out what the grader asks for, one thing at a time.
+
+import { GONE, NO_ANSWER, sendEdit } from "./api.js";
+import { all, byId, sentence } from "./dom.js";
+import { askForReason } from "./exclusion.js";
+import { listenToKeys } from "./keys.js";
+import { showPanel } from "./panel.js";
+import { loadAhead, loadPhoto } from "./photos.js";
+import { Queue } from "./queue.js";
+import { Stage } from "./stage.js";
+
+const stage = new Stage((drawn) => edit(drawn, { isOnThisView: drawn.action === "classify" }));
+const queue = new Queue({ onChoice: (id) => inTurn(() => open(id)), onQuery: () => inTurn(openFirst), onError: warn });
+let currentId = null;
+let photo = null;
+let work = Promise.resolve();
+let unfinished = 0;
+let failures = 0;
+const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
+
+function inTurn(task, { keepsAlert = false } = {}) {
+  if (!keepsAlert && !unfinished) byId("alert").hidden = true;
+  document.body.ariaBusy = Boolean(++unfinished);
+  work = work.then(task).catch(warn).finally(() => (document.body.ariaBusy = Boolean(--unfinished)));
+}
+
+function warn({ message }) {
+  Object.assign(byId("alert"), { textContent: sentence(message), hidden: false });
+}
+
+function say(status) {
+  byId("status").textContent = status;
+}
+
+function show(loaded) {
+  showPanel(loaded.view, photo?.view);
+  stage.show((photo = loaded));
+  queue.update(loaded.view.entry);
+  queue.showProgress(loaded.view.progress);
+}
+
+function showNothing(title, text) {
+  photo = null;
+  showPanel(null);
+  stage.showNotice(title, text);
+  byId("next").disabled = !currentId;
+}
+
+async function open(id) {
+  const known = id === currentId ? photo : null;
+  queue.select((currentId = id));
+  try {
+    show(await loadPhoto(id, known));
+    queue.after(id).then(loadAhead, warn);
+  } catch (error) {
+    if (error.status === GONE) queue.forget(id);
+    showNothing("This photo cannot be shown", error.message);
+  }
+}
+
+async function openFirst() {
+  const first = await queue.load().catch((error) => {
+    showNothing("The queue cannot be opened", error.message);
+    return null;
+  });
+  if (first) return open(first);
+  currentId = null;
+  if (first === null) return;
+  if (queue.isWholeBacklog) showNothing("All photos are reviewed", "End the review with Ctrl-C, and run `defnet report`.");
+  else showNothing("No photo matches", "Try another filter or search.");
+}
+
+async function advance() {
+  const next = await queue.after(currentId);
+  if (next) return open(next);
+  queue.select((currentId = null));
+  showNothing("That was the last photo of this list", "Go back with ←, or reload the page to see what is left.");
+}
+
+// An edit belongs to the photo that was on the screen when it was made, and a vessel's number to that very view.
+function edit(wanted, { isOnThisView = false, goesOn = false } = {}) {
+  const [seen, failuresSeen] = [photo?.view, failures];
+  if (!seen) return;
+  inTurn(async () => {
+    // An Enter that was pressed ahead must not accept a photo whose correction has failed.
+    if (photo?.view.entry.id !== seen.entry.id || failures !== failuresSeen) return;
+    if (isOnThisView && photo.view.version !== seen.version) {
+      throw new Error("Not saved: the last edit was still under way; click the vessel again");
+    }
+    const isSaved = await save({ ...wanted, version: photo.view.version });
+    await open(currentId);
+    if (isSaved && goesOn) await advance();
+  });
+}
+
+async function save(wanted) {
+  say("Saving…");
+  try {
+    await sendEdit(currentId, wanted);
+    say("✓ Saved");
+    return true;
+  } catch ({ status, message }) {
+    const outcome = status === NO_ANSWER ? "Not confirmed" : "Not saved";
+    say(outcome);
+    warn({ message: `${outcome}: ${message}` });
+    failures++;
+    return false;
+  }
+}
+
+async function toggleExclusion() {
+  if (photo.view.entry.excluded) return edit({ action: "exclude", reason: "" });
+  const reason = await askForReason();
+  if (reason) edit({ action: "exclude", reason }, { goesOn: true });
+}
+
+byId("accept").onclick = () => edit({ action: "accept" }, { goesOn: true });
+byId("exclude").onclick = toggleExclusion;
+byId("undo").onclick = () => edit({ action: "undo" });
+byId("revert").onclick = () => edit({ action: "revert" });
+byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => currentId && advance());
+byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => queue.before(currentId) && open(queue.before(currentId)));
+byId("help").onclick = () => byId("keys").showModal();
+byId("alert").onclick = ({ target }) => (target.hidden = true);
+for (const button of all("[data-closes]")) button.onclick = () => button.closest("dialog").close();
+for (const button of all("[data-eye]")) {
+  const { eye } = button.dataset;
+  button.onclick = () => edit({ action: "eye", eye: photo.view.stated_eye === eye ? null : eye });
+}
+
+listenToKeys(stage);
+// Another tab or command may have changed the photo meanwhile, and a new start of the server gives a new token.
+addEventListener("focus", () => inTurn(() => currentId && open(currentId), { keepsAlert: true }));
+addEventListener("hashchange", () => inTurn(openFirst));
+addEventListener("beforeunload", (event) => unfinished && event.preventDefault());
+showPanel(null);
+inTurn(openFirst);

@@ -1,0 +1,64 @@
+// The photo's values and reasons, and the buttons that depend on them.
+
+import { all, byId, element, sentence } from "./dom.js";
+
+const MAIN_VALUES = {
+  quality: "Quality",
+  calibre_quality: "Calibre quality",
+  disc_diameter: "Disc diameter, px",
+  disc_fovea_px: "Disc to fovea, px",
+  vessel_density: "Vessel density",
+  tortuosity: "Tortuosity",
+};
+
+// `earlier` is the view that was shown before; the values that an edit has changed light up.
+export function showPanel(view, earlier) {
+  byId("about").hidden = !view;
+  for (const id of ["accept", "exclude", "next"]) byId(id).disabled = !view;
+  for (const button of all("[data-tool], [data-eye]")) button.disabled = !view?.figure;
+  byId("undo").disabled = !view?.can_undo;
+  byId("revert").disabled = !view?.corrections.length;
+  byId("exclude").firstElementChild.textContent = view?.entry.excluded ? "Take in again" : "Exclude…";
+  if (!view) return;
+
+  const { entry, values, corrections, reasons } = view;
+  const before = earlier?.entry.id === entry.id ? earlier.values : values;
+  const cell = (tag, column) => {
+    const text = format(values[column]?.value);
+    const className = text === format(before[column]?.value) ? "" : "changed";
+    return element(tag, { className, title: values[column]?.definition ?? "" }, column ? text : "");
+  };
+  const pairs = (labels) => labels.flatMap(([column, label]) => [element("dt", {}, label), cell("dd", column)]);
+  const items = (texts) => texts.map((text) => element("li", {}, sentence(text)));
+  const marks = [
+    entry.reviewed ? "✓ Reviewed" : "Not reviewed",
+    entry.excluded && `✕ Excluded: ${entry.excluded}`,
+    corrections.length && `Corrected: ${corrections.join(", ")}`,
+  ];
+  const calibres = calibreRows(values).map(([label, ...columns]) =>
+    element("tr", {}, element("th", {}, label), ...columns.map((column) => cell("td", column))),
+  );
+
+  byId("name").textContent = entry.name;
+  byId("marks").replaceChildren(...marks.filter(Boolean).map((mark) => element("span", {}, mark)));
+  byId("doubts").replaceChildren(...entry.doubts.map((doubt) => element("li", {}, doubt)));
+  byId("calibres").tBodies[0].replaceChildren(...calibres);
+  byId("main-values").replaceChildren(...pairs(Object.entries(MAIN_VALUES)));
+  byId("reasons").replaceChildren(...items(reasons));
+  byId("all-values").replaceChildren(...pairs(Object.keys(values).map((column) => [column, column])));
+  for (const button of all("[data-eye]")) button.ariaPressed = button.dataset.eye === values.eye?.value;
+}
+
+function calibreRows(values) {
+  const [unit, shown] = values.pixel_size_um?.value ? ["um", "µm"] : ["px", "px"];
+  return [
+    [`CRAE, ${shown}`, `crae_${unit}`, `temporal_crae_${unit}`, "artery_count"],
+    [`CRVE, ${shown}`, `crve_${unit}`, `temporal_crve_${unit}`, "vein_count"],
+    ["AVR", "avr", "temporal_avr", null],
+  ];
+}
+
+function format(value) {
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value ?? "–");
+  return value.toPrecision(Math.abs(value) < 1 ? 3 : 4);
+}

@@ -1,0 +1,180 @@
+// The photo on its canvas, and the pointer over it.
+
+import { Camera } from "./camera.js";
+import { all, byId, sentence } from "./dom.js";
+import { paint } from "./painting.js";
+import { TOOLS } from "./tools.js";
+
+const REACH = 8; // the screen's pixels within which a click finds its target
+const SHORTEST_DRAG = 4;
+const ZOOM_STEP = 1.5;
+
+export class Stage {
+  #canvas = byId("canvas");
+  #camera = new Camera(this.#canvas);
+  #layers = {};
+  #isBare = false;
+  #photo = null;
+  #tool;
+  #pointer = null;
+  #aim = {};
+  #press = null;
+  #draggedDisc = null;
+  #frame = 0;
+  #onEdit;
+
+  constructor(onEdit) {
+    this.#onEdit = onEdit;
+    this.#listenToPointer();
+    this.#listenToButtons();
+    new ResizeObserver(() => this.#redraw()).observe(this.#canvas);
+    this.#choose("swap");
+  }
+
+  // A new view of the same photo keeps the zoom.
+  show(photo) {
+    const { entry, figure, problem } = photo.view;
+    if (!figure) return this.showNotice("This photo cannot be shown", problem);
+    if (entry.id !== this.#photo?.view.entry.id) {
+      this.#camera.fit(figure.box);
+      this.#choose("swap"); // A stray click must not move the next photo's disc.
+    }
+    this.#photo = photo;
+    this.#press = this.#draggedDisc = null;
+    byId("notice").hidden = true;
+    this.#takeAim();
+  }
+
+  showNotice(title, text) {
+    const notice = byId("notice");
+    notice.querySelector("h2").textContent = title;
+    notice.querySelector("p").textContent = sentence(text);
+    notice.hidden = false;
+    this.#photo = null;
+    this.#takeAim();
+  }
+
+  showBare(isBare) {
+    this.#isBare = isBare;
+    this.#redraw();
+  }
+
+  setShift(shiftKey) {
+    if (this.#pointer) this.#pointer.shiftKey = shiftKey;
+    this.#takeAim();
+  }
+
+  #listenToButtons() {
+    for (const button of all("[data-tool]")) button.onclick = () => this.#choose(button.dataset.tool);
+    for (const button of all("[data-layer]")) {
+      const { layer } = button.dataset;
+      this.#layers[layer] = button.ariaPressed === "true";
+      button.onclick = () => {
+        button.ariaPressed = this.#layers[layer] = !this.#layers[layer];
+        this.#takeAim();
+      };
+    }
+    const moves = {
+      "zoom-in": () => this.#camera.zoomBy(ZOOM_STEP),
+      "zoom-out": () => this.#camera.zoomBy(1 / ZOOM_STEP),
+      "zoom-fit": () => this.#camera.fit(),
+      "zoom-zone": ({ disc, zones }) => disc && this.#camera.frame({ x: disc[0], y: disc[1] }, 1.3 * zones.B[1] * disc[2]),
+    };
+    for (const [id, move] of Object.entries(moves)) {
+      byId(id).onclick = () => {
+        if (this.#photo) move(this.#photo.view.figure);
+        this.#takeAim();
+      };
+    }
+    byId("no-disc").onclick = () => this.#photo && this.#onEdit({ action: "disc", circle: null });
+  }
+
+  #listenToPointer() {
+    const canvas = this.#canvas;
+    const follow = (event) => (this.#pointer = { x: event.offsetX, y: event.offsetY, shiftKey: event.shiftKey });
+    canvas.onpointerdown = (event) => {
+      follow(event);
+      this.#takeAim();
+      canvas.setPointerCapture(event.pointerId);
+      const aim = event.button === 0 ? this.#aim : {};
+      this.#press = { aim, from: this.#pointer, held: this.#camera.toPhoto(this.#pointer), isDrag: false };
+    };
+    canvas.onpointermove = (event) => {
+      follow(event);
+      if (this.#press) this.#drag(this.#press);
+      this.#takeAim();
+    };
+    canvas.onpointerup = () => this.#release();
+    canvas.onpointerleave = canvas.onpointercancel = () => {
+      if (this.#press) this.#draggedDisc = null;
+      this.#pointer = this.#press = null;
+      this.#takeAim();
+    };
+    const zoom = (event) => {
+      event.preventDefault();
+      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
+      this.#camera.zoomBy(Math.exp(-pixels / (event.ctrlKey ? 100 : 400)), follow(event)); // Ctrl comes with a pinch.
+      this.#takeAim();
+    };
+    canvas.addEventListener("wheel", zoom, { passive: false });
+  }
+
+  #drag(press) {
+    const pointer = this.#pointer;
+    press.isDrag ||= Math.hypot(pointer.x - press.from.x, pointer.y - press.from.y) >= (press.aim.drag ? 1 : SHORTEST_DRAG);
+    if (!press.isDrag) return;
+    if (press.aim.drag) this.#draggedDisc = press.aim.drag(this.#camera.toPhoto(pointer));
+    else this.#camera.bring(press.held, pointer);
+  }
+
+  #release() {
+    const press = this.#press;
+    this.#press = null;
+    if (press?.isDrag && press.aim.drag) this.#onEdit({ action: "disc", circle: this.#draggedDisc });
+    else if (press?.aim.click && !press.isDrag) this.#onEdit(press.aim.click);
+    this.#takeAim();
+  }
+
+  #choose(tool) {
+    this.#tool = TOOLS[tool];
+    for (const button of all("[data-tool]")) button.ariaPressed = button.dataset.tool === tool;
+    byId("hint").textContent = this.#tool.hint;
+    byId("no-disc").hidden = tool !== "disc";
+    this.#takeAim();
+  }
+
+  #takeAim() {
+    const [pointer, press, camera] = [this.#pointer, this.#press, this.#camera];
+    if (press?.isDrag) {
+      this.#aim = { cursor: press.aim.drag ? press.aim.cursor : "grabbing" };
+    } else if (pointer && this.#photo) {
+      const where = { place: camera.toPhoto(pointer), reach: REACH / camera.scale, shiftKey: pointer.shiftKey };
+      this.#aim = this.#tool.aim({ figure: this.#photo.view.figure, layers: this.#layers, ...where });
+    } else {
+      this.#aim = {};
+    }
+    this.#canvas.style.cursor = this.#aim.cursor ?? "grab";
+    const tip = Object.assign(byId("tip"), { hidden: !this.#aim.tip, textContent: this.#aim.tip });
+    if (this.#aim.tip) {
+      tip.style.left = `${Math.min(pointer.x + 16, this.#canvas.clientWidth - tip.offsetWidth - 4)}px`;
+      tip.style.top = `${Math.min(pointer.y + 18, this.#canvas.clientHeight - tip.offsetHeight - 4)}px`;
+    }
+    this.#redraw();
+  }
+
+  #redraw() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => {
+      const [canvas, photo] = [this.#canvas, this.#photo];
+      canvas.width = Math.round(canvas.clientWidth * devicePixelRatio); // That also clears it.
+      canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
+      if (!photo) return;
+      const context = canvas.getContext("2d");
+      context.scale(devicePixelRatio, devicePixelRatio);
+      const layers = this.#isBare ? { redFree: this.#layers.redFree } : { ...this.#layers };
+      layers.landmarks ||= !this.#isBare && [TOOLS.disc, TOOLS.fovea].includes(this.#tool);
+      const highlighted = (!this.#isBare && this.#aim.highlighted) || [];
+      paint(context, this.#camera, { photo, layers, highlighted, disc: this.#draggedDisc ?? photo.view.figure.disc });
+    });
+  }
+}

@@ -1,0 +1,109 @@
+"""What the page is told of one photo. Places are in the photo's pixels."""
+
+import msgspec
+import numpy as np
+
+from defnet_deploy.analysis.regions import ZONE_B, ZONE_C
+from defnet_deploy.arrays import Points
+from defnet_deploy.imaging.decoding.photo import Eye
+from defnet_deploy.imaging.outline.retina import Box
+from defnet_deploy.imaging.outline.rim import Circle
+from defnet_deploy.results.columns import COLUMNS, values_of
+from defnet_deploy.results.naming import CORRECTABLE
+from defnet_deploy.results.rows import Row
+from defnet_deploy.reviewing.pictures import label_picture
+from defnet_deploy.reviewing.queue import Entry, Progress
+from defnet_deploy.reviewing.studio import Scene
+from defnet_deploy.reviewing.vessels import Classes
+from defnet_deploy.text import printable
+
+_GRADES = ("quality", "quality_score", "gradable_share")
+
+
+class Value(msgspec.Struct):
+    value: float | int | str | None
+    definition: str
+
+
+class VesselView(msgspec.Struct):
+    kind: str
+    line: list[float]
+    """It holds x and y by turns, from the disc outwards."""
+    parent: int | None
+    counted: list[float]
+    """It is the part of the line that made a calibre."""
+    counts_in: list[str]
+
+
+class Figure(msgspec.Struct):
+    box: Box
+    diameter: float
+    squeeze: tuple[float, float]
+    labels: str
+    vessels: list[VesselView]
+    disc: Circle | None
+    fovea: tuple[float, float] | None
+    zones: dict[str, tuple[int, int]]
+
+
+class View(msgspec.Struct):
+    entry: Entry
+    version: str
+    progress: Progress
+    can_undo: bool
+    values: dict[str, Value]
+    reasons: list[str]
+    corrections: list[str]
+    stated_eye: Eye | None
+    figure: Figure | None
+    problem: str
+    """It says why there is no figure."""
+
+
+def values_shown(row: Row) -> dict[str, Value]:
+    columns = [COLUMNS[name] for name in row.run.columns if COLUMNS[name].is_measured or name in _GRADES]
+    values = zip(columns, values_of(row, columns), strict=True)
+    return {column.name: Value(_plain(value), column.definition) for column, value in values}
+
+
+def reasons_of(row: Row) -> list[str]:
+    measured = row.measured()
+    reasons = {"Poor quality": row.result and row.quality_reason, "Poor calibres": measured.get("calibre_reason")}
+    notes = filter(None, measured.get("measure_note", "").split("; "))
+    return [*(f"{grade}: {reason}" for grade, reason in reasons.items() if reason), *map(printable, notes)]
+
+
+def corrections_of(row: Row) -> list[str]:
+    drawn = [output for output in CORRECTABLE if output in row.record.corrections]
+    return [*drawn, *(name for name in ("fovea", "eye") if getattr(row.override, name))]
+
+
+def figure_of(scene: Scene) -> Figure:
+    canvas, landmarks = scene.found.canvas, scene.anatomy.landmarks
+    retina, labels = canvas.retina, label_picture(canvas, Classes.of(scene.anatomy))
+    disc = Circle(*map(float, landmarks.disc)) if landmarks.disc else None
+    fovea = (float(landmarks.fovea[0]), float(landmarks.fovea[1])) if landmarks.fovea else None
+    zones = {"B": ZONE_B, "C": ZONE_C}
+    return Figure(retina.box, retina.diameter, retina.squeeze, labels, _vessels(scene), disc, fovea, zones)
+
+
+def _vessels(scene: Scene) -> list[VesselView]:
+    survey, views = scene.anatomy.survey, []
+    numbers = {each.vessel: number for number, each in enumerate(scene.vessels)}
+
+    def flat(line: Points) -> list[float]:
+        return survey.field.to_photo(line).view(float).round(1).tolist()  # type: ignore[no-any-return]
+
+    for kind, segments in dict.fromkeys((each.kind, each.segments) for each in scene.vessels):
+        counted = {"whole": survey.counted(kind, segments, ""), "temporal": survey.counted(kind, segments, "temporal_")}
+        for vessel, first, line in zip(segments.vessels, segments.lines.firsts, segments.lines.split(), strict=True):
+            own = {side: points[first : first + len(line)] for side, points in counted.items()}
+            parent = numbers[vessel.parent] if vessel.parent else None
+            sides = [side for side, points in own.items() if points.any()]
+            views.append(VesselView(kind, flat(line), parent, flat(line[own["whole"] | own["temporal"]]), sides))
+    return views
+
+
+def _plain(value: object) -> float | int | str | None:
+    plain = value.item() if isinstance(value, np.generic) else value
+    return plain if isinstance(plain, float | int | str) and plain != "" else None
