@@ -1,6 +1,5 @@
 """The report, in a real browser."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -8,27 +7,10 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
-from selenium import webdriver
 from support import correct_mask, defnet, many_photos, masks, refusal, rows
 
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.records import Failure, Record
-
-
-@pytest.fixture
-def browser():
-    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (binary and driver):
-        pytest.skip("chromium and chromedriver are not on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    for flag in ("headless", "disable-gpu", "disable-background-networking", "disable-component-update"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 def counts(browser):
