@@ -33,7 +33,7 @@ class Desk:
 
     def __init__(self, folder: ResultsFolder, models: Models) -> None:
         self._models, self._mirror = models, Mirror(folder)
-        self._studio = Studio(models.threads.segmenter.pipeline, folder.outputs)
+        self._studio = Studio(models, folder.outputs)
         self._queue, self._history = Queue(self._mirror), History()
         self._backlog = Backlog(self._mirror, self._studio.pipeline)
         self._lock, self._is_closing = threading.Lock(), threading.Event()
@@ -60,7 +60,7 @@ class Desk:
         if not problem:
             try:  # This is the slow part, so a photo that is fetched ahead does it without holding up an edit.
                 scene = self._studio.scene(row)
-                row, figure = scene.measure(row), figure_of(scene)
+                row, figure = scene.measure(row), figure_of(scene, row.record.digest)
             except DefnetError as error:
                 problem = str(error)
         about = values_shown(row), reasons_of(row), corrections_of(row), row.override.eye
@@ -79,6 +79,8 @@ class Desk:
             if change.files.get("mask", b"") is None:
                 self._studio.canvas(row)
                 self._models.require_own_mask(row.record)
+            elif "mask" in change.files:
+                self._models.require_vessel_model()
             step = step_back_to(row, change, mirror.folder.outputs)
             mirror.save(row.record, change)
             self._backlog.add(photo)
@@ -139,7 +141,7 @@ class Desk:
                 return self._history.way_back(row)
         if "mask" not in row.record.files | row.record.corrections:
             raise DefnetError("this photo has no mask to correct")
-        return change_for(edit, row, self._studio)
+        return change_for(edit, row, self._studio.scene(row))
 
     def _catch_up_when_idle(self) -> None:
         while not self._is_closing.wait(_IDLE_SECONDS / 4):

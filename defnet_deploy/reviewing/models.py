@@ -28,12 +28,12 @@ class Models:
         run, remedy = again.run, f"run `defnet measure {folder.name}` first"
         if not stored.measure:
             raise DefnetError(f"{folder.name} has not been measured; {remedy}")
-        if (stored.format, stored.definitions, stored.anatomy) != (FORMAT, run.definitions, run.anatomy):
+        if stored.format != FORMAT or _makers(stored) != _makers(run):
             raise DefnetError(f"another release of defnet measured {folder.name}; {remedy}")
         plan = Plan(run, {}, Overrides(Sheet(folder.path / OVERRIDES_FILE, [])), [], needs_network=True)
         try:
             options = again.options(plan, "auto")
-        except DefnetError:  # The masks are on disk, so only going back to one needs its model.
+        except DefnetError:  # The masks are on disk, so only correcting one needs its model.
             plan.needs_network = False
             options = again.options(plan, "auto")
         model, *anatomy = again.models.values()
@@ -42,22 +42,25 @@ class Models:
         return cls(stored, threads, plan.needs_network)
 
     def require_same(self, run: Run) -> None:
-        def networks(each: Run) -> tuple[object, ...]:
-            return each.definitions, each.anatomy, each.measure
-
-        if networks(run) != networks(self.run) or run.conflict_with(self.run):
+        if _makers(run) != _makers(self.run) or run.conflict_with(self.run):
             raise DefnetError("a run has changed this folder's models or settings; start `defnet review` again")
+
+    def require_vessel_model(self) -> None:
+        if not self.can_segment:
+            raise DefnetError(
+                f"a corrected or missing mask needs the model {self.run.model_name}, which has moved or changed;"
+                " put it back, and start `defnet review` again"
+            )
 
     def require_own_mask(self, record: Record) -> None:
         """Raises unless the mask that a correction has replaced can be made again."""
-        if given := record.given_mask:
-            if not Path(given.path).is_file():
-                raise DefnetError(f"the given mask is out of reach: {given.path}")
-        elif not self.can_segment:
-            raise DefnetError(
-                f"the mask must be made again by the model {self.run.model_name}, which has moved or changed;"
-                " put it back, or delete the mask's file and run `defnet measure --model DIR`"
-            )
+        self.require_vessel_model()
+        if (given := record.given_mask) and not Path(given.path).is_file():
+            raise DefnetError(f"the given mask is out of reach: {given.path}")
 
     def close(self) -> None:
         self.threads.close()
+
+
+def _makers(run: Run) -> tuple[object, ...]:
+    return run.definitions, run.model, run.anatomy, run.measure

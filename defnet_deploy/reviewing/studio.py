@@ -9,23 +9,22 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from defnet_deploy.analysis.drawings import Drawings
-from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.errors import DefnetError, blaming_the_photo
 from defnet_deploy.files import content_digest
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
 from defnet_deploy.model.kinds import Kind
-from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.making import Making
 from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import FileState
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.stages import Stages
+from defnet_deploy.reviewing.models import Models
 from defnet_deploy.reviewing.vessels import Traced, list_vessels
 from defnet_deploy.segmentation import Anatomy, Segmentation
 
 Value = TypeVar("Value")
+_KEPT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +75,11 @@ class _Recent(Generic[Value]):
 class Studio:
     """It writes nothing, and serves any thread. Its methods raise `DefnetError` for a photo that cannot be shown."""
 
-    def __init__(self, pipeline: Pipeline, outputs: Outputs) -> None:
-        self._outputs, self._canvases, self._masks = outputs, _Recent[Canvas](4), _Recent[Segmentation](4)
-        self._scenes, answers = _Recent[Scene](4), _Recent[Floats](8)
+    def __init__(self, models: Models, outputs: Outputs) -> None:
+        self._models, self._outputs, pipeline = models, outputs, models.threads.segmenter.pipeline
+        self._canvases, self._scenes = _Recent[Canvas](_KEPT), _Recent[Scene](_KEPT)
+        self._masks, self._modelled = _Recent[Segmentation](_KEPT), _Recent[Segmentation](_KEPT)
+        answers = _Recent[Floats](_KEPT * len(pipeline.models))
 
         def infer(kind: Kind, inputs: Pixels, inside: Mask) -> Floats:
             key = kind.name, inputs.shape, content_digest(inputs.tobytes() + inside.tobytes())
@@ -109,18 +110,19 @@ class Studio:
         """The row's mask must be on disk."""
         record, fovea, canvas = row.record, row.override.fovea, self.canvas(row)
         making = Making(b"", row.run, record, fovea, self._outputs)
-        mask_file = record.corrections.get("mask") or record.files["mask"]
-        mask_key = record.digest, mask_file.digest
+        mask_key = record.digest, (record.corrections.get("mask") or record.files["mask"]).digest
 
         def build() -> Scene:
             drawings = making.drawings(canvas)
             found = self._masks.get(mask_key, lambda: self.pipeline.predict(canvas, making.mask(canvas, drawings)))
-            return Scene(self.pipeline.with_anatomy(found, drawings))
+            # The model's mask is remembered from before its correction, which spares running its network.
+            is_models = not (record.given_mask or "mask" in record.corrections)
+            modelled = self._modelled.get(record.digest, lambda: found if is_models else self._segment(canvas))
+            return Scene(self.pipeline.with_anatomy(found, drawings, found if is_models else modelled))
 
         with blaming_the_photo():
             return self._scenes.get((mask_key, Stages(row.run).expected(record, fovea).stages), build)
 
-    def landmarks(self, canvas: Canvas, mask: Mask, drawings: Drawings) -> Landmarks:
-        """Gives those that a mask would lead to, before it is saved."""
-        found = self.pipeline.with_anatomy(self.pipeline.predict(canvas, mask), drawings, classes=False)
-        return Scene(found).anatomy.landmarks
+    def _segment(self, canvas: Canvas) -> Segmentation:
+        self._models.require_vessel_model()
+        return self.pipeline.predict(canvas)

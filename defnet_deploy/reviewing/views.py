@@ -36,6 +36,8 @@ class VesselView(msgspec.Struct):
 
 
 class Figure(msgspec.Struct):
+    content: str
+    """It is the digest of the photo's file. While it stays the same, the page keeps its picture."""
     box: Box
     diameter: float
     squeeze: tuple[float, float]
@@ -78,13 +80,13 @@ def corrections_of(row: Row) -> list[str]:
     return [*drawn, *(name for name in ("fovea", "eye") if getattr(row.override, name))]
 
 
-def figure_of(scene: Scene) -> Figure:
+def figure_of(scene: Scene, content: str) -> Figure:
     canvas, landmarks = scene.found.canvas, scene.anatomy.landmarks
     retina, labels = canvas.retina, label_picture(canvas, Classes.of(scene.anatomy))
     disc = Circle(*map(float, landmarks.disc)) if landmarks.disc else None
     fovea = (float(landmarks.fovea[0]), float(landmarks.fovea[1])) if landmarks.fovea else None
     zones = {"B": ZONE_B, "C": ZONE_C}
-    return Figure(retina.box, retina.diameter, retina.squeeze, labels, _vessels(scene), disc, fovea, zones)
+    return Figure(content, retina.box, retina.diameter, retina.squeeze, labels, _vessels(scene), disc, fovea, zones)
 
 
 def _vessels(scene: Scene) -> list[VesselView]:

@@ -9,6 +9,8 @@ import { loadAhead, loadPhoto } from "./photos.js";
 import { Queue } from "./queue.js";
 import { Stage } from "./stage.js";
 
+const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
+
 const stage = new Stage((drawn) => edit(drawn, { isOnThisView: drawn.action === "classify" }));
 const queue = new Queue({ onChoice: (id) => inTurn(() => open(id)), onQuery: () => inTurn(openFirst), onError: warn });
 let currentId = null;
@@ -16,7 +18,7 @@ let photo = null;
 let work = Promise.resolve();
 let unfinished = 0;
 let failures = 0;
-const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
+let isSaving = false;
 
 function inTurn(task, { keepsAlert = false } = {}) {
   if (!keepsAlert && !unfinished) byId("alert").hidden = true;
@@ -95,6 +97,7 @@ function edit(wanted, { isOnThisView = false, goesOn = false } = {}) {
 
 async function save(wanted) {
   say("Saving…");
+  isSaving = true;
   try {
     await sendEdit(currentId, wanted);
     say("✓ Saved");
@@ -105,6 +108,8 @@ async function save(wanted) {
     warn({ message: `${outcome}: ${message}` });
     failures++;
     return false;
+  } finally {
+    isSaving = false;
   }
 }
 
@@ -132,6 +137,6 @@ listenToKeys(stage);
 // Another tab or command may have changed the photo meanwhile, and a new start of the server gives a new token.
 addEventListener("focus", () => inTurn(() => currentId && open(currentId), { keepsAlert: true }));
 addEventListener("hashchange", () => inTurn(openFirst));
-addEventListener("beforeunload", (event) => unfinished && event.preventDefault());
+addEventListener("beforeunload", (event) => isSaving && event.preventDefault());
 showPanel(null);
 inTurn(openFirst);

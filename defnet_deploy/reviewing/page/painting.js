@@ -113,12 +113,10 @@ function paintLandmarks(context, figure, disc, pixel) {
   }
 }
 
-// Each vessel behind a calibre gets its class's letter, just beyond the stretch that was measured.
+// Each vessel behind a calibre gets its class's letter, amid the stretch that was measured.
 function paintLetters(context, figure, pixel) {
   for (const { kind, counted } of figure.vessels.filter((vessel) => vessel.counted.length)) {
-    const [x, y] = counted.slice(-2);
-    const angle = Math.atan2(y - figure.disc[1], x - figure.disc[0]);
-    const beyond = (figure.diameter * COUNTED_WIDTH) / 2 + 9 * pixel;
-    write(context, kind[0].toUpperCase(), x + beyond * Math.cos(angle), y + beyond * Math.sin(angle), "#fff", pixel);
+    const [x, y] = counted.slice(2 * Math.floor(counted.length / 4));
+    write(context, kind[0].toUpperCase(), x, y, "#fff", pixel);
   }
 }
