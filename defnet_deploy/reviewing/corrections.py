@@ -11,26 +11,26 @@ from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.imaging.writing import mask_png
 from defnet_deploy.results.naming import Output
+from defnet_deploy.results.overrides import Override
 from defnet_deploy.results.records import Record
-from defnet_deploy.results.rows import Row
 from defnet_deploy.reviewing.edits import Classify, Drawing, PlaceDisc, PlaceFovea
 from defnet_deploy.reviewing.mirror import Change
 from defnet_deploy.reviewing.studio import Scene
 from defnet_deploy.reviewing.vessels import reclassified
 
 
-def change_for(edit: Drawing, row: Row, scene: Scene) -> Change:
+def change_for(edit: Drawing, scene: Scene, override: Override, journalled: Record) -> Change:
     match edit:
         case Classify():
-            return Change(row.override, _as_files(_class_masks(edit, scene), row.record))
+            return Change(override, _as_files(_class_masks(edit, scene), journalled))
         case PlaceDisc():
             disc = _disc_mask(scene.found.canvas, Circle(*edit.circle) if edit.circle else None)
-            return Change(row.override, _as_files({"disc": disc}, row.record))
+            return Change(override, _as_files({"disc": disc}, journalled))
         case PlaceFovea():
             x, y = checked_fovea((round(edit.x, 1), round(edit.y, 1)), scene.found.canvas)
             if not scene.found.fov[int(y), int(x)]:
                 raise DefnetError("the fovea must lie in the retina")
-            return Change(row.override._replace(fovea=(x, y)), {})
+            return Change(override._replace(fovea=(x, y)), {})
 
 
 def _class_masks(edit: Classify, scene: Scene) -> dict[Output, Mask]:

@@ -141,7 +141,7 @@ class Desk:
                 return self._history.way_back(row)
         if "mask" not in row.record.files | row.record.corrections:
             raise DefnetError("this photo has no mask to correct")
-        return change_for(edit, row, self._studio.scene(row))
+        return change_for(edit, self._studio.scene(row), override, self._mirror.records[row.record.image])
 
     def _catch_up_when_idle(self) -> None:
         while not self._is_closing.wait(_IDLE_SECONDS / 4):

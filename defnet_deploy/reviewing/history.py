@@ -30,7 +30,7 @@ def step_back_to(row: Row, change: Change, outputs: Outputs) -> Step:
         return (outputs.folder / output_path(output, record.stem)).read_bytes()
 
     files = {output: read(output) if output in record.corrections else None for output in change.files}
-    replaces_own_mask = "mask" in files and "mask" not in record.corrections
+    replaces_own_mask = "mask" in files and "mask" in record.files.keys() - record.corrections.keys()
     return Step(record.image, Change(row.override, files), read("mask") if replaces_own_mask else None)
 
 

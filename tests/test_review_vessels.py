@@ -1,0 +1,67 @@
+"""Which pixels a click takes, on vessels that are drawn for the purpose."""
+
+import cv2
+import numpy as np
+import pytest
+
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.landmarks import Landmarks
+from defnet_deploy.reviewing.vessels import list_vessels, reclassified
+from defnet_deploy.segmentation import Anatomy
+
+TRUNK, UP, DOWN = ((420, 400), (540, 400)), ((540, 400), (660, 300)), ((540, 400), (660, 500))
+ACROSS, APART = ((480, 280), (480, 520)), ((200, 250), (300, 550))
+CROSSING, FORK = (400, 480), (400, 538)
+
+
+@pytest.fixture
+def draw(rgb):
+    def lines(*ends):
+        return cv2.polylines(np.zeros(rgb.shape[:2], np.uint8), np.int32(ends), False, 1, 7).view(bool)
+
+    return lines
+
+
+@pytest.fixture
+def click(segmenter, clean):
+    def at(x, y, verdict, arteries, veins, undecided=False, with_branches=False):
+        found = segmenter.pipeline.predict(clean.canvas, arteries | veins | undecided)
+        anatomy = Anatomy(Landmarks(), found, Drawings(arteries=arteries, veins=veins), None, {})
+        place = found.field.from_photo(complex(x, y))
+        nearest = min(list_vessels(anatomy.survey), key=lambda each: np.abs(each.line - place).min())
+        return reclassified(anatomy, nearest, verdict, with_branches=with_branches)
+
+    return at
+
+
+def is_like(mask, wanted):
+    """But for a few pixels where vessels meet."""
+    return np.count_nonzero(mask ^ wanted) < 45
+
+
+def test_erasing_a_tree_spares_the_vein_that_crosses_it(draw, click):
+    after = click(440, 400, "none", draw(TRUNK, UP, DOWN, APART), veins := draw(ACROSS), with_branches=True)
+    assert (after.veins == veins).all()
+    assert (after.arteries == draw(APART)).all()
+    assert (after.mask == draw(ACROSS, APART)).all()
+
+
+def test_a_branch_changes_without_its_trunk_or_its_sister(draw, click):
+    after = click(600, 350, "vein", arteries := draw(TRUNK, UP, DOWN), veins := draw(ACROSS))
+    assert is_like(after.veins, draw(ACROSS, UP))
+    assert is_like(after.arteries, draw(TRUNK, DOWN))
+    assert after.arteries[FORK]
+    assert ((after.arteries | after.veins) == (arteries | veins)).all()
+
+
+def test_two_vessels_of_one_class_come_to_share_their_crossing(draw, click):
+    after = click(480, 300, "vein", draw(TRUNK, UP, DOWN, ACROSS), draw(APART))
+    assert is_like(after.arteries, draw(TRUNK, UP, DOWN))
+    assert is_like(after.veins, draw(ACROSS, APART))
+    assert (after.arteries[CROSSING], after.veins[CROSSING]) == (True, True)
+
+
+def test_an_undecided_vessel_gets_a_class(draw, click):
+    after = click(250, 400, "artery", draw(TRUNK), draw(ACROSS), undecided=draw(APART))
+    assert (after.arteries == draw(TRUNK, APART)).all()
+    assert not after.undecided.any()
