@@ -20,7 +20,7 @@ from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.files import content_digest, delete_and_prune, file_digest, move_into_place
 from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.imaging.markings import refuse_shades
-from defnet_deploy.imaging.writing import mask_png
+from defnet_deploy.imaging.writing import mask_from_png, mask_png
 from defnet_deploy.results.naming import CORRECTABLE, OUTPUTS, Output, output_path
 from defnet_deploy.results.records import FileState, OurFile, Record, SeenFile
 from defnet_deploy.results.set_aside import SetAside
@@ -159,6 +159,8 @@ class Outputs:
 
 def _as_it_looks(content: bytes) -> Mask:
     """Any bright colour marks, and any dark one erases. Scripts also save 0 and 1."""
+    if (mask := mask_from_png(content)) is not None:  # The review's corrections take this much quicker way.
+        return mask
     red, green, blue = cv2.split(read_photo(content).rgb)
     levels = cv2.max(cv2.max(red, green), blue)
     refuse_shades(levels)
