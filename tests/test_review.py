@@ -62,7 +62,7 @@ def folder(measured, tmp_path):
 class Review:
     def __init__(self, process):
         self.process = process
-        line = process.stdout.readline()
+        line = next((line for line in process.stdout if not line.startswith("Reading")), "")
         link = re.match(r"Review at http://127\.0\.0\.1:(\d+)/#(.{32})$", line)
         assert link, line + process.stdout.read()
         self.port, self.token = link.groups()
@@ -311,6 +311,19 @@ def test_queues_doubtful_photos_first_and_carries_on(review, folder):
     assert len({*server.names(), *rest}) == len(page["entries"]) + len(rest) == page["matches"] == 153
     assert server.names("show=outlier") == server.names("search=outlier+Z/") == ["z/Outlier.jpg"]
     assert (server.names("show=missing"), server.names("show=excluded")) == (["x/missing.jpg"], ["b.jpg"])
+
+
+def test_without_the_masks_model_only_the_mask_cannot_be_corrected(review, folder, model_copy):
+    shutil.rmtree(OUT)
+    defnet("segment", "photos/a.jpg", "--measure", "--model", model_copy)
+    shutil.rmtree(model_copy)
+    server = review()
+    view = server.view()
+    assert "has moved or changed" in server.refuse(view, "classify", vessel=0, verdict="none")
+    swapped = server.edit(view, "classify", vessel=counted(view, "vein"), verdict="artery")  # No class was saved.
+    server.stop()
+    assert float(rows()["a.jpg"]["avr"]) == pytest.approx(value(swapped, "avr"), rel=1e-4)
+    assert value(swapped, "avr") > value(view, "avr")
 
 
 def test_says_what_a_folder_lacks(folder):

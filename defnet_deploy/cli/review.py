@@ -37,7 +37,9 @@ def review(
     folder, token, address = ResultsFolder(output), secrets.token_urlsafe(24), access.parse_host("localhost", None)
     with saying_what_is_set_aside(folder), ExitStack() as held:
         listener = held.enter_context(access.listen(address, port))
-        desk = Desk(folder, held.enter_context(closing(Models.open(folder))))
+        models = held.enter_context(closing(Models.open(folder)))
+        say(f"Reading {output}")
+        desk = Desk(folder, models)
         gc.freeze()  # A walk through a large cohort's records would hold up an edit.
         link = f"http://{address}:{listener.getsockname()[1]}/#{token}"
         if has_desktop():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from defnet_deploy.errors import DefnetError, blaming_the_photo
+from defnet_deploy.execution.executor import Job
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.making import Made, Making
 from defnet_deploy.results.plan import Task
@@ -71,7 +72,7 @@ class Backlog:
             mirror.journal(record)
             self._table_lags = True
 
-        def execute(making: Callable[..., Made]) -> Made:
+        def execute(making: Job[Made]) -> Made:
             assert isinstance(making, Making)
             with blaming_the_photo():
                 return making(self._pipeline, lambda stage: check())

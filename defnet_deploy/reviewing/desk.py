@@ -1,10 +1,12 @@
 """The grader's desk: it shows photos, saves edits, and works off the backlog whenever it is left alone."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.results.folder import ResultsFolder
@@ -37,7 +39,7 @@ class Desk:
         self._queue, self._history = Queue(self._mirror), History()
         self._backlog = Backlog(self._mirror, self._studio.pipeline)
         self._lock, self._is_closing = threading.Lock(), threading.Event()
-        self._idle_at = 0.0
+        self._last_used = 0.0
         self._helper = threading.Thread(target=self._catch_up_when_idle, daemon=True)
         self._helper.start()
 
@@ -77,8 +79,7 @@ class Desk:
             if change == Change(row.override, {}):
                 return
             if change.files.get("mask", b"") is None:
-                self._studio.canvas(row)
-                self._models.require_own_mask(row.record)
+                self._require_way_to_own_mask(row)
             elif "mask" in change.files:
                 self._models.require_vessel_model()
             step = step_back_to(row, change, mirror.folder.outputs)
@@ -93,18 +94,27 @@ class Desk:
         """Works off the backlog, and says whether all has caught up."""
         self._is_closing.set()
         self._helper.join()
-        with self._lock:
-            self._catch_up(yielding=False)
+        try:
+            if self._backlog:
+                self._catch_up()
+        except DefnetError as error:
+            logger.warning("%s", error)
         return not self._backlog
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        self._idle_at = time.monotonic() + _IDLE_SECONDS
+    def _current(self) -> Iterator[None]:
         with self._lock:
             self._mirror.refresh()
             self._models.require_same(self._mirror.run)
             yield
-        self._idle_at = time.monotonic() + _IDLE_SECONDS
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Serves the page, for which the backlog makes way."""
+        self._last_used = time.monotonic()
+        with self._current():
+            yield
+        self._last_used = time.monotonic()
 
     def _row_with_mask(self, photo: str) -> tuple[Row, str]:
         """Gives the row, and why it has no mask if one cannot be made either."""
@@ -116,13 +126,18 @@ class Desk:
         with self._mirror.locked() as running:
             row = self._mirror.row(photo)
             try:
-                self._studio.canvas(row)
-                if row.stale.needs_own_mask(row.record):
-                    self._models.require_own_mask(row.record)
+                self._require_way_to_own_mask(row)
             except DefnetError as error:
                 return row, str(error)
             problem = self._backlog.why_not_made(row, running)
             return self._mirror.row(photo), problem and f"its mask must be made again, but {problem}"
+
+    def _require_way_to_own_mask(self, row: Row) -> None:
+        """Raises unless the mask that a correction replaces can be made again."""
+        self._studio.canvas(row)
+        self._models.require_vessel_model()
+        if (given := row.record.given_mask) and not Path(given.path).is_file():
+            raise DefnetError(f"the given mask is out of reach: {given.path}")
 
     def _change_for(self, edit: Edit, row: Row) -> Change:
         override = row.override
@@ -144,20 +159,15 @@ class Desk:
         return change_for(edit, self._studio.scene(row), override, self._mirror.records[row.record.image])
 
     def _catch_up_when_idle(self) -> None:
+        not_before = 0.0
         while not self._is_closing.wait(_IDLE_SECONDS / 4):
-            if self._backlog and time.monotonic() > self._idle_at:
-                with self._lock:
-                    self._catch_up(yielding=True)
-                    if self._backlog and time.monotonic() > self._idle_at:
-                        self._idle_at = time.monotonic() + _SECONDS_BETWEEN_TRIES
+            last_used = self._last_used
+            if self._backlog and time.monotonic() > max(last_used + _IDLE_SECONDS, not_before):
+                with suppress(DefnetError):  # The page shows the same error, and so does `close`.
+                    self._catch_up(unless_used_after=last_used)
+                if self._backlog and self._last_used == last_used:
+                    not_before = time.monotonic() + _SECONDS_BETWEEN_TRIES
 
-    def _catch_up(self, *, yielding: bool) -> None:
-        if not self._backlog:
-            return
-        try:
-            self._mirror.refresh()
-            self._models.require_same(self._mirror.run)
-            self._backlog.work_off(lambda: yielding and time.monotonic() < self._idle_at)
-        except DefnetError as error:
-            if not yielding:  # While the page is open, it shows the same error.
-                logger.warning("%s", error)
+    def _catch_up(self, unless_used_after: float = math.inf) -> None:
+        with self._current():
+            self._backlog.work_off(must_yield=lambda: self._last_used > unless_used_after)

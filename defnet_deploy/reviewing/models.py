@@ -1,7 +1,6 @@
 """The networks with which a folder was measured."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.threads import Threads
@@ -9,7 +8,6 @@ from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.naming import OVERRIDES_FILE
 from defnet_deploy.results.overrides import Overrides
 from defnet_deploy.results.plan import Plan
-from defnet_deploy.results.records import Record
 from defnet_deploy.results.runs import FORMAT, Run
 from defnet_deploy.screening.measuring import Remeasuring
 from defnet_deploy.sheets import Sheet
@@ -51,12 +49,6 @@ class Models:
                 f"a corrected or missing mask needs the model {self.run.model_name}, which has moved or changed;"
                 " put it back, and start `defnet review` again"
             )
-
-    def require_own_mask(self, record: Record) -> None:
-        """Raises unless the mask that a correction has replaced can be made again."""
-        self.require_vessel_model()
-        if (given := record.given_mask) and not Path(given.path).is_file():
-            raise DefnetError(f"the given mask is out of reach: {given.path}")
 
     def close(self) -> None:
         self.threads.close()

@@ -63,10 +63,9 @@ class Queue:
 
     def entry(self, row: Row) -> Entry:
         image, override = row.record.image, row.override
+        is_corrected = "edited" in (row.mask_source, row.anatomy_source)
         doubts = [doubt.text for doubt in self._doubts.get(image, ())]
-        return Entry(
-            photo_id(image), printable(image), doubts, override.reviewed, _is_corrected(row), override.excluded
-        )
+        return Entry(photo_id(image), printable(image), doubts, override.reviewed, is_corrected, override.excluded)
 
     def progress(self) -> Progress:
         reviewed = {image for image, override in self._mirror.overrides.by_image.items() if override.reviewed}
@@ -96,13 +95,9 @@ class Queue:
             case "reviewed" | "excluded":
                 chosen = {image for image, override in overrides.items() if getattr(override, wanted)}
             case "corrected":
-                touched = {*overrides, *(image for image, record in records.items() if record.corrections)}
-                chosen = {image for image in touched if _is_corrected(self._stored_row(image))}
+                chosen = {image for image, record in records.items() if record.corrections}
+                chosen |= {image for image, override in overrides.items() if override.fovea or override.eye}
             case _:
                 doubts = self._doubts.items()
                 chosen = {image for image, own in doubts if any(wanted in ("doubtful", each.kind) for each in own)}
         return chosen.__contains__
-
-
-def _is_corrected(row: Row) -> bool:
-    return "edited" in (row.mask_source, row.anatomy_source)

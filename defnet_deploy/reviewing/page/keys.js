@@ -3,7 +3,9 @@
 import { all, byId } from "./dom.js";
 
 export function listenToKeys(stage) {
-  const buttons = new Map(all("[data-key]").flatMap((button) => button.dataset.key.split(" ").map((key) => [key, button])));
+  const buttons = new Map(
+    all("[data-key]").flatMap((button) => button.dataset.key.split(" ").map((key) => [key, button])),
+  );
 
   addEventListener("keydown", (event) => {
     const { target } = event;

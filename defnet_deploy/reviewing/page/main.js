@@ -9,6 +9,7 @@ import { loadAhead, loadPhoto } from "./photos.js";
 import { Queue } from "./queue.js";
 import { Stage } from "./stage.js";
 
+const SAVED = "✓ Last edit saved";
 const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
 
 const stage = new Stage((drawn) => edit(drawn, { isOnThisView: drawn.action === "classify" }));
@@ -23,7 +24,10 @@ let isSaving = false;
 function inTurn(task, { keepsAlert = false } = {}) {
   if (!keepsAlert && !unfinished) byId("alert").hidden = true;
   document.body.ariaBusy = Boolean(++unfinished);
-  work = work.then(task).catch(warn).finally(() => (document.body.ariaBusy = Boolean(--unfinished)));
+  work = work
+    .then(task)
+    .catch(warn)
+    .finally(() => (document.body.ariaBusy = Boolean(--unfinished)));
 }
 
 function warn({ message }) {
@@ -50,6 +54,7 @@ function showNothing(title, text) {
 
 async function open(id) {
   const known = id === currentId ? photo : null;
+  if (id !== currentId && byId("status").textContent !== SAVED) say("");
   queue.select((currentId = id));
   try {
     show(await loadPhoto(id, known));
@@ -68,7 +73,8 @@ async function openFirst() {
   if (first) return open(first);
   currentId = null;
   if (first === null) return;
-  if (queue.isWholeBacklog) showNothing("All photos are reviewed", "End the review with Ctrl-C, and run `defnet report`.");
+  if (queue.isWholeBacklog)
+    showNothing("All photos are reviewed", "End the review with Ctrl-C, and run `defnet report`.");
   else showNothing("No photo matches", "Try another filter or search.");
 }
 
@@ -100,7 +106,7 @@ async function save(wanted) {
   isSaving = true;
   try {
     await sendEdit(currentId, wanted);
-    say("✓ Saved");
+    say(SAVED);
     return true;
   } catch ({ status, message }) {
     const outcome = status === NO_ANSWER ? "Not confirmed" : "Not saved";
@@ -124,7 +130,8 @@ byId("exclude").onclick = toggleExclusion;
 byId("undo").onclick = () => edit({ action: "undo" });
 byId("revert").onclick = () => edit({ action: "revert" });
 byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => currentId && advance());
-byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => queue.before(currentId) && open(queue.before(currentId)));
+byId("previous").onclick = () =>
+  unfinished < MOST_STEPS_AHEAD && inTurn(() => queue.before(currentId) && open(queue.before(currentId)));
 byId("help").onclick = () => byId("keys").showModal();
 byId("alert").onclick = ({ target }) => (target.hidden = true);
 for (const button of all("[data-closes]")) button.onclick = () => button.closest("dialog").close();

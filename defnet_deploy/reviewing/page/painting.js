@@ -3,6 +3,7 @@
 import { colour } from "./tints.js";
 
 const OPACITY = 0.8;
+const RED_FREE_GAIN = 1.2;
 const SHADOW = "#000c";
 // Veins are dashed and undecided vessels dotted, so that no class is told by its colour alone.
 const PATTERNS = { vein: [4, 5], undecided: [0.1, 5] };
@@ -17,7 +18,14 @@ export function paint(context, camera, { photo, layers, disc, highlighted }) {
   context.transform(camera.scale, 0, 0, camera.scale, origin.x, origin.y);
   context.lineJoin = context.lineCap = "round";
 
-  if (layers.counted) paintOutlines(context, figure, figure.vessels.map((vessel) => vessel.counted), colour("landmark"), pixel);
+  if (layers.counted)
+    paintOutlines(
+      context,
+      figure,
+      figure.vessels.map((vessel) => vessel.counted),
+      colour("landmark"),
+      pixel,
+    );
   context.globalCompositeOperation = "destination-over";
   cover(layers.redFree ? (photo.redFree ??= redFree(photo.picture)) : photo.picture);
   context.globalCompositeOperation = "source-over";
@@ -41,7 +49,8 @@ function redFree(picture) {
   context.drawImage(picture, 0, 0);
   const pixels = context.getImageData(0, 0, picture.width, picture.height);
   const { data } = pixels;
-  for (let place = 0; place < data.length; place += 4) data.fill(Math.min(255, data[place + 1] * 1.4), place, place + 3);
+  for (let place = 0; place < data.length; place += 4)
+    data.fill(Math.min(255, data[place + 1] * RED_FREE_GAIN), place, place + 3);
   context.putImageData(pixels, 0, 0);
   return context.canvas.transferToImageBitmap();
 }
@@ -49,7 +58,8 @@ function redFree(picture) {
 function stroke(context, lines, style, width, dashes = []) {
   context.beginPath();
   for (const line of lines) {
-    for (let index = 0; index < line.length; index += 2) context[index ? "lineTo" : "moveTo"](line[index], line[index + 1]);
+    for (let index = 0; index < line.length; index += 2)
+      context[index ? "lineTo" : "moveTo"](line[index], line[index + 1]);
   }
   Object.assign(context, { strokeStyle: style, lineWidth: width });
   context.setLineDash(dashes);
@@ -69,7 +79,13 @@ function paintPattern(context, figure, kind, pixel) {
   const lines = figure.vessels.filter((vessel) => vessel.kind === kind).map((vessel) => vessel.line);
   const width = Math.max(1.1 * pixel, figure.diameter / 900);
   const unit = Math.max(pixel, width / 1.5);
-  stroke(context, lines, "#04233d", width * (kind === "vein" ? 1 : 1.5), PATTERNS[kind].map((length) => length * unit));
+  stroke(
+    context,
+    lines,
+    "#04233d",
+    width * (kind === "vein" ? 1 : 1.5),
+    PATTERNS[kind].map((length) => length * unit),
+  );
 }
 
 function ring(context, figure, [x, y, radius], style, width, dashes = []) {
@@ -92,7 +108,10 @@ function write(context, text, x, y, style, pixel) {
 }
 
 function paintZones(context, figure, [x, y, radius], pixel) {
-  const { B: [inner, outer], C: [, farthest] } = figure.zones;
+  const {
+    B: [inner, outer],
+    C: [, farthest],
+  } = figure.zones;
   for (const radii of [inner, outer]) ring(context, figure, [x, y, radii * radius], "#fffb", 1.2 * pixel);
   ring(context, figure, [x, y, farthest * radius], "#fff7", pixel, [6 * pixel, 6 * pixel]);
   // The names go towards the photo's middle, where few vessels run.
@@ -102,12 +121,22 @@ function paintZones(context, figure, [x, y, radius], pixel) {
 }
 
 function paintLandmarks(context, figure, disc, pixel) {
-  for (const [style, width] of [[SHADOW, 4 * pixel], [colour("landmark"), 2 * pixel]]) {
+  for (const [style, width] of [
+    [SHADOW, 4 * pixel],
+    [colour("landmark"), 2 * pixel],
+  ]) {
     if (disc) ring(context, figure, disc, style, width);
     if (figure.fovea) {
       const [x, y] = figure.fovea;
-      const arms = [[1, 0], [-1, 0], [0, 1], [0, -1]];
-      const lines = arms.map(([across, down]) => [4, 11].flatMap((far) => [x + across * far * pixel, y + down * far * pixel]));
+      const arms = [
+        [1, 0],
+        [-1, 0],
+        [0, 1],
+        [0, -1],
+      ];
+      const lines = arms.map(([across, down]) =>
+        [4, 11].flatMap((far) => [x + across * far * pixel, y + down * far * pixel]),
+      );
       stroke(context, lines, style, width);
     }
   }

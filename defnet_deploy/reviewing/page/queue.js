@@ -67,7 +67,10 @@ export class Queue {
     for (const [state, holds] of Object.entries({ doubtful: doubts.length, reviewed, excluded })) {
       item.classList.toggle(state, Boolean(holds));
     }
-    item.replaceChildren(element("span", { className: "name", title: name }, element("bdi", {}, name)), element("small", {}, remark));
+    item.replaceChildren(
+      element("span", { className: "name", title: name }, element("bdi", {}, name)),
+      element("small", {}, remark),
+    );
   }
 
   // Its place stays, so that the photos before and after it can still be reached.

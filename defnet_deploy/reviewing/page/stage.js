@@ -78,7 +78,8 @@ export class Stage {
       "zoom-in": () => this.#camera.zoomBy(ZOOM_STEP),
       "zoom-out": () => this.#camera.zoomBy(1 / ZOOM_STEP),
       "zoom-fit": () => this.#camera.fit(),
-      "zoom-zone": ({ disc, zones }) => disc && this.#camera.frame({ x: disc[0], y: disc[1] }, 1.3 * zones.B[1] * disc[2]),
+      "zoom-zone": ({ disc, zones }) =>
+        disc && this.#camera.frame({ x: disc[0], y: disc[1] }, 1.3 * zones.B[1] * disc[2]),
     };
     for (const [id, move] of Object.entries(moves)) {
       byId(id).onclick = () => {
@@ -102,7 +103,7 @@ export class Stage {
     canvas.onpointermove = (event) => {
       follow(event);
       if (this.#press) this.#drag(this.#press);
-      this.#takeAim();
+      this.#takeAim({ isHovering: !this.#press });
     };
     canvas.onpointerup = () => this.#release();
     canvas.onpointerleave = canvas.onpointercancel = () => {
@@ -121,7 +122,8 @@ export class Stage {
 
   #drag(press) {
     const pointer = this.#pointer;
-    press.isDrag ||= Math.hypot(pointer.x - press.from.x, pointer.y - press.from.y) >= (press.aim.drag ? 1 : SHORTEST_DRAG);
+    press.isDrag ||=
+      Math.hypot(pointer.x - press.from.x, pointer.y - press.from.y) >= (press.aim.drag ? 1 : SHORTEST_DRAG);
     if (!press.isDrag) return;
     if (press.aim.drag) this.#draggedDisc = press.aim.drag(this.#camera.toPhoto(pointer));
     else this.#camera.bring(press.held, pointer);
@@ -143,7 +145,8 @@ export class Stage {
     this.#takeAim();
   }
 
-  #takeAim() {
+  #takeAim({ isHovering = false } = {}) {
+    const wasHighlighted = String(this.#aim.highlighted);
     const [pointer, press, camera] = [this.#pointer, this.#press, this.#camera];
     if (press?.isDrag) {
       this.#aim = { cursor: press.aim.drag ? press.aim.cursor : "grabbing" };
@@ -159,7 +162,8 @@ export class Stage {
       tip.style.left = `${Math.min(pointer.x + 16, this.#canvas.clientWidth - tip.offsetWidth - 4)}px`;
       tip.style.top = `${Math.min(pointer.y + 18, this.#canvas.clientHeight - tip.offsetHeight - 4)}px`;
     }
-    this.#redraw();
+    // Remote desktops have no GPU, and would lag behind a pointer that repaints with each move.
+    if (!isHovering || String(this.#aim.highlighted) !== wasHighlighted) this.#redraw();
   }
 
   #redraw() {

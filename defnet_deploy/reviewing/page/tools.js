@@ -1,6 +1,6 @@
 // What the pointer does with each tool.
 //
-// `aim` says what a press at a place would act on, `drag` gives the disc as a drag leaves it, and `click` the edit.
+// A tool's `aim` says what a press at a place would do: `click` is an edit, and `drag` gives the disc as it is dragged.
 
 import { nearestVessel, partOfDisc, radiusAt, withBranches } from "./picking.js";
 
@@ -10,7 +10,7 @@ const NAMES = { artery: "Artery", vein: "Vein", undecided: "Undecided", none: "n
 
 function vesselTool(hint, verdictFor) {
   return {
-    hint: `${hint} Shift takes its branches too.`,
+    hint: `${hint}\nShift: with branches`,
     aim({ figure, place, reach, layers, shiftKey }) {
       const vessel = nearestVessel(figure.vessels, place, reach + figure.diameter / 200, (kind) => layers[kind]);
       if (vessel === null) return {};
@@ -28,7 +28,7 @@ function vesselTool(hint, verdictFor) {
 }
 
 const discTool = {
-  hint: "Drag the disc to move it, and its rim to resize it. A click elsewhere puts it there.",
+  hint: "Drag the disc or its rim,\nor click its place",
   aim({ figure, place, reach }) {
     const { disc, diameter, squeeze } = figure;
     switch (partOfDisc(figure, place, reach)) {
@@ -48,10 +48,13 @@ const discTool = {
 };
 
 export const TOOLS = {
-  swap: vesselTool("Click a vessel to swap its class.", (kind) => (kind === "artery" ? "vein" : "artery")),
-  artery: vesselTool("Click a vessel to make it an artery.", () => "artery"),
-  vein: vesselTool("Click a vessel to make it a vein.", () => "vein"),
-  none: vesselTool("Click what is no vessel.", () => "none"),
+  swap: vesselTool("Click to swap a class", (kind) => (kind === "artery" ? "vein" : "artery")),
+  artery: vesselTool("Click to make an artery", () => "artery"),
+  vein: vesselTool("Click to make a vein", () => "vein"),
+  none: vesselTool("Click what is no vessel", () => "none"),
   disc: discTool,
-  fovea: { hint: "Click the fovea.", aim: ({ place }) => ({ cursor: "crosshair", click: { action: "fovea", ...place } }) },
+  fovea: {
+    hint: "Click the fovea",
+    aim: ({ place }) => ({ cursor: "crosshair", click: { action: "fovea", ...place } }),
+  },
 };
