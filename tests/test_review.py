@@ -125,10 +125,14 @@ def value(view, column):
     return view["values"][column]["value"]
 
 
+def stretch(view, vessel):
+    return max(view["figure"]["vessels"][vessel]["counted"], key=len, default=[])
+
+
 def counted(view, kind):
-    """The number of that class's longest vessel in a calibre."""
-    vessels = view["figure"]["vessels"]
-    return max(range(len(vessels)), key=lambda each: len(vessels[each]["counted"]) * (vessels[each]["kind"] == kind))
+    """The number of that class's vessel with the longest stretch in a calibre."""
+    numbers = (number for number, vessel in enumerate(view["figure"]["vessels"]) if vessel["kind"] == kind)
+    return max(numbers, key=lambda number: len(stretch(view, number)))
 
 
 def middle(line):
@@ -148,7 +152,7 @@ def test_a_click_changes_one_vessel_and_all_else_follows(review):
     server, (mask, arteries, veins), table = review(), drawn(), rows()
     first = server.view()
     artery = counted(first, "artery")
-    x, y = map(int, middle(first["figure"]["vessels"][artery]["counted"]))
+    x, y = map(int, middle(stretch(first, artery)))
     swapped = server.edit(first, "classify", vessel=artery, verdict="vein")
     now = drawn()
     assert (now[0] == mask).all()
@@ -251,7 +255,7 @@ def test_follows_runs_renames_and_withdrawals(review, folder):
     assert server.ask(f"/api/photos/{server.ids['b.jpg']}/picture").status == 422
     Path("photos/b.jpg").write_bytes(content)
 
-    assert "new name: 1" in defnet("measure", status=1)
+    assert "new name: 1" in defnet("measure")
     assert "renamed" in server.refuse(view, "accept", 404)
     (entry,) = server.get("/api/queue?show=reviewed")["entries"]
     assert (entry["name"], entry["corrected"]) == ("c.jpg", True)
@@ -390,7 +394,7 @@ def test_a_grader_works_through_the_cohort_in_a_browser(review, browser):
     page.press("2b")
     assert page.colours()[2] != pytest.approx(blue, abs=1)
     page.press("0")
-    page.drag(first, middle(first["figure"]["vessels"][counted(first, "artery")]["counted"]))
+    page.drag(first, middle(stretch(first, counted(first, "artery"))))
     assert "Corrected: arteries, veins" in page.text("marks")
     assert page.text("calibres") != calibres
     page.press("z")

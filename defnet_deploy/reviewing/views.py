@@ -30,8 +30,8 @@ class VesselView(msgspec.Struct):
     line: list[float]
     """It holds x and y by turns, from the disc outwards."""
     parent: int | None
-    counted: list[float]
-    """It is the part of the line that made a calibre."""
+    counted: list[list[float]]
+    """These are the stretches of the line that made a calibre."""
     counts_in: list[str]
 
 
@@ -102,7 +102,9 @@ def _vessels(scene: Scene) -> list[VesselView]:
             own = {side: points[first : first + len(line)] for side, points in counted.items()}
             parent = numbers[vessel.parent] if vessel.parent else None
             sides = [side for side, points in own.items() if points.any()]
-            views.append(VesselView(kind, flat(line), parent, flat(line[own["whole"] | own["temporal"]]), sides))
+            ends = np.flatnonzero(np.diff(own["whole"] | own["temporal"], prepend=False, append=False))
+            stretches = [flat(line[start:end]) for start, end in ends.reshape(-1, 2)]
+            views.append(VesselView(kind, flat(line), parent, stretches, sides))
     return views
 
 

@@ -18,14 +18,7 @@ export function paint(context, camera, { photo, layers, disc, highlighted }) {
   context.transform(camera.scale, 0, 0, camera.scale, origin.x, origin.y);
   context.lineJoin = context.lineCap = "round";
 
-  if (layers.counted)
-    paintOutlines(
-      context,
-      figure,
-      figure.vessels.map((vessel) => vessel.counted),
-      colour("landmark"),
-      pixel,
-    );
+  if (layers.counted) paintCountedOutlines(context, figure, pixel);
   context.globalCompositeOperation = "destination-over";
   cover(layers.redFree ? (photo.redFree ??= redFree(photo.picture)) : photo.picture);
   context.globalCompositeOperation = "source-over";
@@ -67,9 +60,10 @@ function stroke(context, lines, style, width, dashes = []) {
 }
 
 // It cuts each outline's middle away, so it must come first, on the empty canvas.
-function paintOutlines(context, figure, lines, style, pixel) {
+function paintCountedOutlines(context, figure, pixel) {
+  const lines = figure.vessels.flatMap((vessel) => vessel.counted);
   const width = figure.diameter * COUNTED_WIDTH;
-  stroke(context, lines, style, width + 3 * pixel);
+  stroke(context, lines, colour("landmark"), width + 3 * pixel);
   context.globalCompositeOperation = "destination-out";
   stroke(context, lines, "#000", width);
 }
@@ -145,7 +139,8 @@ function paintLandmarks(context, figure, disc, pixel) {
 // Each vessel behind a calibre gets its class's letter, amid the stretch that was measured.
 function paintLetters(context, figure, pixel) {
   for (const { kind, counted } of figure.vessels.filter((vessel) => vessel.counted.length)) {
-    const [x, y] = counted.slice(2 * Math.floor(counted.length / 4));
+    const longest = counted.reduce((one, other) => (other.length > one.length ? other : one));
+    const [x, y] = longest.slice(2 * Math.floor(longest.length / 4));
     write(context, kind[0].toUpperCase(), x, y, "#fff", pixel);
   }
 }
