@@ -6,7 +6,7 @@ import numpy as np
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C
 from defnet_deploy.arrays import Points
 from defnet_deploy.imaging.decoding.photo import Eye
-from defnet_deploy.imaging.outline.retina import Box
+from defnet_deploy.imaging.outline.borders import Box
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.results.columns import COLUMNS, values_of
 from defnet_deploy.results.naming import CORRECTABLE
