@@ -159,7 +159,8 @@ def test_a_click_changes_one_vessel_and_all_else_follows(review):
     assert (now[1][y, x], now[2][y, x]) == (False, True)
     assert not (veins & ~now[2]).any()
     assert 0 < (arteries ^ now[1]).sum() < 0.1 * arteries.sum()
-    assert value(swapped, "crae_px") != pytest.approx(value(first, "crae_px"), rel=0.005)
+    assert value(swapped, "avr") != value(first, "avr")
+    assert value(swapped, "artery_density") < value(first, "artery_density")
 
     undone = server.edit(swapped, "undo")
     assert undone["values"] == first["values"]
