@@ -27,6 +27,8 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.canvases.canvas import Canvas
 
+_LARGE = 0.8  # of the field's pixels for each of the photo's
+
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
@@ -75,10 +77,11 @@ class Anatomy:
     def survey(self) -> Survey:
         vessels, classes = self.vessels, {}
         for prefix, name in CLASSES.items():
-            if (drawn := getattr(self.drawings, name)) is not None:
-                classes[prefix] = vessels.field.coverage(drawn)
-            elif prefix in self.territories:
+            # In a large photo, going by way of its own size would be slow, and change next to nothing.
+            if getattr(self.drawings, name) is None and prefix in self.territories and vessels.field.scale < _LARGE:
                 classes[prefix] = vessels.coverage * self.territories[prefix]
+            elif (mask := getattr(self, name)) is not None:
+                classes[prefix] = vessels.field.coverage(mask)
         return Survey(vessels.field, vessels.coverage, classes, self.landmarks)
 
     def _class_mask(self, prefix: str) -> Mask | None:

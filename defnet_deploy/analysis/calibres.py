@@ -23,7 +23,7 @@ _RADII = np.linspace(*ZONE_B, 13)
 _FEWEST_CIRCLES = 2
 _LEAST_IN_VIEW = 0.85  # Hiding the rest of a circle, on the nasal side, lowers labelled photos' calibres by under 2%.
 _REACH = 0.35  # disc radii to either side of a circle, over which a vessel's width is taken
-_TEMPORAL = math.radians(105)  # Many arcades leave the disc at a right angle, and would come and go at 90.
+_TEMPORAL = math.radians(115)  # Many arcades leave the disc at a right angle, and would come and go at 90.
 
 
 class Calibre(NamedTuple):
@@ -56,7 +56,7 @@ class Zone:
     @cached_property
     def temporal_circles(self) -> Indices:
         is_temporal = np.abs(np.angle(self.layout.around_disc(self.points[0]))) < _TEMPORAL
-        return _enough((self._is_seen[:, is_temporal].mean(axis=1) >= 0.95) & bool(self.layout.temporal))
+        return _enough((self._is_seen[:, is_temporal].mean(axis=1) >= _LEAST_IN_VIEW) & bool(self.layout.temporal))
 
 
 def _enough(is_usable: Mask) -> Indices:

@@ -15,6 +15,7 @@ _WIDEST = 44  # of the field's pixels
 _SAMPLES = 16  # to each side
 _BACKGROUND = 3.5  # of the field's pixels, which a profile goes on beyond twice the mask's radius
 _PIXEL_BLUR = 1.3  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
+_TOUCHING = 3  # of the field's pixels between two masks
 _FAINTEST = 0.012  # as a logarithm; about a grey level
 
 
@@ -28,10 +29,13 @@ class Profiles(NamedTuple):
     """The run over which its sides rise by their full depth, at their slope halfway up."""
 
 
-def read_profiles(field: Field, coverage: Pixels, points: Points, normals: Points) -> Profiles:
+def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Profiles:
     """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points."""
     count, middle = len(points), points.shape[1] // 2
-    radii = _drawn_radii(field, coverage, points[:, middle], normals[:, middle])
+    outwards = np.arange(_WIDEST // 2) + 0.5
+    across = points[:, middle, None] + normals[:, middle, None] * np.r_[-outwards, outwards]
+    reaches = _runs(field.sample(coverage, across))
+    radii = reaches.mean(axis=0).clip(min=1)
     steps = (2 * radii + _BACKGROUND) / _SAMPLES
     offsets = np.arange(-_SAMPLES, _SAMPLES, dtype=np.float32) + np.float32(0.5)
     strides = (normals * steps[:, None]).astype(np.complex64)
@@ -41,18 +45,20 @@ def read_profiles(field: Field, coverage: Pixels, points: Points, normals: Point
     # Each side has its own background, and its own darkest place, since a reflex may lighten the middle.
     sides = np.exp(np.vstack([means[:, _SAMPLES - 1 :: -1], means[:, _SAMPLES:]]))
     halfway, depths, runs = (each.reshape(2, count) for each in _edges(sides, np.tile(radii / steps, 2)))
-    widths = np.sqrt(((halfway.sum(axis=0) * steps) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
+    halfway *= steps
+    if others is not None:  # Where an artery and a vein touch, the photo shows no edge, and only the classes part them.
+        room = _runs(~field.sample(others, across))
+        touches = (room < reaches + _TOUCHING) & (room > reaches - _TOUCHING) & (halfway > room)
+        halfway = np.where(touches, (reaches + room) / 2, halfway)
+    widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
     is_seen = (depths.min(axis=0) > _FAINTEST) & field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
     found = widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps
     return Profiles(*(np.where(is_seen, each, np.nan) for each in found))
 
 
-def _drawn_radii(field: Field, coverage: Pixels, points: Points, normals: Points) -> Floats:
-    """Half the mask's width at each point."""
-    outwards = np.arange(_WIDEST // 2) + 0.5
-    levels = field.sample(coverage, points[:, None] + normals[:, None] * np.r_[outwards, -outwards])
-    unbroken = np.minimum.accumulate(levels.reshape(len(points), 2, -1), axis=2)
-    return np.asarray((unbroken.sum(axis=(1, 2)) / (2 * 255)).clip(min=1))
+def _runs(levels: Pixels) -> Floats:
+    """For each side of each row, how far its levels go on unbroken."""
+    return np.asarray(np.minimum.accumulate(levels.reshape(len(levels), 2, -1), axis=2).sum(axis=2).T / 255)
 
 
 def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:

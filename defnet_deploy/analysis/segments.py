@@ -33,6 +33,8 @@ class Segments:
 
     field: Field
     coverage: Pixels
+    others: Pixels | None
+    """The coverage of the other class, whose vessels may cross or touch these."""
     vessels: list[Vessel]
     """Chains of segments that run on through crossings."""
     lines: Polylines
@@ -44,10 +46,7 @@ class Segments:
     def trace(
         cls, field: Field, coverage: Pixels, layout: Layout | None = None, others: Pixels | None = None
     ) -> "Segments":
-        """`others` is the coverage of the vessels that cross these.
-
-        Trees grow from the disc's margin, since on it they are too tangled to follow.
-        """
+        """Trees grow from the disc's margin, since on it they are too tangled to follow."""
         mask = (coverage > 127).view(np.uint8)
         if layout:
             cv2.circle(mask, (int(layout.disc.real), int(layout.disc.imag)), round(layout.radius), (0,), cv2.FILLED)
@@ -63,14 +62,14 @@ class Segments:
     @classmethod
     def _of(cls, field: Field, coverage: Pixels, vessels: list[Vessel], others: Pixels | None) -> "Segments":
         if not vessels:
-            return cls(field, coverage, [], Polylines.of([]), np.zeros(0, bool))
+            return cls(field, coverage, others, [], Polylines.of([]), np.zeros(0, bool))
         pixels = Polylines.of([vessel.points for vessel in vessels])
         lines = Polylines(pixels.smoothed(_STAIRCASE)[0], pixels.sizes).resampled(STEP)
         is_crossed = np.zeros(len(lines.points), bool) if others is None else values_at(others, lines.points) > 127
         for vessel, first, last in zip(vessels, lines.firsts.tolist(), lines.lasts.tolist(), strict=True):
             for crossing in vessel.crossings:
                 is_crossed[first + np.abs(lines.points[first : last + 1] - crossing).argmin()] = True
-        return cls(field, coverage, vessels, lines, is_crossed)
+        return cls(field, coverage, others, vessels, lines, is_crossed)
 
     @cached_property
     def table(self) -> Polylines:
@@ -110,9 +109,9 @@ class Segments:
         if (groups := _in_groups(clear)).size:
             before, _, after = lines.smoothed(_DIRECTION / STEP, margin=1)
             normals = 1j * np.exp(1j * np.angle((after - before)[groups]))
-            found[:, groups] = np.array(read_profiles(self.field, self.coverage, lines.points[groups], normals))[
-                ..., None
-            ]
+            found[:, groups] = np.array(
+                read_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
+            )[..., None]
         return Profiles(*found)
 
     @cached_property

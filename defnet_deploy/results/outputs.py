@@ -3,7 +3,6 @@
 So a record is journalled before its files take their places, and no kill leaves one of ours unrecorded.
 """
 
-import io
 import os
 import uuid
 from collections.abc import Callable, Mapping
@@ -13,7 +12,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from msgspec.structs import replace
-from PIL import Image
 
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, PhotoError
@@ -101,9 +99,7 @@ class Outputs:
         """The user's version if there is one, and else ours. Raises `PhotoError`."""
         name = output_path(output, record.stem)
         try:
-            content = (self.folder / name).read_bytes()
-            is_ours = output in record.files and content_digest(content) == record.files[output].digest
-            return np.asarray(Image.open(io.BytesIO(content)).convert("L")) > 0 if is_ours else _as_it_looks(content)
+            return _as_it_looks((self.folder / name).read_bytes())
         except OSError as error:
             raise PhotoError(Cause.UNREADABLE, f"{name}: {error.strerror}") from None
         except PhotoError as error:
@@ -159,7 +155,7 @@ class Outputs:
 
 def _as_it_looks(content: bytes) -> Mask:
     """Any bright colour marks, and any dark one erases. Scripts also save 0 and 1."""
-    if (mask := mask_from_png(content)) is not None:  # The review's corrections take this much quicker way.
+    if (mask := mask_from_png(content)) is not None:  # Our own files take this much quicker way.
         return mask
     red, green, blue = cv2.split(read_photo(content).rgb)
     levels = cv2.max(cv2.max(red, green), blue)
