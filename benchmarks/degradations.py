@@ -65,6 +65,13 @@ def noise(rgb, strength, circle, random):
     return _grain(rgb, 32 * strength, random)
 
 
+def compressed(rgb, strength, circle, random):
+    """As when an archive or a messenger saves it again."""
+    quality = [cv2.IMWRITE_JPEG_QUALITY, round(60 * 0.15**strength)]
+    content = cv2.imencode(".jpg", rgb[..., ::-1].astype(np.uint8), quality)[1]
+    return cv2.imdecode(content, cv2.IMREAD_COLOR_RGB).astype(np.float32)
+
+
 def _patch(rgb, circle, radius, random):
     """A soft round share of the photo, anywhere but at the rim."""
     distance = np.abs(_from(rgb, circle, random.uniform(0, 2 * np.pi), random.uniform(0.2, 0.7)))
@@ -117,7 +124,7 @@ def eyelid(rgb, strength, circle, random):
 DEGRADATIONS = {
     each.__name__: each
     for each in (
-        *(blur, shake, smear, smudge, double, haze, noise),
+        *(blur, shake, smear, smudge, double, haze, noise, compressed),
         *(shadow, dark_patch, glare, dark, overexposed, lashes, eyelid),
     )
 }

@@ -54,7 +54,7 @@ class Pipeline:
     ) -> Segmentation:
         """The networks see the mask, never the probabilities, so a stored or corrected mask serves like a new one.
 
-        Where `found` is a user's, the disc and fovea are sought in `modelled`.
+        Where `found` is a user's, the grades, disc and fovea come from `modelled`.
         Without `classes` only the disc and fovea are found, which is much quicker.
         """
         canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, modelled or found)
@@ -66,7 +66,7 @@ class Pipeline:
         territories = {}
         if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
             territories = dict(zip(CLASSES, decide(self._run(ARTERIES, found)[1], found.field.shape), strict=True))
-        return replace(found, anatomy=Anatomy(landmarks, found, drawings, outline, territories))
+        return replace(found, anatomy=Anatomy(landmarks, found, modelled or found, drawings, outline, territories))
 
     def _run(self, kind: Kind, found: Segmentation) -> tuple[ColourCanvas, Floats]:
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, int(self.models[kind].preprocessing.diameter))

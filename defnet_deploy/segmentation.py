@@ -36,6 +36,8 @@ class Anatomy:
 
     landmarks: Landmarks
     vessels: "Segmentation" = field(repr=False)
+    modelled: "Segmentation" = field(repr=False)
+    """The model's own vessels. The grades' limits hold for no other style of drawing."""
     drawings: Drawings = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
     territories: Mapping[str, Pixels] = field(repr=False)
@@ -67,7 +69,7 @@ class Anatomy:
     @cached_property
     def calibre_reason(self) -> str:
         """Why the calibres are poor, or empty."""
-        return why_calibres_are_poor(self.survey, self.vessels.signals)
+        return why_calibres_are_poor(self.survey, self.modelled.signals)
 
     @property
     def calibre_quality(self) -> str:
@@ -131,7 +133,7 @@ class Segmentation:
     def signals(self) -> Signals:
         """What `quality` is judged by. Like all that follows, it needs only the photo and the mask."""
         if self.anatomy:
-            return self.anatomy.vessels.signals
+            return self.anatomy.modelled.signals
         boxed = self.mask[self.canvas.retina.box.slices].view(np.uint8)
         vessels = cv2.resize(boxed, self.canvas.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return read_signals(self.canvas, vessels, read_visibility(self.canvas, vessels))

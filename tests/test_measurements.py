@@ -200,3 +200,14 @@ def test_the_saved_segments_and_the_overlay_mark_the_vessels_of_each_calibre(pho
     ]
     assert (True, True) in in_zone
     assert (True, False) not in in_zone
+
+
+@pytest.mark.parametrize("radii", [1.05, 1.15, 1.25, 3])
+def test_two_daughters_whose_trunk_is_short_or_lost_are_no_hairpin(radii, segmenter):
+    drawing = Drawing()
+    fork = drawing.around_disc(radii, -40)
+    if radii < 2:
+        drawing.line("veins", drawing.disc, fork, 12)
+    for degrees in (-10, -70):
+        drawing.line("veins", fork, fork + towards(0.2, degrees), 9)
+    assert drawing.measured(segmenter).anatomy.measurements.veins.tortuosity < 1.01

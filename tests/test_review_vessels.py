@@ -26,7 +26,7 @@ def draw(rgb):
 def click(segmenter, clean):
     def at(x, y, verdict, arteries, veins, undecided=False, with_branches=False):
         found = segmenter.pipeline.predict(clean.canvas, arteries | veins | undecided)
-        anatomy = Anatomy(Landmarks(), found, Drawings(arteries=arteries, veins=veins), None, {})
+        anatomy = Anatomy(Landmarks(), found, found, Drawings(arteries=arteries, veins=veins), None, {})
         place = found.field.from_photo(complex(x, y))
         nearest = min(list_vessels(anatomy.survey), key=lambda each: np.abs(each.line - place).min())
         return reclassified(anatomy, nearest, verdict, with_branches=with_branches)

@@ -34,7 +34,8 @@ def checked_mask(drawing: Any, frame: Frame, name: str, cause: Cause) -> Mask:
         raise PhotoError(cause, f"{name} must be height x width numbers, not {levels.dtype} {levels.shape}")
     if levels.shape != (height, width):
         raise PhotoError(cause, f"{name} is {levels.shape[1]} x {levels.shape[0]}, but its photo is {width} x {height}")
-    mask = np.array(levels if levels.dtype == bool else levels > levels.max() / 2, order="C")
+    levels = levels.view(np.uint8) if levels.dtype == bool else levels  # Pillow stores True as 255.
+    mask = np.ascontiguousarray(levels > levels.max() / 2)
     if 2 * np.count_nonzero(box := mask[frame.retina.box.slices]) > box.size:
         raise PhotoError(cause, f"{name} is mostly white, but must be white on black")
     return mask

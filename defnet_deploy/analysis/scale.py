@@ -16,6 +16,7 @@ PixelSize: TypeAlias = float | Estimate
 # A 45-degree field spans about 13 mm. These leave room for tight crops and for the widest cameras.
 SMALLEST_MM, LARGEST_MM = 1, 50
 DISC_UM = 1800
+_DISCS_UM = (600, 4500)  # Beyond these, a DICOM file's spacing is the sensor's, or a scanner's.
 BORDERLESS = "a borderless crop, not comparable with whole photos"
 ESTIMATES: dict[Estimate, tuple[str, float]] = {
     "disc": ("disc_diameter", DISC_UM),
@@ -58,9 +59,13 @@ def parse_pixel_size(given: object) -> PixelSize:
 
 def find_scale(asked: PixelSize | None, tagged: float | None, retina: Retina, values: Mapping[str, Any]) -> Scale:
     """The user's number comes first, then the file's own, and an estimate last."""
+    disc_um = (tagged or 0) * values.get("disc_diameter", 0)
+    is_doubted = bool(disc_um) and not _DISCS_UM[0] < disc_um < _DISCS_UM[1]
     if isinstance(asked, float | int):
         size, source = asked, "given"
-    elif tagged and (not asked or is_possible(tagged, retina)):
+    elif is_doubted and not asked:
+        return Scale(note=f"the file's pixel size is impossible: the disc would be {disc_um / 1000:.3g} mm across")
+    elif tagged and not is_doubted and (not asked or is_possible(tagged, retina)):
         size, source = tagged, "dicom"
     elif asked and (pixels := values.get(ESTIMATES[asked][0])):
         size, source = ESTIMATES[asked][1] / pixels, asked

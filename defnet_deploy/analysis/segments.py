@@ -50,8 +50,8 @@ class Segments:
         mask = (coverage > 127).view(np.uint8)
         if layout:
             cv2.circle(mask, (int(layout.disc.real), int(layout.disc.imag)), round(layout.radius), (0,), cv2.FILLED)
-        vessels = grow_trees(find_paths(mask.view(bool)), layout.disc if layout else field.centre)
-        return cls._of(field, coverage, vessels, others)
+        root, radius = (layout.disc, layout.radius) if layout else (field.centre, 0)
+        return cls._of(field, coverage, grow_trees(find_paths(mask.view(bool)), root, radius), others)
 
     @classmethod
     def between_junctions(cls, field: Field, coverage: Pixels) -> "Segments":

@@ -3,6 +3,7 @@
 Lengths are in the field's pixels.
 """
 
+import cmath
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ _LARGEST_HOLE = 30  # as a central reflex leaves in a mask
 _LONGEST_WAIST = 36  # Vessels that cross at a narrow angle share a centre line for a while.
 _LONGEST_GAP = 24
 _STRAIGHT = math.cos(math.radians(35))
+_SHARP = math.radians(60)
 
 
 @dataclass(eq=False)
@@ -35,8 +37,8 @@ class Vessel:
 _Pair: TypeAlias = tuple[End, End]
 
 
-def grow_trees(paths: list[End], root: complex) -> list[Vessel]:
-    """Every vessel runs away from `root`, and comes after its parent."""
+def grow_trees(paths: list[End], root: complex, radius: float) -> list[Vessel]:
+    """Every vessel runs away from the disc of that `radius` around `root`, and comes after its parent."""
     ends = [end for start in _without_holes(paths) for end in (start, start.other)]
     junctions: dict[int, list[End]] = defaultdict(list)
     for end in ends:
@@ -47,7 +49,8 @@ def grow_trees(paths: list[End], root: complex) -> list[Vessel]:
     through = [(arms[0], arms[1]) for arms in junctions.values() if len(arms) == 2]
     forks = {junction for junction, arms in junctions.items() if len(arms) > 2}
     vessels = _joined([end for end in ends if end not in waists], [*through, *_gaps(loose)], crossings, forks)
-    return _rooted([each for each in vessels if len(each.points) >= SHORTEST_TWIG or all(each.forks)], root)
+    kept = (each for each in vessels if len(each.points) >= SHORTEST_TWIG or all(each.forks))
+    return _rooted([part for each in kept for part in _without_hairpin(each, root, radius)], root)
 
 
 def _without_holes(paths: list[End]) -> Iterator[End]:
@@ -131,6 +134,21 @@ def _joined(ends: list[End], joins: list[_Pair], crossings: list[_Pair], forks: 
         passed = [(end.place + onward[end].place) / 2 for end in chain if end in crossing]
         points = np.concatenate([end.inwards for end in chain]) if chain[1:] else start.inwards
         yield Vessel(points, [end.junction if end.junction in forks else FREE for end in (start, last)], passed)
+
+
+def _without_hairpin(vessel: Vessel, root: complex, radius: float) -> list[Vessel]:
+    """Two daughters whose trunk is lost, or too short to keep, look like one vessel that runs in and out again."""
+    points = vessel.points
+    tip = int(np.abs(points - root).argmin()) if len(points) > 2 * SHORTEST_TWIG else 0
+    if not SHORTEST_TWIG <= tip < len(points) - SHORTEST_TWIG:
+        return [vessel]
+    before, here, after = points[[tip - SHORTEST_TWIG, tip, tip + SHORTEST_TWIG]].tolist()
+    if abs(here - root) > radius + _LONGEST_GAP and abs(cmath.phase((after - here) / (here - before))) < _SHARP:
+        return [vessel]
+    inwards = [each for each in vessel.crossings if np.abs(points - each).argmin() < tip]
+    outwards = [each for each in vessel.crossings if each not in inwards]
+    start, end = vessel.forks
+    return [Vessel(points[:tip], [start, FREE], inwards), Vessel(points[tip:], [FREE, end], outwards)]
 
 
 def _rooted(vessels: list[Vessel], root: complex) -> list[Vessel]:

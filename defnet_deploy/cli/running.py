@@ -101,7 +101,7 @@ def conclude(summary: Summary, request: Request, folder: ResultsFolder, started:
         (plan.passed_over, "Withdrawn earlier, and so left out: {:,}"),
         (
             plan.other_pixel_size,
-            "Finished rows that keep another pixel size: {:,}; overrides.csv changes it",
+            "Finished rows that keep another pixel size: {:,}; --overwrite or overrides.csv changes it",
         ),
         (summary.other_rows, "Other rows in the table: {:,}"),
         (summary.unprocessed, "Rows that are not processed yet: {:,}"),

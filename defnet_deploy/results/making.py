@@ -49,17 +49,16 @@ class Making:
         on_stage("read and enhance")
 
         modelled = self._predict(canvas, pipeline) if stale.needs_network(record) else None
-        own = self._given(canvas, pipeline) if record.given_mask and stale.needs_own_mask(record) else modelled
+        own = self._given(canvas, pipeline) if record.given_mask and "mask" in stale.outputs else modelled
         on_stage("network")
         current = own if own and "mask" in stale.outputs else pipeline.predict(canvas, self.mask(canvas, drawings))
-        graded = own if own and drawings.mask is not None else current
+        graded = modelled if modelled and record.has_users_mask else current
         quality = graded.quality if stale.quality or not earlier else earlier.quality
         on_stage("quality")
 
         if stale.anatomy:
             needs_classes = run.measure or not run.save.isdisjoint(_SHOWING_CLASSES)
-            for_landmarks = modelled if record.given_mask or drawings.mask is not None else None
-            current = pipeline.with_anatomy(current, drawings, for_landmarks, classes=needs_classes)
+            current = pipeline.with_anatomy(current, drawings, graded, classes=needs_classes)
             on_stage("anatomy")
         values, notes = (earlier.values, earlier.notes) if earlier else ({}, ())
         if stale.measurements and run.measure:

@@ -120,6 +120,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def unprocessed(cls, image: str) -> "Record":
         return cls(image, None, 0)
 
+    @property
+    def has_users_mask(self) -> bool:
+        return bool(self.given_mask) or "mask" in self.corrections
+
     def name_at(self, date: str) -> str:
         """Gives the digest of the name that it had then."""
         return next((name for name, until in self.former_names if until >= date), name_digest(self.image))

@@ -37,15 +37,11 @@ class Stale(NamedTuple):
     def __str__(self) -> str:
         return ", ".join((*(stage for stage in Fingerprints.__struct_fields__ if getattr(self, stage)), *self.outputs))
 
-    def needs_own_mask(self, record: Record) -> bool:
-        """Whether the model's mask, or the given one, is needed and not on disk. Quality is always judged from it."""
-        return "mask" in self.outputs or (self.quality and "mask" in record.corrections)
-
     def needs_network(self, record: Record) -> bool:
-        """The disc and fovea are always sought in the model's mask, so that no other one can move or lose them."""
-        if self.anatomy and (record.given_mask or "mask" in record.corrections):
+        """The grades, disc and fovea always come from the model's mask, so that no other one can move or lose them."""
+        if (self.anatomy or self.quality) and record.has_users_mask:
             return True
-        return not record.given_mask and (self.needs_own_mask(record) or "probability" in self.outputs)
+        return not record.given_mask and ("mask" in self.outputs or "probability" in self.outputs)
 
 
 _NOTHING = Stale(False, False, False, ())
@@ -87,9 +83,10 @@ class Stages:
     def _derive(self, given: str | None, corrections: tuple[tuple[Output, str], ...], fovea: Fovea) -> Expected:
         run, version, drawn = self.run, self.run.definitions, dict(corrections)
         network = run.model, run.threshold, run.tile, run.stride, run.flips, run.int8_graph
-        vessels = _fingerprint(version.vessels, given if run.masks_are_given else network)
+        modelled = _fingerprint(version.vessels, network)
+        vessels = _fingerprint(version.vessels, given) if run.masks_are_given else modelled
         mask = drawn.get("mask", vessels)
-        landmarks = _fingerprint(version.anatomy, run.anatomy, version.vessels, network)
+        landmarks = _fingerprint(version.anatomy, run.anatomy, modelled)
         classes, edits = _fingerprint(landmarks, mask), [drawn.get(output) for output in CORRECTABLE]
         anatomy = _fingerprint(classes, edits)
         measured = _fingerprint(version.measurements, anatomy, fovea)
@@ -108,7 +105,7 @@ class Stages:
             "dicom": _fingerprint(version.dicom, vessels, mask, in_dicom, in_dicom and anatomy),
         }
         return Expected(
-            Fingerprints(vessels, _fingerprint(version.quality, vessels), measurements),
+            Fingerprints(vessels, _fingerprint(version.quality, modelled), measurements),
             {output: each for output, each in outputs.items() if output in run.save and output not in drawn},
         )
 

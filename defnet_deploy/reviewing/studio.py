@@ -116,7 +116,7 @@ class Studio:
             drawings = making.drawings(canvas)
             found = self._masks.get(mask_key, lambda: self.pipeline.predict(canvas, making.mask(canvas, drawings)))
             # The model's mask is remembered from before its correction, which spares running its network.
-            is_models = not (record.given_mask or "mask" in record.corrections)
+            is_models = not record.has_users_mask
             modelled = self._modelled.get(record.digest, lambda: found if is_models else self._segment(canvas))
             return Scene(self.pipeline.with_anatomy(found, drawings, found if is_models else modelled))
 

@@ -159,21 +159,22 @@ def _to_true_colours(stored: Pixels, data: pydicom.Dataset) -> Pixels:
 
 def _eye(data: pydicom.Dataset) -> Eye | None:
     """The picture's own tag comes before that of its series."""
-    side = str(data.get("ImageLaterality") or data.get("Laterality")).strip().upper()
+    sides = data.get("ImageLaterality"), *_in_groups(data, "FrameAnatomySequence", "FrameLaterality")
+    side = str(next(filter(None, sides), data.get("Laterality"))).strip().upper()
     return "left" if side in ("L", "OS") else "right" if side in ("R", "OD") else None
 
 
-def _pixel_spacings(data: pydicom.Dataset) -> Iterator[Any]:
-    """The picture's own tag comes first, then its one frame's functional group, then the shared one."""
-    yield data.get("PixelSpacing")
+def _in_groups(data: pydicom.Dataset, sequence: str, tag: str) -> Iterator[Any]:
+    """The one frame's functional group comes before the shared one."""
     for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
         for group in data.get(groups) or ():
-            yield from (measures.get("PixelSpacing") for measures in group.get("PixelMeasuresSequence") or ())
+            yield from (item.get(tag) for item in group.get(sequence) or ())
 
 
 def _pixel_size_um(data: pydicom.Dataset) -> float | None:
     try:
-        rows_mm, columns_mm = map(float, next(filter(None, _pixel_spacings(data))))
+        spacings = data.get("PixelSpacing"), *_in_groups(data, "PixelMeasuresSequence", "PixelSpacing")
+        rows_mm, columns_mm = map(float, next(filter(None, spacings)))
     except (StopIteration, AttributeError, TypeError, ValueError):
         return None
     is_square = rows_mm > 0 and abs(rows_mm - columns_mm) <= 0.01 * rows_mm
