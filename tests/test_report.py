@@ -95,9 +95,10 @@ def test_the_page_says_when_the_cohort_is_incomplete(photos, browser):
 def test_stays_small_for_100_000_rows(photos, finished):
     record = ResultsFolder(finished).journal.read()["a.jpg"]
     failure = Failure("damaged", "cut short")
+    done = {"result": record.result, "files": record.files, "stem": record.stem}  # A row needs its mask on disk.
     with (finished / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for index in range(100_000 - 3):
-            outcome = {"result": record.result, "files": record.files} if index % 4 else {"failure": failure}
+            outcome = done if index % 4 else {"failure": failure}
             journal.write(msgspec.json.encode(Record(f"{index}.jpg", record.state, 0, **outcome)) + b"\n")
     shutil.rmtree(photos)
     defnet("report", finished)
