@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
@@ -50,6 +50,16 @@ class Sheet:
         except ValueError:
             return math.nan
         return number if math.isfinite(number) else math.nan
+
+    def with_columns(self, names: list[str]) -> "Sheet":
+        """With those added to the header, and the rows below padded, since some readers refuse short ones."""
+        if not names:
+            return self
+        rows, ((top, header), *below) = [*self.rows], self._filled()
+        rows[top - 1] = header = header + names
+        for number, row in below:
+            rows[number - 1] = row + [""] * (len(header) - len(row))
+        return replace(self, rows=rows)
 
     def encode(self) -> bytes:
         """With a byte order mark unless it is ASCII, since Excel needs one to see UTF-8."""

@@ -57,6 +57,15 @@ def test_a_file_as_it_is_really_saved(text):
     assert Overrides.read(Path("o.csv"), IMAGES).by_image == {"visit 2/\xe9.jpg": Override(pixel_size_um=6.5)}
 
 
+def test_rows_are_as_long_as_the_header_and_go_once_they_say_nothing():
+    Path("o.csv").write_text("sep=;\nimage;eye\na.jpg;left\n\n'=b.jpg;R\n")
+    overrides = Overrides.read(Path("o.csv"), IMAGES).with_override("a.jpg", Override(eye="left", reviewed=True))
+    assert overrides.sheet.encode().decode().split() == ["sep=;", "image;eye;reviewed", "a.jpg;left;yes", "'=b.jpg;R;"]
+    overrides = overrides.with_override("a.jpg", Override()).with_override("=b.jpg", Override(eye="left"))
+    assert overrides.sheet.encode().decode().split() == ["sep=;", "image;eye;reviewed", "'=b.jpg;left;"]
+    assert overrides.by_image == {"=b.jpg": Override(eye="left")}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -73,20 +73,29 @@ class Overrides:
         )
 
     def with_override(self, image: str, override: Override) -> "Overrides":
-        """With that row changed or added, and any column that it needs. All other cells stay as they are."""
+        """With that row changed, added or emptied away, and any column that it needs. All other cells stay."""
         cells = {name: cell for name, cell in _cells(override).items() if cell != _cells(self[image])[name]}
         if not cells:
             return self
-        rows, header = [*self.sheet.rows] if self.sheet.header else [["image"]], self.sheet.header or ["image"]
-        top = next(index for index, row in enumerate(rows) if "image" in (cell.strip().lower() for cell in row))
-        added = [name for name in cells if name not in header]
-        rows[top] = rows[top] + added
+        sheet = self.sheet if self.sheet.header else replace(self.sheet, rows=[["image"]])
+        sheet = sheet.with_columns([name for name in cells if name not in sheet.header])
+        rows = [*sheet.rows]
         if not (number := self.row_numbers.get(image)):
             rows.append([])
             number, cells = len(rows), cells | {"image": spreadsheet_text(image)}
-        rows[number - 1] = _with_cells(rows[number - 1], header + added, cells)
+        rows[number - 1] = row = _with_cells(rows[number - 1], sheet.header, cells)
         changed = self.by_image | {image: override}, self.row_numbers | {image: number}
-        return Overrides(replace(self.sheet, rows=rows), *changed)
+        overrides = Overrides(replace(sheet, rows=rows), *changed)
+        holds_only_its_name = sum(bool(cell.strip()) for cell in row) == 1
+        return overrides._without(image) if holds_only_its_name else overrides
+
+    def _without(self, image: str) -> "Overrides":
+        gone, rows = self.row_numbers[image], self.sheet.rows
+        return Overrides(
+            replace(self.sheet, rows=rows[: gone - 1] + rows[gone:]),
+            {name: override for name, override in self.by_image.items() if name != image},
+            {name: number - (number > gone) for name, number in self.row_numbers.items() if name != image},
+        )
 
 
 def is_reason(text: str) -> bool:
