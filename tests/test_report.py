@@ -1,16 +1,25 @@
-"""The report, in a real browser."""
+"""The report: what it counts and says, and how a real browser shows it."""
 
+import html
+import re
 import shutil
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from support import correct_mask, defnet, many_photos, masks, refusal, rows
 
+from defnet_deploy.reporting.cohort import Cohort
+from defnet_deploy.reporting.page import render_page
 from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.overrides import Override, Overrides
 from defnet_deploy.results.records import Failure, Record
+from defnet_deploy.results.rows import rows_of
+from defnet_deploy.results.table import write_table
+from defnet_deploy.sheets import Sheet
 
 
 def counts(browser):
@@ -72,10 +81,9 @@ def test_shows_counts_pictures_and_names_as_text(photos, rgb, browser):
     methods = browser.find_element("id", "methods").text
     for expected in (
         "defnet 0.",
-        "model bundled (",
         "Of 5 photographs, 1 gave no",
         "too dark: 1",
-        "leaves 3.",
+        "left 3 ",
         "Knudtson",
     ):
         assert expected in methods
@@ -108,3 +116,111 @@ def test_stays_small_for_100_000_rows(photos, finished):
 
 def test_needs_results():
     assert "holds no results" in refusal("report", ".")
+
+
+class Study:
+    """A cohort that is made up from one photo's record, and reported without a browser."""
+
+    def __init__(self, folder):
+        self.folder, self.run, self.model = folder, folder.read_run(), folder.journal.read()["a.jpg"]
+        self.records, self.overrides = {}, {}
+
+    def add(self, image, content=None, *, values=None, failure=None, **override):
+        result = replace(self.model.result, values=self.model.result.values | (values or {}))
+        self.records[image] = replace(self.model, image=image, digest=content or image, result=result, failure=failure)
+        self.overrides[image] = Override(**override)
+
+    def rows(self):
+        return list(rows_of(self.run, self.records, [], Overrides(Sheet(self.folder.path, []), self.overrides)))
+
+    def page(self):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("defnet_deploy.reporting.page.preview", lambda *_: None)  # Pictures take the most time.
+            return render_page(self.folder.outputs, self.run, self.rows())
+
+    def text(self, heading):
+        section = self.page().partition(f"<h2>{heading}</h2>")[2].partition("<h2>")[0]
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", section)).split())
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory, rgb):
+    folder = tmp_path_factory.mktemp("measured")
+    Image.fromarray(rgb).save(folder / "a.jpg", quality=95)
+    defnet("segment", "a.jpg", "--regions", "--pixel-size", "disc", cwd=folder)
+    return ResultsFolder(folder / "defnet-out")
+
+
+@pytest.fixture
+def study(measured):
+    return Study(measured)
+
+
+def test_counts_the_rows_that_the_documented_rule_takes_from_the_table(study, tmp_path):
+    twins = {
+        "a": ({}, {"excluded": "duplicate"}),
+        "b": ({"excluded": "duplicate"}, {}),
+        "c": ({}, {"eye": "right"}),
+        "d": ({}, {"reviewed": True, "pixel_size_um": 15}),
+        "e": ({"failure": Failure("unreadable", "")}, {}),
+    }
+    for name, (first, second) in twins.items():
+        study.add(f"{name}1", name, **first)
+        study.add(f"{name}2", name, **second)
+    write_table(tmp_path / "results.csv", study.run.columns, study.rows())
+    kept, by_rule = [row for row in rows(tmp_path).values() if row["status"] == "ok" and not row["excluded"]], {}
+    for row in sorted(kept, key=lambda row: "edited" not in (row["mask_source"], row["anatomy_source"])):
+        by_rule.setdefault(row["duplicate_of"] or row["image"], row["image"])
+    counted = sorted(member.row.record.image for member in Cohort(study.rows()).members)
+    assert counted == sorted(by_rule.values()) == ["a1", "b2", "c2", "d1", "e2"]
+    assert "a1 identical to a2 counted a2 identical to a1 not counted" in study.text("Identical files")
+
+
+def test_says_where_outliers_were_sought_and_what_came_of_it(study):
+    for number in range(9):
+        study.add(str(number))
+    assert "vessel_density, tortuosity" in study.text("Outliers")
+    assert "Too few photos" in study.text("Outliers")
+    study.add("tenth")
+    study.add("poor", values={"calibre_quality": "poor", "calibre_reason": "blurred", "avr": 9})
+    assert "None, among the 11 photos" in study.text("Outliers")
+    study.add("far", values={"avr": 9})
+    assert "far avr is 9" in study.text("Outliers")
+
+
+def test_the_methods_derive_each_number(study):
+    study.add("a", eye=study.model.result.values["eye"])
+    study.add("b", "a")
+    study.add("c", excluded="Dense cataract")
+    study.add("d", excluded="dense  Cataract")
+    study.add("e", failure=Failure("damaged", ""))
+    study.add("f", values={"calibre_quality": "poor", "calibre_reason": "blurred"}, reviewed=True)
+    methods = study.text("Methods, to paste")
+    for expected in (
+        f"its default model (identifier {study.run.model[:8]})",
+        "Of 6 photographs, we excluded 2 (Dense cataract: 2), 1 gave no result (damaged: 1)"
+        " and 1 repeated another file, which left 2.",
+        "Of the 2, 1 had no reliable AVR (blurred: 1), which left 1.",
+        "reviewed for 1 of the 2",
+        "No result was corrected",
+        "For all 2, the pixel size was estimated",
+    ):
+        assert expected in methods
+    assert "F1" not in methods
+
+
+def test_tables_give_micrometres_where_there_are_any(study):
+    study.add("a")
+    for heading in ("By subfolder", "By image size"):
+        assert "crae_px crae_um" in study.text(heading)
+        assert "estimated pixel size" in study.text(heading)
+    study.records["a"] = replace(study.records["a"], pixel_size=None)
+    assert "_um" not in study.text("By subfolder")
+
+
+def test_the_summary_is_grouped(study):
+    study.add("a")
+    groups = dict(re.findall(r"<summary>([^<]*)</summary>(.*?)</details>", study.page(), re.DOTALL))
+    assert max(table.count("<tr>") for table in groups.values()) < 30
+    for group, column in (("Calibres", "artery_count"), ("Veins", "vein_density"), ("Zone C", "vein_density_zone_c")):
+        assert [name for name, table in groups.items() if f">{column}<" in table] == [group]

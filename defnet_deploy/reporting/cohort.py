@@ -1,7 +1,7 @@
 """Which rows count in a study's figures, and why the others do not."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from defnet_deploy.arrays import Floats
+from defnet_deploy.reporting.twins import original_of
 from defnet_deploy.results.records import Result
 from defnet_deploy.results.rows import Row
 
@@ -49,21 +50,18 @@ class Step:
 
 
 class Cohort:
+    """It goes only by what results.csv shows, so that an analyst can take the same rows from the table."""
+
     def __init__(self, rows: list[Row]) -> None:
-        self.members: list[Member] = []
-        self.excluded, self.failed, self.duplicates = Counter[str](), Counter[str](), 0
-        # Among identical files, what the user has said of one holds for the photo.
-        self.found, seen = len(rows), {row.record.digest for row in rows if row.override.excluded} - {""}
-        for row in sorted(rows, key=lambda row: not (row.record.corrections or any(row.override))):
-            if row.override.excluded:
-                self.excluded[row.override.excluded] += 1
-            elif row.failure:
-                self.failed[row.failure.cause] += 1
-            elif row.record.digest in seen:
-                self.duplicates += 1
-            elif row.result:
-                seen.add(row.record.digest or row.record.image)
-                self.members.append(Member(row, row.result, row.measured()))
+        kept = [row for row in rows if not row.override.excluded]
+        distinct: dict[str, Member] = {}
+        for row in sorted(kept, key=is_corrected, reverse=True):
+            if row.result and original_of(row) not in distinct:
+                distinct[original_of(row)] = Member(row, row.result, row.measured())
+        self.found, self.members = len(rows), list(distinct.values())
+        self.excluded = _count_reasons(row.override.excluded for row in rows if row.override.excluded)
+        self.failed = Counter(row.failure.cause for row in kept if row.failure)
+        self.duplicates = len(kept) - self.failed.total() - len(self.members)
         self._columns: dict[str, Floats] = {}
 
     @property
@@ -116,6 +114,16 @@ class Cohort:
         for index, member in enumerate(self.members):
             groups.setdefault(key(member), []).append(index)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def is_corrected(row: Row) -> bool:
+    return "edited" in (row.mask_source, row.anatomy_source)
+
+
+def _count_reasons(reasons: Iterable[str]) -> Counter[str]:
+    """Those that differ only in case or spacing count together, as the first of them is spelled."""
+    spellings: dict[str, str] = {}
+    return Counter(spellings.setdefault(" ".join(reason.casefold().split()), reason) for reason in reasons)
 
 
 def is_calibre(column: str) -> bool:

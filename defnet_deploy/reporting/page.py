@@ -8,12 +8,21 @@ from typing import NamedTuple
 
 import jinja2
 
-from defnet_deploy.analysis.scale import ESTIMATES
+from defnet_deploy.analysis.scale import ESTIMATES, in_micrometres
 from defnet_deploy.hardware import available_cores
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, BUNDLED_MODELS
 from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.previews import Preview, preview
-from defnet_deploy.reporting.summaries import MAIN_COLUMNS, OUTLIER_DEVIATIONS, Summary, find_outliers
-from defnet_deploy.results.columns import COLUMNS
+from defnet_deploy.reporting.summaries import (
+    FEWEST_TO_COMPARE,
+    MAIN_COLUMNS,
+    OUTLIER_DEVIATIONS,
+    Summary,
+    count_compared,
+    find_outliers,
+)
+from defnet_deploy.reporting.topics import summaries_by_topic
+from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
@@ -22,7 +31,6 @@ from defnet_deploy.text import printable
 _PREVIEWS = 8
 _LISTED = 100
 _GROUPS_SHOWN = 30
-_POSITIONS = ("_x", "_y")
 
 
 class Card(NamedTuple):
@@ -45,9 +53,9 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
     for row in rows:
         if row.failure and not row.override.excluded:
             failures[row.failure.cause].append((row.record.image, row.failure.detail))
-    numbers = (each for each in map(COLUMNS.__getitem__, run.columns) if each.is_measured and each.type is not str)
-    summaries = {each: Summary.of(cohort.column(each.name)) for each in numbers if not each.name.endswith(_POSITIONS)}
-    main = [name for name in MAIN_COLUMNS if name in run.columns]
+    pixel_sizes = Counter(filter(None, (member.values.get("pixel_size_source") for member in members)))
+    checked = [name for name in MAIN_COLUMNS if name in run.columns]
+    main = _with_micrometres(checked) if pixel_sizes else checked
 
     def cards(captions: dict[int, str]) -> list[Card]:
         def card(index: int) -> Card:
@@ -77,7 +85,9 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
         outdated=sum(row.is_outdated for row in rows),
         failures=sorted(failures.items(), key=lambda item: -len(item[1])),
         listed=_LISTED,
-        summaries={column: summary for column, summary in summaries.items() if summary},
+        twins=find_twins(rows),
+        counted={member.row.record.image for member in members},
+        topics=summaries_by_topic(cohort, run.columns),
         main=main,
         groupings={
             "subfolder": _groups(cohort, lambda member: member.subfolder or "(the top folder)", main),
@@ -85,6 +95,9 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
         },
         outliers=[(members[index].row.record.image, caption) for index, caption in far.items()],
         outlier_deviations=OUTLIER_DEVIATIONS,
+        checked=checked,
+        compared=count_compared(cohort),
+        fewest_to_compare=FEWEST_TO_COMPARE,
         galleries={
             "The farthest outliers": cards(far),
             "The poorest photos": cards(poorest),
@@ -92,14 +105,22 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
                 dict.fromkeys(random.Random(0).sample(rest, min(_PREVIEWS, len(rest))), "good")
             ),
         },
-        edited=Counter(part for member in members for part in _corrected_parts(member.row)),
+        edited=Counter(part for member in members for part in _corrected_parts(member)),
         reviewed=sum(member.row.override.reviewed for member in members),
         borderless=sum(not member.result.retina.has_rim for member in members),
-        pixel_sizes=Counter(filter(None, (member.values.get("pixel_size_source") for member in members))),
+        pixel_sizes=pixel_sizes,
         estimates=ESTIMATES,
+        estimated=sum(pixel_sizes[source] for source in ESTIMATES),
+        default_models=("bundled", *BUNDLED_ANATOMY),
+        bundled_models=BUNDLED_MODELS,
         versions=sorted({member.result.version for member in members} - {""}),
         backends=sorted({member.result.backend for member in members}),
     )
+
+
+def _with_micrometres(columns: list[str]) -> list[str]:
+    """The pixels stay, since some photos may have no pixel size."""
+    return [name for column in columns for name in (column, in_micrometres(column)) if name]
 
 
 def _groups(cohort: Cohort, key: Callable[[Member], str], columns: list[str]) -> list[Group]:
@@ -118,13 +139,13 @@ def _groups(cohort: Cohort, key: Callable[[Member], str], columns: list[str]) ->
     ]
 
 
-def _corrected_parts(row: Row) -> list[str]:
-    drawn = row.record.corrections
+def _corrected_parts(member: Member) -> list[str]:
+    drawn, override = member.row.record.corrections, member.row.override
     parts = {
         "the vessel mask": "mask" in drawn,
         "the arteries or veins": "arteries" in drawn or "veins" in drawn,
         "the disc": "disc" in drawn,
-        "the fovea": row.override.fovea,
-        "the side of the eye": row.override.eye,
+        "the fovea": override.fovea,
+        "the side of the eye": override.eye not in (None, member.result.values.get("eye")),
     }
     return [part for part, is_corrected in parts.items() if is_corrected]

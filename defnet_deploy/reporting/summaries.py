@@ -1,5 +1,6 @@
 """A column's distribution among the good photos, and the values that lie far outside it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ MAIN_COLUMNS = (
     "temporal_avr",
 )
 OUTLIER_DEVIATIONS = 4
-_FEWEST_TO_COMPARE = 10
+FEWEST_TO_COMPARE = 10
 _IQR_IN_DEVIATIONS = 1.349  # of a normal distribution
 _BINS = 24
 
@@ -50,21 +51,32 @@ class Outlier(NamedTuple):
     median: float
 
 
+def count_compared(cohort: Cohort) -> int:
+    """The members of which any value is checked for being an outlier."""
+    return len({index for _, indices in _comparisons(cohort) for index in indices})
+
+
 def find_outliers(cohort: Cohort) -> dict[int, Outlier]:
-    """Each member's farthest value, farthest first. A photo is compared with those of its size, as cameras differ."""
+    """Each member's farthest value, farthest first."""
     found: list[tuple[Outlier, int]] = []
-    for indices in cohort.groups(lambda member: member.size).values():
-        for column in MAIN_COLUMNS if len(indices) >= _FEWEST_TO_COMPARE else ():
-            values = cohort.column(column)[indices]
-            if np.count_nonzero(~np.isnan(values)) < _FEWEST_TO_COMPARE:
-                continue
-            low, median, high = np.nanpercentile(values, (25, 50, 75)).tolist()
-            deviations = np.abs(values - median) * _IQR_IN_DEVIATIONS / max(high - low, 0.005 * abs(median), 1e-9)
-            found += (
-                (Outlier(float(deviations[far]), column, float(values[far]), median), indices[far])
-                for far in np.flatnonzero(deviations > OUTLIER_DEVIATIONS)
-            )
+    for column, indices in _comparisons(cohort):
+        values = cohort.column(column)[indices]
+        low, median, high = np.percentile(values, (25, 50, 75)).tolist()
+        deviations = np.abs(values - median) * _IQR_IN_DEVIATIONS / max(high - low, 0.005 * abs(median), 1e-9)
+        found += (
+            (Outlier(float(deviations[far]), column, float(values[far]), median), indices[far])
+            for far in np.flatnonzero(deviations > OUTLIER_DEVIATIONS)
+        )
     outliers: dict[int, Outlier] = {}
     for outlier, index in sorted(found, reverse=True):
         outliers.setdefault(index, outlier)
     return outliers
+
+
+def _comparisons(cohort: Cohort) -> Iterator[tuple[str, list[int]]]:
+    """A column, and members that have it. A photo is compared with those of its size, as cameras differ."""
+    for group in cohort.groups(lambda member: member.size).values():
+        for column in MAIN_COLUMNS if len(group) >= FEWEST_TO_COMPARE else ():
+            indices = np.compress(~np.isnan(cohort.column(column)[group]), group).tolist()
+            if len(indices) >= FEWEST_TO_COMPARE:
+                yield column, indices
