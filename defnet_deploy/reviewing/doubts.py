@@ -7,11 +7,11 @@ from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.summaries import Outlier, find_outliers
 from defnet_deploy.results.rows import Row
 
-Kind: TypeAlias = Literal["outlier", "undecided", "missing", "poor", "failed"]
-"""The kinds, in the order in which they are queued. A grader can do least for the last."""
+Kind: TypeAlias = Literal["outlier", "undecided", "missing", "poor", "failed", "fovea"]
+"""In the order in which they are queued. The last is normal for a photo that is centred on the disc."""
 
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
-_NEEDED = {"disc_x": "No disc", "fovea_x": "No fovea", "eye": "No eye", "crae_px": "No CRAE", "crve_px": "No CRVE"}
+_NEEDED = {"disc_x": "No disc", "crae_px": "No CRAE", "crve_px": "No CRVE"}
 
 
 class Doubt(NamedTuple):
@@ -29,9 +29,9 @@ def find_doubts(rows: list[Row]) -> dict[str, list[Doubt]]:
     found |= {row.record.image: [Doubt("failed", f"Failed: {row.failure.cause}")] for row in rows if row.failure}
 
     def rank(image: str) -> int:
-        """No correction makes a poor photo's values count, so its other doubts do not hurry it."""
-        first, last = found[image][0].kind, found[image][-1].kind
-        return _RANKS[last if last == "poor" and first != "outlier" else first]
+        """No correction makes a poor photo's values count, so those that it lacks do not hurry it."""
+        kinds = {doubt.kind for doubt in found[image]}
+        return min(_RANKS[kind] for kind in kinds if not (kind == "missing" and "poor" in kinds))
 
     return {image: found[image] for image in sorted(found, key=rank)}
 
@@ -41,9 +41,14 @@ def _far(outlier: Outlier) -> Doubt:
 
 
 def _own_doubts(member: Member) -> Iterator[Doubt]:
-    if "undecided" in member.values["measure_note"]:
+    values = member.values
+    is_measured, has_fovea = "vessel_density" in values, "fovea_x" in values
+    needed = _NEEDED | {"eye": "No eye"} if has_fovea else _NEEDED  # The eye is told from the fovea.
+    if "undecided vessels in zone B" in values["measure_note"]:
         yield Doubt("undecided", "Undecided wide vessels")
-    if missing := next((text for column, text in _NEEDED.items() if column not in member.values), None):
-        yield Doubt("missing", missing if "vessel_density" in member.values else "Not measured yet")
+    if missing := next((text for column, text in needed.items() if column not in values), None):
+        yield Doubt("missing", missing if is_measured else "Not measured yet")
     if member.calibre_reason:
         yield Doubt("poor", f"Poor: {member.calibre_reason}")
+    if is_measured and not has_fovea:
+        yield Doubt("fovea", "No fovea")
