@@ -219,6 +219,50 @@ def test_landmarks_and_verdicts_survive_a_kill_and_other_writers(review):
         assert float(row[column]) == pytest.approx(value(view, column), rel=1e-4)
 
 
+def test_no_edit_fails_a_row_and_no_failing_correction_is_accepted(review):
+    server = review()
+    view = server.view()
+    x, y, radius = view["figure"]["disc"]
+    assert server.refuse(view, "fovea", x=x, y=y).startswith("the fovea cannot lie on or beside the disc")
+    assert all("too small or too large" in server.refuse(view, "disc", circle=[420, 400, size]) for size in (6, 220))
+    view = server.edit(view, "fovea", x=430, y=410)
+    assert server.refuse(view, "disc", circle=[440, 410, radius]).startswith("the disc cannot lie on or beside")
+    assert server.view() == view
+
+    (OUT / "overrides.csv").write_text(f"image,fovea_x,fovea_y\na.jpg,{x},{y}\n")
+    Image.new("L", (9, 9)).save(OUT / "discs/b.jpg.png")
+    for name, place in (("a.jpg", "overrides.csv"), ("b.jpg", "discs/b.jpg.png")):
+        view = server.view(name)
+        assert place in view["problem"]
+        assert "Press M" in view["problem"]
+        assert server.refuse(view, "accept") == view["problem"]
+        server.edit(server.edit(view, "revert"), "accept")
+    server.stop()
+    assert [rows()[name]["status"] for name in ("a.jpg", "b.jpg")] == ["ok", "ok"]
+
+
+def test_what_the_model_already_says_is_not_stored(review):
+    server = review()
+    view = server.view()
+    eye = value(view, "eye")
+    assert server.edit(view, "eye", eye=eye) == view
+    assert server.edit(view, "classify", vessel=counted(view, "vein"), verdict="vein") == view
+    other = server.edit(view, "eye", eye={"left": "right", "right": "left"}[eye])
+    assert (other["corrections"], server.edit(other, "eye", eye=eye)["corrections"]) == (["eye"], [])
+    assert overrides() == {}
+
+
+def test_no_disc_is_no_correction_where_the_model_finds_none(review, rgb):
+    Image.fromarray((rgb[..., :1] > 20) * np.uint8([200, 90, 50])).save("photos/blank.png")
+    defnet("segment", "photos/blank.png")
+    server = review()
+    view = server.view("blank.png")
+    assert view["figure"]["disc"] is None
+    assert server.edit(view, "disc", circle=None) == view
+    drawn_in = server.edit(view, "disc", circle=[300, 400, 50])
+    assert server.edit(drawn_in, "disc", circle=None)["version"] == view["version"]
+
+
 def test_a_failed_edit_leaves_no_half(review, folder):
     server, before = review(prelude=FAULTY), drawn()
     view = server.view()
@@ -299,9 +343,17 @@ def test_answers_only_its_own_page_and_shows_only_the_retina(review):
 def test_queues_doubtful_photos_first_and_carries_on(review, folder):
     record = folder.journal.read()["a.jpg"]
     values = record.result.values
+
+    def lacking(*columns):
+        return {"values": {name: each for name, each in values.items() if name not in columns}}
+
     results = {f"plain/{number:03}.jpg": {} for number in range(150)} | {
-        "x/missing.jpg": {"values": {name: each for name, each in values.items() if name != "fovea_x"}},
-        "y/undecided.jpg": {"notes": ("undecided vessels in zone B may be wide veins",)},
+        "w/disc-centred.jpg": lacking("fovea_x", "eye"),
+        "x/missing.jpg": lacking("fovea_x", "eye", "crae_px"),
+        "y/undecided.jpg": {
+            "notes": ("undecided vessels in zone B may be wide veins",),
+            "values": values | {"calibre_quality": "poor", "calibre_reason": "blurred"},
+        },
         "z/Outlier.jpg": {"values": values | {"avr": 2 * values["avr"]}},
     }
     with folder.journal.appending(Shard()) as append:
@@ -310,10 +362,11 @@ def test_queues_doubtful_photos_first_and_carries_on(review, folder):
     (OUT / "overrides.csv").write_text("image,reviewed,excluded\na.jpg,yes\nb.jpg,yes,twin\nplain/000.jpg,yes\n")
     server = review()
     page = server.get("/api/queue")
-    assert server.names()[:5] == ["z/Outlier.jpg", "y/undecided.jpg", "x/missing.jpg", BROKEN, "plain/001.jpg"]
-    assert page["progress"] == {"total": 156, "reviewed": 3, "doubtful_left": 4}
+    doubtful = ["z/Outlier.jpg", "y/undecided.jpg", "x/missing.jpg", BROKEN, "w/disc-centred.jpg"]
+    assert server.names()[:6] == [*doubtful, "plain/001.jpg"]
+    assert page["progress"] == {"total": 157, "reviewed": 3, "doubtful_left": 5}
     rest = server.names(f"after={page['entries'][-1]['id']}")
-    assert len({*server.names(), *rest}) == len(page["entries"]) + len(rest) == page["matches"] == 153
+    assert len({*server.names(), *rest}) == len(page["entries"]) + len(rest) == page["matches"] == 154
     assert server.names("show=outlier") == server.names("search=outlier+Z/") == ["z/Outlier.jpg"]
     assert (server.names("show=missing"), server.names("show=excluded")) == (["x/missing.jpg"], ["b.jpg"])
 
@@ -430,3 +483,22 @@ def test_a_grader_works_through_the_cohort_in_a_browser(review, browser):
     page.press(Keys.ENTER)
     assert "does not answer" in page.text("alert")
     assert [row["reviewed"] for row in rows().values()] == ["yes", "yes", ""]
+
+
+def test_the_open_page_follows_added_and_withdrawn_photos(review, browser):
+    server = review()
+    page = Page(browser, server.link)
+    shutil.copy("photos/b.jpg", "photos/copy.jpg")
+    defnet("segment", "photos/copy.jpg", "--pixel-size", "disc")
+    defnet("withdraw", OUT, "a.jpg")
+    page.press(Keys.RIGHT)
+    assert page.text("name") == "b.jpg"
+    wait_for(lambda: "copy.jpg" in page.text("queue"), seconds=10)
+    assert "Identical to copy.jpg" in page.text("marks")
+    page.press(Keys.RIGHT)
+    assert "Identical to b.jpg" in page.text("marks")
+    assert "µm" in page.text("calibres")
+    assert "estimated" in page.text("scale")
+    page.press(Keys.LEFT, Keys.LEFT)
+    assert page.text("name") == BROKEN
+    assert "copy.jpg" in server.names()

@@ -11,18 +11,20 @@ from pathlib import Path
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.overrides import is_reason
+from defnet_deploy.results.records import NOT_PROCESSED
 from defnet_deploy.results.rows import Row
 from defnet_deploy.reviewing.backlog import Backlog
 from defnet_deploy.reviewing.corrections import change_for
-from defnet_deploy.reviewing.edits import Accept, Edit, Exclude, Revert, SetEye, Undo
+from defnet_deploy.reviewing.edits import Accept, Edit, Exclude, Revert, Undo
 from defnet_deploy.reviewing.history import History, step_back_to
 from defnet_deploy.reviewing.mirror import Change, Mirror, version_of
 from defnet_deploy.reviewing.models import Models
 from defnet_deploy.reviewing.pictures import photo_picture
+from defnet_deploy.reviewing.problems import explained
 from defnet_deploy.reviewing.queue import Filter, Page, Queue
 from defnet_deploy.reviewing.refusals import StaleView
-from defnet_deploy.reviewing.studio import Studio
-from defnet_deploy.reviewing.views import View, corrections_of, figure_of, reasons_of, values_shown
+from defnet_deploy.reviewing.studio import Scene, Studio
+from defnet_deploy.reviewing.views import View, corrections_of, figure_of, reasons_of, twins_of, values_shown
 from defnet_deploy.text import printable
 
 logger = logging.getLogger(__name__)
@@ -56,16 +58,17 @@ class Desk:
         with self._turn():
             row, problem = self._row_with_mask(photo)
             entry, progress, can_undo = self._queue.entry(row), self._queue.progress(), self._history.can_undo(row)
+            twins = twins_of(row, self._mirror)
             if row.is_outdated:
                 self._backlog.add(photo)
         figure = None
         if not problem:
             try:  # This is the slow part, so a photo that is fetched ahead does it without holding up an edit.
-                scene = self._studio.scene(row)
+                scene = self._scene(row)
                 row, figure = scene.measure(row), figure_of(scene, row.record.digest)
             except DefnetError as error:
                 problem = str(error)
-        about = values_shown(row), reasons_of(row), corrections_of(row), row.override.eye
+        about = values_shown(row), reasons_of(row), corrections_of(row), row.override.eye, twins
         return View(entry, version_of(row), progress, can_undo, *about, figure, printable(problem))
 
     def edit(self, photo: str, edit: Edit) -> None:
@@ -120,7 +123,7 @@ class Desk:
         """Gives the row, and why it has no mask if one cannot be made either."""
         row = self._mirror.row(photo)
         if not row.record.result:
-            return row, str(row.failure)
+            return row, explained(row.failure or NOT_PROCESSED)
         if not (row.stale.vessels or row.stale.quality or "mask" in row.stale.outputs):
             return row, ""
         with self._mirror.locked() as running:
@@ -143,20 +146,26 @@ class Desk:
         override = row.override
         match edit:
             case Accept():
+                if row.record.corrections or override.fovea:
+                    self._scene(row)  # One that was made by hand may fail the row.
                 return Change(override._replace(reviewed=True), {})
             case Exclude():
                 if not is_reason(reason := printable(" ".join(edit.reason.split()))):
                     raise DefnetError(f"{reason!r} is no reason; say why the photo is excluded")
                 return Change(override._replace(excluded=reason, reviewed=override.reviewed or bool(reason)), {})
-            case SetEye():
-                return Change(override._replace(eye=edit.eye), {})
             case Revert():
                 return Change(override._replace(eye=None, fovea=None), dict.fromkeys(row.record.corrections))
             case Undo():
                 return self._history.way_back(row)
+        return change_for(edit, self._scene(row), override, self._mirror.records[row.record.image])
+
+    def _scene(self, row: Row) -> Scene:
         if "mask" not in row.record.files | row.record.corrections:
-            raise DefnetError("this photo has no mask to correct")
-        return change_for(edit, self._studio.scene(row), override, self._mirror.records[row.record.image])
+            raise DefnetError(explained(row.record.failure) if row.record.failure else "this photo has no mask")
+        try:
+            return self._studio.scene(row)
+        except DefnetError as error:
+            raise DefnetError(explained(error)) from None
 
     def _catch_up_when_idle(self) -> None:
         not_before = 0.0

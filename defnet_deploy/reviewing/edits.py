@@ -36,7 +36,7 @@ class SetEye(_Edit, frozen=True, tag="eye"):
 
 
 class Exclude(_Edit, frozen=True, tag="exclude"):
-    reason: Annotated[str, msgspec.Meta(max_length=500)]
+    reason: Annotated[str, msgspec.Meta(max_length=200)]
     """An empty one takes the photo in again."""
 
 
@@ -52,5 +52,5 @@ class Undo(_Edit, frozen=True, tag="undo"):
     pass
 
 
-Drawing: TypeAlias = Classify | PlaceDisc | PlaceFovea
-Edit: TypeAlias = Drawing | SetEye | Exclude | Accept | Revert | Undo
+Correction: TypeAlias = Classify | PlaceDisc | PlaceFovea | SetEye
+Edit: TypeAlias = Correction | Exclude | Accept | Revert | Undo

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from defnet_deploy.reporting.cohort import is_corrected
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.rows import Row, rows_of
 from defnet_deploy.results.stages import Stages
@@ -50,8 +51,9 @@ class Queue:
     def page(self, wanted: Filter, search: str, after: str | None) -> Page:
         """`after` is the id of the last photo that the page already lists."""
         mirror = self._mirror
-        if not after and self._revision != mirror.revision and time.monotonic() > self._sort_again_at:
+        if not after and self._sorted_at != mirror.revision and time.monotonic() > self._sort_again_at:
             self._sort()
+        self._follow()
         passes, words = self._test(wanted), search.casefold().split()
         places = [place for place, photo in enumerate(self._order) if passes(mirror.images.get(photo))]
         for word in words:
@@ -63,9 +65,8 @@ class Queue:
 
     def entry(self, row: Row) -> Entry:
         image, override = row.record.image, row.override
-        is_corrected = "edited" in (row.mask_source, row.anatomy_source)
         doubts = [doubt.text for doubt in self._doubts.get(image, ())]
-        return Entry(photo_id(image), printable(image), doubts, override.reviewed, is_corrected, override.excluded)
+        return Entry(photo_id(image), printable(image), doubts, override.reviewed, is_corrected(row), override.excluded)
 
     def progress(self) -> Progress:
         reviewed = {image for image, override in self._mirror.overrides.by_image.items() if override.reviewed}
@@ -79,7 +80,18 @@ class Queue:
         ids = {image: photo for photo, image in mirror.images.items()}
         self._order = [ids.get(image, "") for image in images]
         self._searched = [printable(image).casefold() for image in images]
-        self._revision, self._sort_again_at = mirror.revision, started + (time.monotonic() - started) / _SHARE_OF_TIME
+        self._sorted_at = self._followed_to = mirror.revision
+        self._sort_again_at = started + (time.monotonic() - started) / _SHARE_OF_TIME
+
+    def _follow(self) -> None:
+        """Photos that other commands have added since the queue was sorted join its end."""
+        mirror = self._mirror
+        if self._followed_to == mirror.revision:
+            return
+        added = sorted(mirror.images.keys() - {*self._order}, key=mirror.images.__getitem__)
+        self._order += added
+        self._searched += (printable(mirror.images[photo]).casefold() for photo in added)
+        self._followed_to = mirror.revision
 
     def _stored_row(self, image: str) -> Row:
         record = self._mirror.records.get(image) or Record.unprocessed(image)

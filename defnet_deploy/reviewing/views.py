@@ -8,9 +8,11 @@ from defnet_deploy.arrays import Points
 from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.borders import Box
 from defnet_deploy.imaging.outline.rim import Circle
+from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.columns import COLUMNS, values_of
 from defnet_deploy.results.naming import CORRECTABLE
-from defnet_deploy.results.rows import Row
+from defnet_deploy.results.rows import Row, rows_of
+from defnet_deploy.reviewing.mirror import Mirror
 from defnet_deploy.reviewing.pictures import label_picture
 from defnet_deploy.reviewing.queue import Entry, Progress
 from defnet_deploy.reviewing.studio import Scene
@@ -57,6 +59,7 @@ class View(msgspec.Struct):
     reasons: list[str]
     corrections: list[str]
     stated_eye: Eye | None
+    identical_to: str
     figure: Figure | None
     problem: str
     """It says why there is no figure."""
@@ -78,6 +81,11 @@ def reasons_of(row: Row) -> list[str]:
 def corrections_of(row: Row) -> list[str]:
     drawn = [output for output in CORRECTABLE if output in row.record.corrections]
     return [*drawn, *(name for name in ("fovea", "eye") if getattr(row.override, name))]
+
+
+def twins_of(row: Row, mirror: Mirror) -> str:
+    alike = {image: record for image, record in mirror.records.items() if record.digest == row.record.digest}
+    return printable(find_twins(rows_of(row.run, alike, (), mirror.overrides)).get(row.record.image, ""))
 
 
 def figure_of(scene: Scene, content: str) -> Figure:

@@ -52,16 +52,20 @@ function showNothing(title, text) {
   byId("next").disabled = !currentId;
 }
 
+// Says whether the photo is still in the results.
 async function open(id) {
   const known = id === currentId ? photo : null;
   if (id !== currentId && byId("status").textContent !== SAVED) say("");
   queue.select((currentId = id));
   try {
     show(await loadPhoto(id, known));
+    queue.follow(photo.view.progress).catch(warn);
     queue.after(id).then(loadAhead, warn);
+    return true;
   } catch (error) {
     if (error.status === GONE) queue.forget(id);
     showNothing("This photo cannot be shown", error.message);
+    return error.status !== GONE;
   }
 }
 
@@ -78,11 +82,29 @@ async function openFirst() {
   else showNothing("No photo matches", "Try another filter or search.");
 }
 
+// Opens the nearest photo in one direction that has not been withdrawn, and says whether there was one.
+async function step(neighbourOf) {
+  for (let id = await neighbourOf(currentId); id; id = await neighbourOf(id)) {
+    if (await open(id)) return true;
+  }
+  return false;
+}
+
+async function goBack() {
+  const start = currentId;
+  if (!(await step((id) => queue.before(id))) && start && start !== currentId) await open(start);
+}
+
 async function advance() {
-  const next = await queue.after(currentId);
-  if (next) return open(next);
+  if (await step((id) => queue.after(id))) return;
   queue.select((currentId = null));
   showNothing("That was the last photo of this list", "Go back with ←, or reload the page to see what is left.");
+}
+
+// With no photo open, the list has run out, and only an added photo can follow.
+async function lookAgain() {
+  const id = currentId ?? (await queue.firstAdded());
+  if (id) await open(id);
 }
 
 // An edit belongs to the photo that was on the screen when it was made, and a vessel's number to that very view.
@@ -130,8 +152,7 @@ byId("exclude").onclick = toggleExclusion;
 byId("undo").onclick = () => edit({ action: "undo" });
 byId("revert").onclick = () => edit({ action: "revert" });
 byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => currentId && advance());
-byId("previous").onclick = () =>
-  unfinished < MOST_STEPS_AHEAD && inTurn(() => queue.before(currentId) && open(queue.before(currentId)));
+byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(goBack);
 byId("help").onclick = () => byId("keys").showModal();
 byId("alert").onclick = ({ target }) => (target.hidden = true);
 for (const button of all("[data-closes]")) button.onclick = () => button.closest("dialog").close();
@@ -142,7 +163,7 @@ for (const button of all("[data-eye]")) {
 
 listenToKeys(stage);
 // Another tab or command may have changed the photo meanwhile, and a new start of the server gives a new token.
-addEventListener("focus", () => inTurn(() => currentId && open(currentId), { keepsAlert: true }));
+addEventListener("focus", () => inTurn(lookAgain, { keepsAlert: true }));
 addEventListener("hashchange", () => inTurn(openFirst));
 addEventListener("beforeunload", (event) => isSaving && event.preventDefault());
 showPanel(null);

@@ -10,6 +10,7 @@ const MAIN_VALUES = {
   vessel_density: "Vessel density",
   tortuosity: "Tortuosity",
 };
+const ESTIMATED_FROM = { disc: "the disc’s diameter", "disc-fovea": "the distance from disc to fovea" };
 
 // `earlier` is the view that was shown before; the values that an edit has changed light up.
 export function showPanel(view, earlier) {
@@ -33,16 +34,19 @@ export function showPanel(view, earlier) {
   const marks = [
     entry.reviewed ? "✓ Reviewed" : "Not reviewed",
     entry.excluded && `✕ Excluded: ${entry.excluded}`,
+    view.identical_to && `Identical to ${view.identical_to}`,
     corrections.length && `Corrected: ${corrections.join(", ")}`,
   ];
   const calibres = calibreRows(values).map(([label, ...columns]) =>
     element("tr", {}, element("th", {}, label), ...columns.map((column) => cell("td", column))),
   );
+  const ruler = ESTIMATED_FROM[values.pixel_size_source?.value];
 
   byId("name").textContent = entry.name;
   byId("marks").replaceChildren(...marks.filter(Boolean).map((mark) => element("span", {}, mark)));
   byId("doubts").replaceChildren(...entry.doubts.map((doubt) => element("li", {}, doubt)));
   byId("calibres").tBodies[0].replaceChildren(...calibres);
+  Object.assign(byId("scale"), { hidden: !ruler, textContent: `Micrometres are estimated from ${ruler}` });
   byId("main-values").replaceChildren(...pairs(Object.entries(MAIN_VALUES)));
   byId("reasons").replaceChildren(...items(reasons));
   byId("all-values").replaceChildren(...pairs(Object.keys(values).map((column) => [column, column])));

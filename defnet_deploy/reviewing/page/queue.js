@@ -10,6 +10,7 @@ export class Queue {
   #items = new Map();
   #query = {};
   #hasMore = false;
+  #total = 0; // of the cohort, when the list was last added to
   #loading = null;
 
   // `onChoice` gets a photo's id, and `onQuery` is told that the filter or the search has changed.
@@ -25,7 +26,7 @@ export class Queue {
     };
     this.#list.onclick = ({ target }) => target.closest("li") && onChoice(target.closest("li").dataset.id);
     this.#list.onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } }) => {
-      if (scrollTop + 2 * clientHeight > scrollHeight) this.#grow().catch(onError);
+      if (this.#hasMore && scrollTop + 2 * clientHeight > scrollHeight) this.#grow().catch(onError);
     };
   }
 
@@ -40,7 +41,6 @@ export class Queue {
     this.#items.clear();
     this.#list.replaceChildren();
     this.#append(page);
-    byId("matches").textContent = count(page.matches);
     return page.entries[0]?.id;
   }
 
@@ -52,6 +52,17 @@ export class Queue {
   async after(id) {
     if (!this.#items.get(id)?.nextElementSibling) await this.#grow();
     return this.#items.get(id)?.nextElementSibling?.dataset.id;
+  }
+
+  // Lists the photos that another command has added.
+  async follow({ total }) {
+    if (!this.#hasMore && total !== this.#total) await this.#grow();
+  }
+
+  async firstAdded() {
+    const listed = this.#items.size;
+    await this.#grow();
+    return this.#list.children[listed]?.dataset.id;
   }
 
   select(id) {
@@ -84,23 +95,24 @@ export class Queue {
     byId("doubtful-left").textContent = doubtful ? `${count(doubtful)} doubtful` : "";
   }
 
+  // It asks even at the list's end, since photos may have been added.
   async #grow() {
-    if (!this.#hasMore) return;
     const query = this.#query;
-    this.#loading ??= fetchQueue({ ...query, after: this.#list.lastElementChild.dataset.id })
+    this.#loading ??= fetchQueue({ ...query, after: this.#list.lastElementChild?.dataset.id ?? "" })
       .then((page) => query === this.#query && this.#append(page))
       .finally(() => (this.#loading = null));
     await this.#loading;
   }
 
-  #append({ entries, has_more: hasMore, progress }) {
+  #append({ entries, matches, has_more: hasMore, progress }) {
     for (const entry of entries.filter(({ id }) => !this.#items.has(id))) {
       const item = this.#list.appendChild(element("li"));
       item.dataset.id = entry.id;
       this.#items.set(entry.id, item);
       this.update(entry);
     }
-    this.#hasMore = hasMore;
+    [this.#hasMore, this.#total] = [hasMore, progress.total];
+    byId("matches").textContent = count(matches);
     this.showProgress(progress);
   }
 }
