@@ -118,6 +118,12 @@ def encode(pixels, kind, **options):
     return content.getvalue()
 
 
+def nested(**tags):
+    """A DICOM sequence of one item."""
+    (item := Dataset()).update(tags)
+    return [item]
+
+
 def dicom(pixels, syntax=uid.ExplicitVRLittleEndian, compressed=None, **tags):
     data = Dataset()
     data.file_meta = FileMetaDataset()

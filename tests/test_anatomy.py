@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
-from support import correct_mask, defnet, dicom, encode, read_mask, refusal, rows
+from support import correct_mask, defnet, dicom, encode, nested, read_mask, refusal, rows
 
 from defnet_deploy.errors import PhotoError
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, load_model
@@ -88,7 +88,13 @@ def test_a_tint_is_no_colour(segmenter, rgb):
 
 
 @pytest.mark.parametrize(
-    ("tags", "eye"), [({}, "left"), ({"ImageLaterality": "R"}, "right"), ({"Laterality": "R"}, "right")]
+    ("tags", "eye"),
+    [
+        ({}, "left"),
+        ({"ImageLaterality": "R"}, "right"),
+        ({"Laterality": "R"}, "right"),
+        ({"SharedFunctionalGroupsSequence": nested(FrameAnatomySequence=nested(FrameLaterality="R"))}, "right"),
+    ],
 )
 def test_a_dicom_files_own_laterality_wins(tags, eye, segmenter, rgb):
     assert segmenter.segment(dicom(rgb, **tags), anatomy=True).anatomy.landmarks.eye == eye
@@ -129,7 +135,7 @@ def test_one_table_never_mixes_anatomy_models(eyes):
     assert "Anatomy: mine" in defnet(*command, "--measure", "--anatomy", mine)
     assert "other anatomy models, mine" in refusal(*command)
     mask = Path("defnet-out/masks/left.png.png").stat()
-    assert "Anatomy: mine" in defnet("measure")
+    assert f"Anatomy: {mine.resolve()}" in defnet("measure")
     assert "1 done" in defnet("measure", "--anatomy", "arteries")
     assert Path("defnet-out/masks/left.png.png").stat().st_mtime_ns == mask.st_mtime_ns
     defnet("measure", "--anatomy", mine)
@@ -158,12 +164,14 @@ def test_the_bundled_anatomy_meets_its_floors(data):
 
 
 def test_the_eye_is_never_wrong_on_chase(data, segmenter):
-    eyes = {
-        path.stem: segmenter.segment(path, anatomy=True).anatomy.landmarks.eye for path in data.glob("CHASE_DB1/*.jpg")
-    }
-    assert len(eyes) == 28
-    assert {"left", "right"} <= set(eyes.values())
-    assert all(name[-1] == eye[0].upper() for name, eye in eyes.items() if eye)
+    """Its photos are centred on the disc, so few show the fovea. Every other one is mirrored."""
+    pairs = []
+    for index, path in enumerate(sorted(data.glob("CHASE_DB1/*.jpg"))):
+        rgb, is_mirrored = np.asarray(Image.open(path)), index // 2 % 2
+        found = segmenter.pipeline.with_anatomy(segmenter.segment(rgb[:, ::-1] if is_mirrored else rgb), classes=False)
+        pairs.append((found.anatomy.landmarks.eye, "left" if path.stem.endswith("L") != is_mirrored else "right"))
+    assert {eye for eye, _ in pairs} == {"left", "right", None}
+    assert all(eye in (None, true) for eye, true in pairs)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -59,7 +59,7 @@ def test_a_clear_photo_has_good_calibres(untouched):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda photo, places: blend(photo, photo * 0.04, places.real - 4),
+        lambda photo, places: blend(photo, photo * 0.08, places.real - 4),
         lambda photo, places: blend(photo, cv2.GaussianBlur(photo, (0, 0), 5), places.real - 4),
         lambda photo, _: with_lashes(photo, (650, 1800), [(x, 690) for x in range(450, 900, 32)]),
     ],

@@ -15,7 +15,7 @@ import tifffile
 from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
-from support import LABEL, PATIENT, ROOT, dicom, encode
+from support import LABEL, PATIENT, ROOT, dicom, encode, nested
 
 from defnet_deploy import PhotoError
 from defnet_deploy.evaluation.metrics import dice
@@ -277,9 +277,7 @@ def test_a_jpeg_inside_dicom_gives_the_mask_of_the_jpeg(rgb, segmenter):
 
 
 def functional_group(spacing):
-    group, measures = pydicom.Dataset(), pydicom.Dataset()
-    measures.PixelSpacing, group.PixelMeasuresSequence = spacing, [measures]
-    return [group]
+    return nested(PixelMeasuresSequence=nested(PixelSpacing=spacing))
 
 
 @pytest.mark.parametrize(

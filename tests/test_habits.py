@@ -45,6 +45,7 @@ def test_patterns_choose_photos_and_never_cost_a_result(photos):
     assert "2 done" in defnet("segment", photos, "--include", "a.*", "--overwrite")
     assert masks()["b.jpg"] == corrected
     other = shutil.copytree(photos, "other")
+    Path(other, "b.jpg").write_bytes(b"another photo")
     assert "a part of it" in refusal("segment", other, "--include", "a.*", "--overwrite")
     assert "No photo matches photos/*" in defnet("segment", photos, "--exclude", "photos/*", "--exclude", "*.png")
     assert "leave none" in refusal("segment", photos, "--include", "*.tif")

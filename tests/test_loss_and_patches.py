@@ -25,7 +25,7 @@ def test_the_loss_of_four_pixels_one_of_them_outside_the_retina(weights, added):
     vessels, fov, centre_lines = (1, 1, 0, 0), (1, 1, 1, 0), (1, 0, 0, 0)
     targets = 255 * torch.tensor([vessels, fov, centre_lines], dtype=torch.uint8).view(1, 3, 1, 4)
     cross_entropy = -math.log(0.8 * 0.6 * (1 - 0.2)) / (3 + 1)
-    assert float(segmentation_loss(logits, targets, weights)) == pytest.approx(cross_entropy + added)
+    assert float(segmentation_loss([logits], targets, weights)) == pytest.approx(cross_entropy + added)
 
 
 @pytest.mark.parametrize("seed", range(5))

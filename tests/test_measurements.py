@@ -97,7 +97,7 @@ def test_a_straight_line(degrees, segmenter):
     )
     assert result.measurements.vessel_density == pytest.approx(607 * 9 / (math.pi * 501.5**2), rel=0.12)
     assert result.measurements.tortuosity < 1.005
-    assert result.anatomy.measurements.veins.curvature < 0.4
+    assert result.anatomy.measurements.veins.curvature < 0.8  # The pixel grid, and a hook at each end.
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_all_vessels_measure_the_same_with_and_without_anatomy(rgb, clean, segme
 def test_the_width_is_that_of_the_main_vessels_however_many_thin_ones_are_found(segmenter):
     drawing = Drawing()
     for row in np.linspace(-0.3, 0.3, 10):
-        drawing.line("veins", row * 1j - 0.35, row * 1j + 0.35, 10 if len(drawing.lines) % 2 else 4)
+        drawing.line("veins", row * 0.6j - 0.35, row * 1j + 0.35, 10 if len(drawing.lines) % 2 else 4)
     assert drawing.measured(segmenter).measurements.width_px == pytest.approx(10, rel=0.02)
 
 
@@ -211,3 +211,20 @@ def test_two_daughters_whose_trunk_is_short_or_lost_are_no_hairpin(radii, segmen
     for degrees in (-10, -70):
         drawing.line("veins", fork, fork + towards(0.2, degrees), 9)
     assert drawing.measured(segmenter).anatomy.measurements.veins.tortuosity < 1.01
+
+
+def test_a_few_classified_vessels_do_not_stand_for_their_class(segmenter):
+    drawing = Drawing().spokes("undecided", [9] * 8).spokes("veins", [9], turn=30)
+    values = drawing.measured(segmenter).values(regions=True)
+    assert not [name for name in values if name.startswith("vein_")]
+    assert ("width_px" in values, "most vessels have no class" in values["measure_note"]) == (True, True)
+
+
+def test_a_magnified_vessel_whose_mask_parts_along_its_reflex_is_one(segmenter, monkeypatch):
+    monkeypatch.setattr("drawing.DISC_RADIUS", 0.13)
+    drawing = Drawing(disc=0, fovea=None)
+    drawing.line("veins", 0.16, 0.42, 24)
+    given = drawing.parts()[1]
+    given["veins"][518:522] = given["mask"][518:522] = False
+    (segment,) = segmenter.measure(drawing.measured(segmenter).canvas.photo.rgb, **given).anatomy.segments
+    assert segment.width_px == pytest.approx(24, rel=0.05)

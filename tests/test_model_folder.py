@@ -35,7 +35,7 @@ def retrain(folder):
         (lambda folder: truncate(folder / "weights.safetensors"), "weights.safetensors is damaged"),
         (lambda folder: truncate(folder / "probe.npz"), "probe.npz is missing or damaged"),
         (lambda folder: (folder / "model.onnx").unlink(), "defnet export"),
-        (lambda folder: edit(folder, format=3, novelty=1), "upgrade defnet"),
+        (lambda folder: edit(folder, format=99, novelty=1), "upgrade defnet"),
         (lambda folder: edit(folder, threshold=40), "threshold"),
         (retrain, "exported from another model"),
     ],

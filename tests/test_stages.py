@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, contents, correct_mask, defnet, masks, read_mask, refusal, rows, start, wait_for
+from support import ROOT, contents, correct_mask, defnet, dicom, masks, read_mask, refusal, rows, start, wait_for
 
 from defnet_deploy import PhotoError
+from defnet_deploy.analysis.thinning import thin
 
 ALL = ("--measure", "--save", "arteries,veins,disc,overlay,segments")
 NO_VESSEL_NETWORK = """
@@ -74,7 +75,7 @@ def test_corrected_anatomy_is_measured_and_only_what_follows_from_it_is_redone(p
     assert number("a.jpg", "artery_density") == pytest.approx(float(before["a.jpg"]["vein_density"]), rel=0.02)
     assert number("a.jpg", "artery_width_px") == pytest.approx(float(before["a.jpg"]["vein_width_px"]), rel=0.03)
     assert [number("b.jpg", f"disc_{name}") for name in ("x", "y", "diameter")] == pytest.approx(
-        [680.5, 380.5, 81], abs=1
+        [680.5, 380.5, 2 * np.sqrt(np.count_nonzero(disc) / np.pi)], abs=0.2
     )
     rewritten = {
         path.relative_to("defnet-out").as_posix() for path, file in contents().items() if file != files.get(path)
@@ -211,7 +212,8 @@ def test_python_measures_drawings_as_the_command_does(photos, segmenter):
     values, row = result.values(regions=True, pixel_size="disc-fovea"), rows()["a.jpg"]
     assert len(values) > 60
     assert result.anatomy.landmarks.disc == segmenter.segment(photos / "a.jpg", anatomy=True).anatomy.landmarks.disc
-    assert values == pytest.approx({name: type(value)(row[name]) for name, value in values.items()}, rel=1e-4)
+    for name, value in values.items():
+        assert value == (row[name] if isinstance(value, str) else pytest.approx(float(row[name]), rel=1e-4))
     assert (row["pixel_size_source"], values["pixel_size_um"]) == ("disc-fovea", 4500 / values["disc_fovea_px"])
     with pytest.raises(PhotoError, match="veins is 840 x 799"):
         segmenter.measure(photos / "a.jpg", veins=mask[1:])
@@ -244,3 +246,16 @@ def test_an_impossible_disc_or_fovea_is_refused(segmenter, rgb, clean):
     ):
         with pytest.raises(PhotoError, match=message):
             segmenter.measure(rgb, **drawing)
+
+
+def test_the_grades_are_the_models_whatever_the_style_of_a_given_mask(rgb, segmenter):
+    own = segmenter.segment(rgb, anatomy=True)
+    as_pillow_gives_it = np.asarray(Image.fromarray(thin(own.mask) > 0))
+    result = segmenter.measure(rgb, mask=as_pillow_gives_it)
+    assert (result.quality, result.mask.view(np.uint8).max()) == (own.quality, 1)
+
+
+def test_a_spacing_that_the_disc_belies_gives_no_micrometres(rgb, segmenter):
+    result = segmenter.segment(dicom(rgb, PixelSpacing=[0.05, 0.05]), anatomy=True)
+    assert ("width_um" in result.values(), "the disc would be" in result.values()["measure_note"]) == (False, True)
+    assert result.values(pixel_size="disc")["pixel_size_source"] == "disc"

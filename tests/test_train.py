@@ -282,5 +282,7 @@ def test_committed_recipes_and_profiles_load():
     for name in (*BUNDLED_MODELS, *BUNDLED_ANATOMY):
         provenance = load_model(name).description.provenance
         settings = {key: value for key, value in provenance.recipe.items() if key != "from"}
-        assert recipes[f"{name}.toml"] == msgspec.convert(settings, Recipe)
+        recipe = recipes[f"{name}.toml"]
+        public = msgspec.structs.replace(recipe, data=msgspec.structs.replace(recipe.data, validation_photos=()))
+        assert msgspec.convert(settings, Recipe) in (recipe, public)
         assert provenance.training_photos.keys() <= {"CHASE_DB1", "HRF", "FIVES", "Fundus-AVSeg", "centres", "outlines"}

@@ -10,7 +10,9 @@ import numpy as np
 
 from defnet_deploy.analysis.calibres import Zone
 from defnet_deploy.analysis.quality import (
+    BLURRED,
     DOUBLE_IMAGE,
+    HAZY,
     LASHES,
     MOST_GRAIN,
     NOT_A_FUNDUS,
@@ -32,8 +34,10 @@ _MOST_BURNT = 0.03  # No training photo saturates any of its zone.
 _FEWEST_PIXELS = 3.6  # Shrunk copies with narrower vessels were up to 7% too wide.
 _SOFTEST = 0.615  # A vessel that blur has made a bell curve has 0.7; two in three copies beyond this were wrong.
 _SOFT, _LONGEST_EDGE = 0.52, 0.08  # Wide vessels hide as much blur behind a lower ratio.
+_SOFT_IF_BLURRED = 0.47  # Where the whole photo is known to be blurred, less is blur and not the vessels' own.
 _FAINTEST = 0.07  # as a logarithm; half of the fainter copies were wrong, and 1% of training photos are as faint
-_WIDEST = 0.27  # disc radii, or about 240 µm; every copy with a wider vessel was wrong
+_WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm; most copies with more were wrong
+_MOST_ECHO = 0.12  # Widths suffer from a fainter ghost than densities do; no training photo has over 0.1.
 
 _SECTORS = 12
 _MARGIN = 0.25  # disc radii around the zone, in which a vessel's width still counts
@@ -76,9 +80,10 @@ def why_calibres_are_poor(survey: Survey, signals: Signals) -> str:
 
     is_whole = any(_sides(survey, prefix)[0] for prefix in survey.classes) or not zone.temporal_circles.size
     light = _read_light(zone, is_whole=is_whole)
-    classes = [_read_vessels(survey, zone, prefix) for prefix in survey.classes if any(_sides(survey, prefix))]
+    classes = {each: _read_vessels(survey, zone, each) for each in survey.classes if any(_sides(survey, each))}
     # Causes come before their effects.
     faults = {
+        DOUBLE_IMAGE: signals.seen.echo > _MOST_ECHO,
         "noisy": signals.seen.contrast.grain > MOST_GRAIN,
         LASHES: of_the_photo[LASHES] and _shadows_in(zone, signals) > _MOST_SHADOWS,
         "zone B too dark": light.darkest < _DARKEST,
@@ -86,12 +91,16 @@ def why_calibres_are_poor(survey: Survey, signals: Signals) -> str:
         "zone B unevenly lit": light.brightest > _MOST_UNEVEN * light.darkest,
         "no colour": not survey.classes,
         "too few vessels": not classes,
-        "too small": any(each.pixels < _FEWEST_PIXELS for each in classes),
-        "blurred": any(each.softness > (_SOFT if each.edge > _LONGEST_EDGE else _SOFTEST) for each in classes),
-        "hazy": any(each.depth < _FAINTEST for each in classes),
-        "vessel too wide": any(each.widest > _WIDEST for each in classes),
+        "too small": any(each.pixels < _FEWEST_PIXELS for each in classes.values()),
+        BLURRED: any(each.softness > _softest(each, is_blurred=of_the_photo[BLURRED]) for each in classes.values()),
+        HAZY: of_the_photo[HAZY] or any(each.depth < _FAINTEST for each in classes.values()),
+        "vessel too wide": any(each.widest > _WIDEST[prefix] for prefix, each in classes.items()),
     }
     return next((reason for reason, applies in faults.items() if applies), "")
+
+
+def _softest(vessels: _Vessels, *, is_blurred: bool) -> float:
+    return _SOFT_IF_BLURRED if is_blurred else _SOFT if vessels.edge > _LONGEST_EDGE else _SOFTEST
 
 
 def _sides(survey: Survey, prefix: str) -> tuple[bool, bool]:

@@ -12,9 +12,9 @@ from defnet_deploy.analysis.field import Field
 from defnet_deploy.arrays import Floats, Pixels, Points
 
 _WIDEST = 44  # of the field's pixels
-_SAMPLES = 16  # to each side
+_SAMPLES = 20  # to each side
 _BACKGROUND = 6  # of the field's pixels, which a profile goes on beyond twice the mask's radius
-_PIXEL_BLUR = 1.3  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
+_PIXEL_BLUR = 1.6  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _TOUCHING = 3  # of the field's pixels between two masks
 _FAINTEST = 0.012  # as a logarithm; about a grey level
 

@@ -17,6 +17,7 @@ from defnet_deploy.imaging.outline.retina import has_tissue_colour
 
 WIDE_FIELD, NOT_A_FUNDUS = "wide field", "noisy or not a fundus"
 DOUBLE_IMAGE, LASHES = "double image", "lashes or eyelid"
+BLURRED, HAZY = "blurred", "hazy"
 
 _FINE = 4.2  # Three in four widefield photos have a lesser girth; of ordinary ones HRF's have the least, 4.7.
 _FAIRLY_FINE = 6.2  # The other widefield photos have up to 5.4, and are also mostly radial or very narrow.
@@ -40,7 +41,7 @@ _MOST_ECHO = 0.19  # No photo has over 0.1, and 22 of 24 wrong double images hav
 _MOST_SHADOWS = 0.06  # Nearly every copy that lashes make wrong has more, and only one photo in 340.
 _MOST_EYELID = 0.04  # No photo has over 0.01, and nearly every copy that an eyelid makes wrong has over 0.05.
 _LEAST_CRISPNESS = 0.053  # Every blurred copy whose width is wrong has less, as 1% of the photos do.
-_LEAST_ACROSS_DIRECTIONS = 0.75  # Sharp photos whose arcades run level go down to 0.76.
+_LEAST_ACROSS_DIRECTIONS = 0.55  # Most shaken copies whose width is wrong have less, and under 1% of the photos.
 _LEAST_ACROSS_REGIONS = 0.5  # Four in five copies with less are wrong, and 1% of the photos have less.
 _LEAST_DETAIL = 0.0043  # per share of vessels; 1% of otherwise good photos have less, as many real bad ones do
 _LEAST_GRADABLE = 0.87  # A retina that hides more loses about a tenth of its density.
@@ -154,8 +155,8 @@ def find_faults(signals: Signals) -> dict[str, bool]:
         "too few vessels": density < (_FEW_VESSELS if is_obscured else _NO_VESSELS),
         DOUBLE_IMAGE: seen.echo > _MOST_ECHO,
         LASHES: seen.shadows.share > _MOST_SHADOWS or eyelid > _MOST_EYELID,
-        "blurred": crispness < _LEAST_CRISPNESS or is_uneven,
-        "hazy": contrast.detail < _LEAST_DETAIL * density or is_drowned,
+        BLURRED: crispness < _LEAST_CRISPNESS or is_uneven,
+        HAZY: contrast.detail < _LEAST_DETAIL * density or is_drowned,
         "partly obscured": is_obscured,
     }
 

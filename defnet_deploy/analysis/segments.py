@@ -24,6 +24,7 @@ SHORTEST_SEGMENT = 10
 _POINTS_PER_PROFILE = 4
 _STAIRCASE = 2  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
 _DIRECTION = 4  # the smoothing behind a line's direction
+_USUAL_DISC, _PER_SLIT = 80, 9  # its radius in a 45° field; and how much more widens a slit by a pixel each way
 _CLEARANCE = 2  # points around a crossing, and after a fork, whose profiles run into the other vessel
 
 
@@ -47,6 +48,7 @@ class Segments:
         cls, field: Field, coverage: Pixels, layout: Layout | None = None, others: Pixels | None = None
     ) -> "Segments":
         """Trees grow from the disc's margin, since on it they are too tangled to follow."""
+        coverage = _without_slits(coverage, layout) if layout else coverage
         mask = (coverage > 127).view(np.uint8)
         if layout:
             cv2.circle(mask, (int(layout.disc.real), int(layout.disc.imag)), round(layout.radius), (0,), cv2.FILLED)
@@ -132,6 +134,15 @@ class Segments:
     @cached_property
     def centre_lines(self) -> dict[Vessel, Points]:
         return dict(zip(self.vessels, self.lines.split(), strict=True))
+
+
+def _without_slits(coverage: Pixels, layout: Layout) -> Pixels:
+    """Where a narrow field magnifies a vessel, a mask may part along its central reflex."""
+    if (reach := int((layout.radius - _USUAL_DISC) / _PER_SLIT)) < 1:
+        return coverage
+    return cv2.morphologyEx(
+        coverage, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+    )
 
 
 def _in_groups(indices: Indices) -> Indices:

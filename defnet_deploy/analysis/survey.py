@@ -19,6 +19,7 @@ from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.arrays import Mask, Pixels, Points
 
 CENTRAL = {"artery": ("crae_px", ARTERY_FACTOR), "vein": ("crve_px", VEIN_FACTOR)}
+MOSTLY_UNDECIDED = "most vessels have no class"
 _NEGLIGIBLE = 0.08  # of the vessels in zone B
 _LARGEST_DOUBT = 1.1
 
@@ -97,7 +98,8 @@ class Survey:
     @cached_property
     def findings(self) -> Findings:
         found = self._landmarks() | self._calibres | Findings(notes=[NO_COLOUR] * (len(self.classes) < len(CLASSES)))
-        for prefix, segments in self.segments.items():
+        found |= Findings(notes=[MOSTLY_UNDECIDED] * (len(self._measurable) < len(self.classes)))
+        for prefix, segments in self._measurable.items():
             found |= measure_shapes(Subject(segments, Region(self.field), self.layout), prefix)
         return found
 
@@ -107,7 +109,7 @@ class Survey:
             if isinstance(region, str):
                 found.notes.append(region)
                 continue
-            for prefix, segments in ({"": vessels} | self.segments).items():
+            for prefix, segments in ({"": vessels} | self._measurable).items():
                 found |= measure_shapes(Subject(segments, region, self.layout), prefix, name)
         return found
 
@@ -137,6 +139,11 @@ class Survey:
         }
         own = {name: values[name] for name in AnatomyMeasurements.__struct_fields__ if name in values}
         return AnatomyMeasurements(**shapes, **own, note="; ".join(self.findings.notes))  # type: ignore[arg-type]
+
+    @cached_property
+    def _measurable(self) -> dict[str, Segments]:
+        """A few vessels that were given a class say nothing of their class as a whole."""
+        return self.segments if 2 * cv2.sumElems(self.undecided)[0] <= cv2.sumElems(self.vessels)[0] else {}
 
     def _trace(self, prefix: str, coverage: Pixels) -> Segments:
         others = next((each for name, each in self.classes.items() if name != prefix), None)

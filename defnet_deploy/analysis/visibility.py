@@ -41,7 +41,7 @@ class Contrast(NamedTuple):
     narrowness: float = 0
     """Over 4 pixels against over 12. Narrow vessels must be sharper to be measured as well."""
     across_directions: float = 1
-    """The lesser narrowness over the greater, of two crossing directions. A shaken camera lowers it."""
+    """The lesser sharpness over the greater, of two crossing directions, beyond a parabola's. A shaken camera lowers it."""
     across_regions: float = 1
     """The sharpness of the softest seventh of the vessels over that of all, both counted from a quarter."""
     detail: float = 0
@@ -178,24 +178,25 @@ def _contrast(plane: Pixels, rows: Indices, columns: Indices, area: float) -> Co
         offsets = (distance * each for each in directions)
         return np.array([np.add(at(by), at(-by), dtype=np.float32) / 2 - centre for by in offsets])
 
-    near, far, depth, corners = rise(2), rise(4), rise(_BACKGROUND).mean(axis=0), rise(1, diagonal).mean(axis=0)
+    near, far, slanted = rise(2), rise(4), rise(1, diagonal)
+    depth, corners = rise(_BACKGROUND).mean(axis=0), slanted.mean(axis=0)
     # It fades towards a vessel's edge, so it matters little how wide a model draws.
     weights = np.maximum(depth - corners, 0) / (centre + depth + 10) ** 2
 
     def ratio(part: Floats, whole: Floats) -> float:
         return max(float((part * weights).sum()), 1e-9) / max(float((whole * weights).sum()), 1e-9)
 
-    def evenness(first: float, second: float) -> float:
-        return min(first, second) / max(first, second)
+    def evenness(fine: Floats, coarse: Floats, shapeless: float) -> float:
+        lesser, greater = sorted(max(each - shapeless, 1e-3) for each in map(ratio, fine, coarse))
+        return lesser / greater
 
-    crossing = (near, rise(6)), (rise(2, diagonal), rise(6, diagonal))
     sharpness, middle = ratio(near, far), far.mean(axis=0)
     softest = _softest_region(rows, columns, near.mean(axis=0) * weights, middle * weights)
     noise = float(np.abs(corners - 2 * rise(1).mean(axis=0)).mean())  # 0 along any vessel that lies square to the grid
     return Contrast(
         sharpness=sharpness,
         narrowness=ratio(middle, depth),
-        across_directions=min(evenness(*map(ratio, fine, coarse)) for fine, coarse in crossing),
+        across_directions=min(evenness(near, far, SHAPELESS), evenness(slanted, rise(3, diagonal), 1 / 9)),
         across_regions=(softest - SHAPELESS) / max(sharpness - SHAPELESS, 1e-3),
         detail=max(float((near.mean(axis=0) / (centre + depth + 40)).sum()), 0) / area,
         grain=noise / max(float(depth.mean()), 1e-3),

@@ -78,7 +78,7 @@ class Cohort:
         """The photos with a trustworthy value of each kind, by a column that stands for the kind."""
         kinds: dict[str, tuple[str, Callable[[str], bool]]] = {
             "quality": ("Good quality", bool),
-            "artery_density": ("Shapes of arteries and veins", lambda note: "colour" in note),
+            "artery_density": ("Shapes of arteries and veins", lambda note: "colour" in note or "class" in note),
             "disc_fovea_px": ("Disc and fovea", lambda note: "disc" in note or "fovea" in note),
             "avr": ("Calibres", lambda note: _concerns_calibres(note) and "temporal" not in note),
             "temporal_avr": ("Temporal calibres", _concerns_temporal_calibres),
