@@ -41,7 +41,7 @@ class Contrast(NamedTuple):
     narrowness: float = 0
     """Over 4 pixels against over 12. Narrow vessels must be sharper to be measured as well."""
     across_directions: float = 1
-    """The lesser sharpness over the greater, of two crossing directions, beyond a parabola's. A shaken camera lowers it."""
+    """Of two crossing directions, the lesser sharpness over the greater, both counted from a parabola's."""
     across_regions: float = 1
     """The sharpness of the softest seventh of the vessels over that of all, both counted from a quarter."""
     detail: float = 0
