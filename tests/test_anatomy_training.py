@@ -44,8 +44,14 @@ def own_set(rgb, segmenter):
 
 
 def test_train_evaluate_and_use_a_model_of_arteries(own_set):
-    Path("short.toml").write_text("[data]\nvalidations = 1\n[schedule]\nsteps = 60\npatch = 96\nlearning_rate = 0.01")
-    assert "--anatomy defnet-arteries" in defnet("train", "--from", "arteries", "--recipe", "short.toml")
+    Path("short.toml").write_text(
+        """learn = "arteries"
+        architecture = { channels = [16, 16], units = [1, 1], encoders = ["rc"], refinements = 1 }
+        preprocessing = { diameter = 512 }
+        schedule = { steps = 120, batch_size = 4, patch = 64 }
+        data = { validations = 1 }"""
+    )
+    assert "--anatomy defnet-arteries" in defnet("train", "--recipe", "short.toml")
     assert load_model().is_bundled
     assert "on 2 of these" in defnet("evaluate", own_set, "--model", "defnet-arteries", "--json", "scores.json")
     assert json.loads(Path("scores.json").read_text())["sets"]["data"]["model"]["pooled"]["balanced_accuracy"] > 0.75

@@ -14,7 +14,7 @@ from defnet_deploy.evaluation.intervals import bootstrap, coarsened
 from defnet_deploy.evaluation.scores import Tally
 from defnet_deploy.evaluation.seen import count_seen
 from defnet_deploy.files import write_atomically
-from defnet_deploy.imaging.writing import colour_picture
+from defnet_deploy.imaging.writing import colour_png
 from defnet_deploy.segmenter import Segmenter
 from defnet_deploy.settings import Preprocessing
 
@@ -67,7 +67,7 @@ def evaluate(dataset: Dataset, judged: Judged, errors: Path | None, on_photo: Ca
         if sample.second_label:
             second.add(sample.name, Tally.of(read_label(sample.second_label, truth.shape), truth, fov))
         if errors:
-            picture = colour_picture(_error_picture(mask & fov, truth & fov), ".png")
+            picture = colour_png(_error_picture(mask & fov, truth & fov))
             write_atomically(errors / sample.dataset / f"{sample.name}.errors.png", picture)
         on_photo()
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import cv2
 import numpy as np
+import simplejpeg
 from isal import isal_zlib
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
@@ -50,6 +51,9 @@ def _grey_png(rows: Pixels, width: int, bits: int, row_filter: int) -> bytes:
     return PNG_SIGNATURE + b"".join(framed)
 
 
-def colour_picture(rgb: Pixels, suffix: str) -> bytes:
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, bgr, [cv2.IMWRITE_JPEG_QUALITY, 88] if suffix == ".jpg" else [])[1].tobytes()
+def colour_jpeg(rgb: Pixels) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 88, colorsubsampling="420", fastdct=True))
+
+
+def colour_png(rgb: Pixels) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

@@ -15,7 +15,7 @@ from defnet_deploy.imaging.canvases.frame import resize
 from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.imaging.overlay import draw_vessels
-from defnet_deploy.imaging.writing import colour_picture
+from defnet_deploy.imaging.writing import colour_jpeg
 from defnet_deploy.results.encoders import draw_anatomy
 from defnet_deploy.results.naming import Output
 from defnet_deploy.results.outputs import Outputs
@@ -64,4 +64,4 @@ def _url(picture: Pixels, result: Result) -> str:
     height, width = (max(1, round(side * _SIDE / max(box.shape))) for side in box.shape)
     inside = result.retina.inside((height, width), margin=1)
     small = cv2.copyTo(resize(picture[box.slices], (height, width)), inside.view(np.uint8))
-    return "data:image/jpeg;base64," + base64.b64encode(colour_picture(small, ".jpg")).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(colour_jpeg(small)).decode()

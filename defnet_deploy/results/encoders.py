@@ -15,7 +15,7 @@ from defnet_deploy.analysis.regions import ZONE_B
 from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.imaging.outline.retina import Retina
 from defnet_deploy.imaging.overlay import Ellipse, draw_landmarks, draw_vessels, mark_vessels
-from defnet_deploy.imaging.writing import colour_picture, mask_png, probability_png
+from defnet_deploy.imaging.writing import colour_jpeg, mask_png, probability_png
 from defnet_deploy.results.naming import OF_ANATOMY, OUTPUTS, Output
 from defnet_deploy.results.runs import Run
 from defnet_deploy.segmentation import Segmentation
@@ -32,11 +32,11 @@ def draw_anatomy(picture: Pixels, landmarks: Landmarks, retina: Retina) -> None:
 def _overlay(result: Segmentation) -> bytes:
     photo, anatomy = result.canvas.photo.full_size(), result.anatomy
     if not anatomy:
-        return colour_picture(draw_vessels(photo, result.fov, result.mask), ".jpg")
+        return colour_jpeg(draw_vessels(photo, result.fov, result.mask))
     picture = draw_vessels(photo, result.fov, result.mask, anatomy.arteries, anatomy.veins)
     draw_anatomy(picture, anatomy.landmarks, result.canvas.retina)
     mark_vessels(picture, anatomy.survey.counted_lines())
-    return colour_picture(cv2.copyTo(picture, result.fov.view(np.uint8)), ".jpg")
+    return colour_jpeg(cv2.copyTo(picture, result.fov.view(np.uint8)))
 
 
 def _segments(segments: list[Segment]) -> bytes:
