@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from PIL import Image
-from support import ROOT, defnet, rows
+from support import NO_EXPORT, ROOT, defnet, rows
 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.landmark_sets import find_landmark_sets
@@ -57,6 +57,12 @@ def test_train_evaluate_and_use_a_model_of_arteries(own_set):
     assert json.loads(Path("scores.json").read_text())["sets"]["data"]["model"]["pooled"]["balanced_accuracy"] > 0.75
     defnet("segment", "data/images/a.png", "--anatomy", "defnet-arteries", "--measure")
     assert float(rows()["a.png"]["artery_density"]) > float(rows()["a.png"]["vein_density"])
+
+
+def test_adapting_an_anatomy_model_takes_its_kind_from_it(own_set):
+    Path("short.toml").write_text("data = { validations = 1 }\nschedule = { steps = 2, batch_size = 1, patch = 96 }")
+    defnet("train", "--from", "landmarks", "--recipe", "short.toml", "--threads", 1, prelude=NO_EXPORT)
+    assert load_model("defnet-landmarks").description.architecture == load_model("landmarks").description.architecture
 
 
 @pytest.mark.parametrize("name", ["landmarks-start.toml", "landmarks.toml"])

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
-from support import LABEL, PHOTO, ROOT, defnet, refusal, rows, start, wait_for, without
+from support import LABEL, NO_EXPORT, PHOTO, ROOT, defnet, refusal, rows, start, wait_for, without
 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.catalogue import Sample
@@ -50,7 +50,6 @@ validations = 6
 """
 
 
-NO_EXPORT = "import defnet_deploy.training.publishing as publishing; publishing.export_graph = lambda *_: None"
 """A prelude for tests that look only at the weights, since an export takes ten seconds."""
 
 
