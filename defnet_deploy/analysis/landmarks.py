@@ -25,8 +25,8 @@ _DISC_DIAMETERS = (0.06, 0.4)  # of the retina's
 _FOVEA_DISTANCES = (1.5, 4)  # in disc diameters
 _STEEPEST_AXIS = math.radians(40)
 _SURE = 0.8
-_DISC_EDGE = 0.3
-"""The probability at the disc's edge. Validation Dice is 0.955 with it, and 0.942 with one half."""
+_DISC_EDGE = 0.4
+"""The probability at the disc's edge. Dice is highest with it, over the training and validation outlines."""
 _RIVAL = 0.5
 _LEAST_OUTLINE = 0.5
 _LEAST_DEPTH = 0.5
