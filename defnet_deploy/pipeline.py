@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+import cv2
+
 from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
 from defnet_deploy.analysis.drawings import Drawings, placed_fovea
 from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_drawn_disc
@@ -71,4 +73,9 @@ class Pipeline:
     def _run(self, kind: Kind, found: Segmentation) -> tuple[ColourCanvas, Floats]:
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, int(self.models[kind].preprocessing.diameter))
         pose = Pose.of(canvas.planes[..., 0])
-        return canvas, pose.undo(self.infer(kind, pose.apply(canvas.inputs), pose.apply(canvas.inside)))
+
+        def answer(pose: Pose) -> Floats:
+            inputs = pose.apply(cv2.split(canvas.planes))
+            return pose.undo(self.infer(kind, inputs, inputs[1] > 0))  # A colour is 0 only outside the retina.
+
+        return canvas, (answer(pose) + answer(pose.upside_down)) / 2 if kind.marks_spots else answer(pose)

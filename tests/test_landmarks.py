@@ -102,7 +102,7 @@ def test_a_disc_beyond_the_rim_is_empty_with_the_true_reason(gap, reason, segmen
     ("spots", "reason"),
     [
         ([(80, 20, 0.02)], landmarks.NO_DISC),
-        ([(80, 20, 0.4)], landmarks.DISC_FAINT),
+        ([(80, 20, 0.5)], landmarks.DISC_FAINT),
         ([(80, 20, 0.7)], landmarks.DISC_FAINT),
         ([(80, 20, 1), (200, 18, 1)], landmarks.DISC_RIVALLED),
         ([(80, 6, 1)], landmarks.DISC_MISSIZED),

@@ -37,7 +37,6 @@ _SOFT, _LONGEST_EDGE = 0.52, 0.08  # Wide vessels hide as much blur behind a low
 _SOFT_IF_BLURRED = 0.47  # Where the whole photo is known to be blurred, less is blur and not the vessels' own.
 _FAINTEST = 0.07  # as a logarithm; half of the fainter copies were wrong, and 1% of training photos are as faint
 _WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm; most copies with more were wrong
-_MOST_ECHO = 0.12  # Widths suffer from a fainter ghost than densities do; no training photo has over 0.1.
 
 _SECTORS = 12
 _MARGIN = 0.25  # disc radii around the zone, in which a vessel's width still counts
@@ -83,7 +82,6 @@ def why_calibres_are_poor(survey: Survey, signals: Signals) -> str:
     classes = {each: _read_vessels(survey, zone, each) for each in survey.classes if any(_sides(survey, each))}
     # Causes come before their effects.
     faults = {
-        DOUBLE_IMAGE: signals.seen.echo > _MOST_ECHO,
         "noisy": signals.seen.contrast.grain > MOST_GRAIN,
         LASHES: of_the_photo[LASHES] and _shadows_in(zone, signals) > _MOST_SHADOWS,
         "zone B too dark": light.darkest < _DARKEST,

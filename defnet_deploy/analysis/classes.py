@@ -16,7 +16,8 @@ _LEAST_COLOUR = 2  # levels: JPEG leaves about 1, and a colour photo has 4 or mo
 
 def has_colour(frame: Frame) -> bool:
     """In a red-free photo, however it was tinted, pixels of one brightness have one colour."""
-    colours = shrink(frame.colours, _SAMPLES)[frame.retina.inside(_SAMPLES, margin=2)].astype(np.float32)
+    some = cv2.resize(frame.colours, (4 * _SAMPLES[1], 4 * _SAMPLES[0]))
+    colours = shrink(some, _SAMPLES)[frame.retina.inside(_SAMPLES, margin=2)].astype(np.float32)
     steps = np.diff(colours[np.argsort(colours.sum(axis=1))], axis=0)
     return bool(np.sqrt((steps**2).sum(axis=1).mean() / 2) > _LEAST_COLOUR)
 

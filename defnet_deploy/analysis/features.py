@@ -58,7 +58,8 @@ class Subject:
 
 
 def density(subject: Subject) -> float | None:
-    return float(cv2.mean(subject.segments.coverage, subject.region.mask.view(np.uint8))[0] / 255)
+    mask = subject.region.mask.view(np.uint8)
+    return float(cv2.sumElems(subject.segments.coverage * mask)[0] / 255 / cv2.countNonZero(mask))
 
 
 def fractal_dimension(subject: Subject) -> float | None:

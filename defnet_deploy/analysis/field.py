@@ -29,7 +29,11 @@ class Field:
 
     def coverage(self, mask: Mask) -> Pixels:
         """How much of each pixel a mask of the photo's size covers, from 0 to 255."""
-        levels = shrink(mask[self.retina.box.slices] * np.uint8(255), self.shape)
+        height, width = self.shape
+        boxed: Pixels = mask[self.retina.box.slices].view(np.uint8)
+        if len(boxed) > 2 * height:  # Four samples to a pixel will do.
+            boxed = cv2.resize(boxed, (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST_EXACT)
+        levels = shrink(boxed * np.uint8(255), self.shape)
         return cv2.copyTo(levels, self.inside.view(np.uint8))
 
     def from_photo(self, point: Place) -> Place:

@@ -145,20 +145,15 @@ def _largest_spot(probability: Floats, edge: float = 0.5) -> _Spot | None:
     return _Spot(within / (within + without), centre, int(np.count_nonzero(spot)), is_sure, has_rival)
 
 
-def _depths(frame: Frame) -> Floats:
-    """How far each pixel lies inside the retina."""
-    return cv2.distanceTransform(np.pad(frame.inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-
-
 def _depth_of(frame: Frame, disc: Circle) -> float:
     """How far the disc's centre lies inside the retina, in its radii."""
     centre = frame.retina.from_photo(complex(disc.x, disc.y), frame.shape)
-    return float(values_at(_depths(frame), np.array([centre]))[0]) / (disc.radius * frame.scale)
+    return float(values_at(frame.depths, np.array([centre]))[0]) / (disc.radius * frame.scale)
 
 
 def _lies_inside(frame: Frame, spot: _Spot) -> bool:
     """The centre of a spot that the rim has cut would be wrong."""
-    return bool(_depths(frame)[int(spot.centre.imag), int(spot.centre.real)] > 0.8 * math.sqrt(spot.area / math.pi))
+    return bool(frame.depths[int(spot.centre.imag), int(spot.centre.real)] > 0.8 * math.sqrt(spot.area / math.pi))
 
 
 def _fitted_circle(frame: Frame, probability: Floats) -> Circle | None:
@@ -171,7 +166,7 @@ def _fitted_circle(frame: Frame, probability: Floats) -> Circle | None:
     if not outlines:
         return None
     points = (max(outlines, key=len)[:, 0] + 0.5) / _FINER + (left - 1, top - 1)
-    seen = points[values_at(_depths(frame), points @ (1, 1j)) > 2.5]
+    seen = points[values_at(frame.depths, points @ (1, 1j)) > 2.5]
     if len(seen) < 8:
         return None
     (x, y, offset), *_ = np.linalg.lstsq(np.c_[2 * seen, np.ones(len(seen))], (seen**2).sum(axis=1))

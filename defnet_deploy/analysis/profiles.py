@@ -13,7 +13,7 @@ from defnet_deploy.arrays import Floats, Pixels, Points
 
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 20  # to each side
-_BACKGROUND = 6  # of the field's pixels, which a profile goes on beyond twice the mask's radius
+_REACH, _BACKGROUND = 3, 2.5  # A profile runs over that many of the mask's radii, and that many more pixels.
 _PIXEL_BLUR = 1.6  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _TOUCHING = 3  # of the field's pixels between two masks
 _FAINTEST = 0.012  # as a logarithm; about a grey level
@@ -36,7 +36,7 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     across = points[:, middle, None] + normals[:, middle, None] * np.r_[-outwards, outwards]
     reaches = _runs(field.sample(coverage, across))
     radii = reaches.mean(axis=0).clip(min=1)
-    steps = (2 * radii + _BACKGROUND) / _SAMPLES
+    steps = (_REACH * radii + _BACKGROUND) / _SAMPLES
     offsets = np.arange(-_SAMPLES, _SAMPLES, dtype=np.float32) + np.float32(0.5)
     strides = (normals * steps[:, None]).astype(np.complex64)
     places = points.astype(np.complex64)[..., None] + strides[..., None] * offsets

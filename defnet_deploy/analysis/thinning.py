@@ -3,14 +3,12 @@
 scikit-image visits every pixel in every pass. This visits only those that are left, in a quarter of the time.
 """
 
-import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Mask, Pixels
 
 # Rows and columns, anticlockwise from the east. A pixel's code has a bit for each neighbour that is set.
 _NEIGHBOURS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
-_BITS = np.array([[8, 4, 2], [16, 0, 1], [32, 64, 128]], np.float32)
 
 
 def _removable(first: int) -> Mask:
@@ -30,9 +28,8 @@ def thin(mask: Mask) -> Pixels:
     """Gives each pixel of the centre lines its number of neighbours on them, and all others 0."""
     inner = mask.astype(np.uint8)
     inner[[0, -1]] = inner[:, [0, -1]] = 0  # so that every pixel that is set has eight neighbours
-    codes: Pixels = cv2.filter2D(inner, -1, _BITS).ravel()
     steps = [down * mask.shape[1] + across for down, across in _NEIGHBOURS]
-    left, before = np.flatnonzero(inner.view(bool)), 0
+    codes, left, before = _codes(inner.ravel(), steps), np.flatnonzero(inner.view(bool)), 0
     while len(left) != before:
         before = len(left)
         for is_removable in _PASSES:
@@ -43,3 +40,12 @@ def thin(mask: Mask) -> Pixels:
     neighbours = np.zeros_like(inner)
     neighbours.put(left, np.bitwise_count(codes.take(left)))
     return neighbours
+
+
+def _codes(pixels: Pixels, steps: list[int]) -> Pixels:
+    codes, margin = np.zeros_like(pixels), max(steps)
+    inner = codes[margin:-margin]
+    for step in reversed(steps):
+        inner += inner
+        inner += pixels[margin + step :][: len(inner)]
+    return codes

@@ -54,8 +54,7 @@ class Networks:
                 self.choices[kind] = choose_backend(check_weights(self._models[kind]), self._for_anatomy)
                 backend = self.choices[kind].backend
                 logger.info("The %s model runs %s", kind.name, describe(backend))
-                flips = self._for_anatomy.flips or kind.marks_spots
-                self._predictors[kind] = Predictor(backend, replace(self._for_anatomy, flips=flips))
+                self._predictors[kind] = Predictor(backend, self._for_anatomy)
             return self._predictors[kind]
 
     def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Floats:

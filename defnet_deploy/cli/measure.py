@@ -1,6 +1,5 @@
 """`defnet measure`."""
 
-import os
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from defnet_deploy.cli import options as shared
+from defnet_deploy.cli.cores import leave_cores_to_photos
 from defnet_deploy.cli.terminal import be_quiet
 
 
@@ -33,7 +33,7 @@ def measure(
 ) -> None:
     """Measure a results folder's masks, and bring all that follows from them up to date with your corrections."""
     started = time.monotonic()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
+    leave_cores_to_photos()
     import msgspec
 
     from defnet_deploy.analysis.scale import parse_pixel_size

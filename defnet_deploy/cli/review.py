@@ -1,7 +1,6 @@
 """`defnet review`."""
 
 import gc
-import os
 import secrets
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from defnet_deploy.cli.cores import leave_cores_to_photos
 from defnet_deploy.cli.interrupts import stop_watching_interrupts
 from defnet_deploy.cli.options import Results
 from defnet_deploy.cli.terminal import say, warn
@@ -23,7 +23,7 @@ def review(
 ) -> None:
     """Check and correct a measured results folder, on a local page."""
     require_extra("serve", "reviewing")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads spin, on the cores that the networks need.
+    leave_cores_to_photos()
     from defnet_deploy.cli.running import saying_what_is_set_aside
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE

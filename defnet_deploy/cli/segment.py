@@ -1,6 +1,5 @@
 """`defnet segment`."""
 
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from defnet_deploy.cli import options as shared
+from defnet_deploy.cli.cores import leave_cores_to_photos
 from defnet_deploy.cli.terminal import be_quiet, say, warn
 from defnet_deploy.errors import DefnetError
 
@@ -52,7 +52,7 @@ def segment(
 ) -> None:
     """Segment photos to vessel masks. The same command resumes an unfinished run."""
     started = time.monotonic()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
+    leave_cores_to_photos()
     from msgspec.structs import replace
 
     from defnet_deploy.analysis.scale import parse_pixel_size

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from defnet_deploy.cli import options
+from defnet_deploy.cli.cores import leave_cores_to_photos
 from defnet_deploy.cli.interrupts import stop_watching_interrupts
 from defnet_deploy.cli.terminal import say
 from defnet_deploy.extras import require_extra
@@ -34,7 +35,7 @@ def serve(
 ) -> None:
     """Keep a model warm, and segment the photos that are posted to /segment."""
     require_extra("serve", "serving")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The photos run in parallel, and idle BLAS threads spin.
+    leave_cores_to_photos()
     from defnet_deploy.backends.options import Options
     from defnet_deploy.execution.threads import Threads
     from defnet_deploy.model.model_set import load_model_set

@@ -10,7 +10,7 @@ class Kind(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     marks_spots: bool = False
-    """Such masks are so small that a few pixels decide them. So they are averaged over flips, and compared pooled."""
+    """Such masks are so small that a few pixels decide them. So two views are averaged, and masks compared pooled."""
 
 
 VESSELS = Kind("vessels", ("enhanced",), ("vessels",))

@@ -88,7 +88,7 @@ class Studio:
         self._models, self._outputs, pipeline = models, outputs, models.threads.segmenter.pipeline
         self._canvases, self._scenes = _Recent[Canvas](_KEPT), _Recent[Scene](_KEPT)
         self._masks, self._modelled = _Recent[Segmentation](_KEPT), _Recent[Segmentation](_KEPT)
-        answers = _Recent[Floats](_KEPT * len(pipeline.models))
+        answers = _Recent[Floats](_KEPT * (len(pipeline.models) + 1))
 
         def infer(kind: Kind, inputs: Pixels, inside: Mask) -> Floats:
             key = kind.name, inputs.shape, content_digest(inputs.tobytes() + inside.tobytes())

@@ -47,7 +47,8 @@ def _contrasts(rgb: Pixels, vessels: Pixels, inside: Mask, diameter: int) -> Pix
         cv2.GaussianBlur(each, (0, 0), _BACKGROUND_SIGMA * diameter / 4)
         for each in (cv2.LUT(shrink(rgb, small), _LOGARITHM) * weights, weights)
     )
-    contrasts = cv2.subtract(cv2.LUT(rgb, _LOGARITHM), cv2.resize(cv2.divide(weighted, total), rgb.shape[1::-1]))
+    contrasts = cv2.resize(cv2.divide(weighted, total), rgb.shape[1::-1])
+    np.subtract(cv2.LUT(rgb.reshape(len(rgb), -1), _LOGARITHM).reshape(rgb.shape), contrasts, out=contrasts)
     typical = np.hypot(*cv2.meanStdDev(contrasts, mask=((vessels > 127) & inside).view(np.uint8))).ravel()
     return _levels(contrasts, np.zeros(3), _LEVELS_PER_CONTRAST / np.maximum(typical, _LEAST_CONTRAST))
 
@@ -59,4 +60,5 @@ def shades(rgb: Pixels, inside: Mask) -> Pixels:
 
 
 def _levels(values: Floats, centres: Floats, gains: Floats) -> Pixels:
-    return cv2.convertScaleAbs(np.maximum(cv2.transform(values, np.c_[np.diag(gains), NEUTRAL - gains * centres]), 0))
+    levels = cv2.transform(values, np.c_[np.diag(gains), NEUTRAL - gains * centres])
+    return cv2.convertScaleAbs(np.maximum(levels, 0, out=levels))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -38,6 +39,11 @@ class Frame(ABC):
     def colours(self) -> Pixels:
         """The retina's box as it was decoded."""
         return self.photo.rgb[Box(*(edge // self.photo.reduction for edge in self.retina.box)).slices]
+
+    @cached_property
+    def depths(self) -> Floats:
+        """How far each pixel lies inside the retina."""
+        return cv2.distanceTransform(np.pad(self.inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
 
     def from_photo(self, values: Pixels) -> Pixels:
         """Bring a label of the photo's size to the working size; edges become fractions."""

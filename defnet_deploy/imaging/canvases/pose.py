@@ -1,5 +1,6 @@
 """One way up for the anatomy networks, so that left and right eyes, and mirrored or turned files, are treated alike."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -21,11 +22,18 @@ class Pose(NamedTuple):
         x, y = (moments[name] - moments["m00"] * (side - 1) / 2 for name, side in (("m10", width), ("m01", height)))
         return cls(-1 if y < 0 else 1, -1 if x < 0 else 1, abs(y) > abs(x))
 
-    def apply(self, planes: Pixels) -> Pixels:
-        return np.ascontiguousarray(self._transposed(planes[..., :: self.down, :: self.across]))
+    @property
+    def upside_down(self) -> "Pose":
+        return self._replace(down=-self.down, across=-self.across)
+
+    def apply(self, planes: Iterable[Pixels]) -> Pixels:
+        return np.stack([self._transposed(self._mirrored(plane)) for plane in planes])
 
     def undo(self, planes: Floats) -> Floats:
-        return np.ascontiguousarray(self._transposed(planes)[..., :: self.down, :: self.across])
+        return np.stack([self._mirrored(self._transposed(plane)) for plane in planes])
 
-    def _transposed(self, planes: Pixels) -> Pixels:
-        return planes.swapaxes(-1, -2) if self.is_transposed else planes
+    def _mirrored(self, plane: Pixels) -> Pixels:
+        return (cv2.flip(plane, 1) if self.across < 0 else plane)[:: self.down]
+
+    def _transposed(self, plane: Pixels) -> Pixels:
+        return cv2.transpose(plane) if self.is_transposed else plane
