@@ -11,7 +11,7 @@ from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_dra
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
-from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas, diameter_for_arteries
 from defnet_deploy.imaging.canvases.pose import Pose
 from defnet_deploy.imaging.decoding.sources import Held, Source
 from defnet_deploy.model.description import Description
@@ -59,19 +59,24 @@ class Pipeline:
         Where `found` is a user's, the grades, disc and fovea come from `modelled`.
         Without `classes` only the disc and fovea are found, which is much quicker.
         """
-        canvas, (disc_probability, fovea_probability) = self._run(LANDMARKS, modelled or found)
-        sighting = find_landmarks(canvas, disc_probability, fovea_probability)
+        canvas, probabilities = self._run(LANDMARKS, modelled or found, self._diameter(LANDMARKS))
+        sighting = undrawn = find_landmarks(canvas, *probabilities)
         if drawings.disc is not None:
             sighting = with_drawn_disc(sighting, found.canvas, drawings.disc)
         disc, fovea, outline, why_no_disc = sighting
         landmarks = Landmarks.of(disc, placed_fovea(drawings.fovea, fovea, disc), canvas.photo.eye, why_no_disc)
         territories = {}
         if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
-            territories = dict(zip(CLASSES, decide(self._run(ARTERIES, found)[1], found.field.shape), strict=True))
+            diameter = diameter_for_arteries(self._diameter(ARTERIES), undrawn.disc, canvas.retina)
+            _, probabilities = self._run(ARTERIES, found, diameter)
+            territories = dict(zip(CLASSES, decide(probabilities, found.field.shape), strict=True))
         return replace(found, anatomy=Anatomy(landmarks, found, modelled or found, drawings, outline, territories))
 
-    def _run(self, kind: Kind, found: Segmentation) -> tuple[ColourCanvas, Floats]:
-        canvas = ColourCanvas.of(found.canvas, found.coverage, kind, int(self.models[kind].preprocessing.diameter))
+    def _diameter(self, kind: Kind) -> int:
+        return int(self.models[kind].preprocessing.diameter)
+
+    def _run(self, kind: Kind, found: Segmentation, diameter: int) -> tuple[ColourCanvas, Floats]:
+        canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         pose = Pose.of(canvas.planes[..., 0])
 
         def answer(pose: Pose) -> Floats:

@@ -158,11 +158,11 @@ def contents(out="defnet-out"):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(out).rglob("*") if path.is_file()}
 
 
-def with_lashes(rgb, root, tips):
+def with_lashes(rgb, root, tips, thickness=9):
     """Soft brown hairs fan out from `root` to each tip."""
     cover = np.zeros(rgb.shape[:2], np.uint8)
     for tip in tips:
-        cv2.line(cover, root, tip, 255, 9, cv2.LINE_AA)
+        cv2.line(cover, root, tip, 255, thickness, cv2.LINE_AA)
     return (rgb * (1 - cv2.GaussianBlur(cover, (0, 0), 2)[..., None] / 255 * (0.4, 0.42, 0.45))).astype(np.uint8)
 
 

@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import cv2
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
-from support import doubled, with_lashes
+from support import doubled, encode, with_lashes
 
 from defnet_deploy import PhotoError, Segmenter
 from defnet_deploy.model.folder import SAMPLE_PHOTO
@@ -26,6 +27,7 @@ def test_photos_with_lesions_are_good(data, segmenter):
         ("too dark", lambda rgb: rgb / 20),
         ("overexposed", lambda rgb: rgb * 5),
         ("blurred", lambda rgb: cv2.GaussianBlur(rgb, (0, 0), 5)),
+        ("compressed", lambda rgb: np.asarray(Image.open(io.BytesIO(encode(np.uint8(rgb), "JPEG", quality=20))))),
         ("too few vessels", lambda rgb: np.random.default_rng(0).normal(rgb * 0.04 + (190, 140, 110), 2)),
     ],
 )
@@ -204,3 +206,8 @@ def test_another_kind_of_picture_is_never_good(name, in_a_circle, clean, segment
     except PhotoError:
         grade = "failed"
     assert grade != "good"
+
+
+def test_thin_lashes_are_told_by_coming_from_one_side(rgb, clean, segmenter):
+    photo = with_lashes(rgb, (420, -500), [(x, 230) for x in range(200, 660, 22)], thickness=2)
+    assert segmenter.segment(photo * clean.fov[..., None]).quality.reason == "lashes or eyelid"

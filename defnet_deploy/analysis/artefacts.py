@@ -1,4 +1,4 @@
-"""Lines that a network draws as vessels, but which come from outside the retina: shadows and ghosts."""
+"""Lines that a network draws as vessels, but which come from outside the retina: shadows, ghosts and blocks."""
 
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +13,9 @@ _LOGARITHM = np.rint(_LEVELS_PER_LOG * np.log1p(np.arange(256) / 8)).astype(np.u
 _WIDEST_SHADOW = np.ones((7, 7), np.uint8)  # at a quarter of the size
 _FAINTEST_SHADOW = 0.13 * _LEVELS_PER_LOG  # Noise makes fainter ones.
 _COLOURLESS = (0.85, 1.2)  # contrast in red over that in green; blood's is about 0.3
+_OUTER = 0.45  # retina radii, beyond which lashes show
+
+_BLOCK, _WIDEST_PATCH = 8, 384
 
 _PATCH = 192
 _SHIFTS = (3, 24)  # of the patch's pixels; nearer than that, a vessel's own two edges echo each other
@@ -20,24 +23,45 @@ _PASSBAND = (0.02, 0.25)  # cycles per pixel, between the shading and the noise
 
 
 class Shadows(NamedTuple):
+    """Shares are of the mask."""
+
     share: float
-    """Of the mask."""
+    thick: float
+    one_sided: float
+    """What is left once those on opposite sides cancel, as the choroid's do."""
     places: Points
     """As shares of the retina's box, across and down."""
 
 
-def find_shadows(colours: Pixels, on_vessels: tuple[Indices, Indices], is_outer: Mask, is_thick: Mask) -> Shadows:
-    """Shadows are the parts of a mask that darken red as much as green, as lashes do and blood cannot.
+def find_shadows(colours: Pixels, on_vessels: tuple[Indices, Indices], outwards: Points, is_thick: Mask) -> Shadows:
+    """Shadows are the outer parts of a mask that darken red as much as green, as lashes do and blood cannot.
 
-    `colours` is the retina at a quarter of its working size. The inner points show blood's colour. Only thick
-    outer ones count, since a thin vessel takes its colour from the choroid behind it.
+    `colours` is the retina at a quarter of its working size, and `outwards` each point's place in its radii.
+    A thin vessel takes its colour from the choroid behind it, and so can pass for one.
     """
     depths = cv2.morphologyEx(cv2.LUT(colours, _LOGARITHM), cv2.MORPH_BLACKHAT, _WIDEST_SHADOW)
     red, green = (depths[..., channel][on_vessels].astype(np.float32) for channel in (0, 1))
+    is_outer, count = np.abs(outwards) > _OUTER, max(len(red), 1)
     is_red_free = red[~is_outer].sum() >= _COLOURLESS[0] * green[~is_outer].sum()
-    is_shadow = (red > _FAINTEST_SHADOW) & (red > _COLOURLESS[0] * green) & (red < _COLOURLESS[1] * green)
-    rows, columns = (each[is_shadow & is_outer & is_thick & ~is_red_free] for each in on_vessels)
-    return Shadows(len(rows) / max(len(red), 1), (columns + 0.5) / colours.shape[1] + 1j * (rows + 0.5) / len(colours))
+    is_colourless = (red > _FAINTEST_SHADOW) & (red > _COLOURLESS[0] * green) & (red < _COLOURLESS[1] * green)
+    is_shadow = is_colourless & is_outer & ~is_red_free
+    rows, columns = (each[is_shadow] for each in on_vessels)
+    return Shadows(
+        len(rows) / count,
+        np.count_nonzero(is_shadow & is_thick) / count,
+        abs(np.exp(1j * np.angle(outwards[is_shadow])).sum()) / count,
+        (columns + 0.5) / colours.shape[1] + 1j * (rows + 0.5) / len(colours),
+    )
+
+
+def blockiness(colours: Pixels) -> float:
+    """By how much the steps at the edges of a JPEG's blocks exceed all others, in the middle of the picture."""
+    side = min(*colours.shape[:2], 2 * _WIDEST_PATCH) // (2 * _BLOCK) * _BLOCK
+    top, left = ((each - side) // 2 for each in colours.shape[:2])
+    green = np.ascontiguousarray(colours[top : top + side + 1, left : left + side + 1, 1])
+    steps = cv2.absdiff(green[1:], green[:-1]).sum(axis=1), cv2.absdiff(green[:, 1:], green[:, :-1]).sum(axis=0)
+    by_place = np.sort(np.reshape(steps, (2, -1, _BLOCK)).sum(axis=1) + side)
+    return float((by_place[:, -1] / by_place[:, -2]).mean() - 1)
 
 
 def echo(plane: Pixels) -> float:

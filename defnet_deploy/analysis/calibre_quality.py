@@ -11,6 +11,7 @@ import numpy as np
 from defnet_deploy.analysis.calibres import Zone
 from defnet_deploy.analysis.quality import (
     BLURRED,
+    COMPRESSED,
     DOUBLE_IMAGE,
     HAZY,
     LASHES,
@@ -92,6 +93,7 @@ def why_calibres_are_poor(survey: Survey, signals: Signals) -> str:
         "too small": any(each.pixels < _FEWEST_PIXELS for each in classes.values()),
         BLURRED: any(each.softness > _softest(each, is_blurred=of_the_photo[BLURRED]) for each in classes.values()),
         HAZY: of_the_photo[HAZY] or any(each.depth < _FAINTEST for each in classes.values()),
+        COMPRESSED: of_the_photo[COMPRESSED],
         "vessel too wide": any(each.widest > _WIDEST[prefix] for prefix, each in classes.items()),
     }
     return next((reason for reason, applies in faults.items() if applies), "")

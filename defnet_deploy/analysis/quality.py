@@ -17,7 +17,7 @@ from defnet_deploy.imaging.outline.retina import has_tissue_colour
 
 WIDE_FIELD, NOT_A_FUNDUS = "wide field", "noisy or not a fundus"
 DOUBLE_IMAGE, LASHES = "double image", "lashes or eyelid"
-BLURRED, HAZY = "blurred", "hazy"
+BLURRED, HAZY, COMPRESSED = "blurred", "hazy", "compressed"
 
 _FINE = 4.2  # Three in four widefield photos have a lesser girth; of ordinary ones HRF's have the least, 4.7.
 _FAIRLY_FINE = 6.2  # The other widefield photos have up to 5.4, and are also mostly radial or very narrow.
@@ -38,7 +38,9 @@ _NOISY = 0.08  # Nineteen photos in twenty are harsher, so vessels that drown in
 _NO_VESSELS = 0.01  # Only a nearly black photo has less; the most diseased clear one has 0.029.
 _FEW_VESSELS = 0.03  # A photo with less that is also obscured shows hardly any of its retina.
 _MOST_ECHO = 0.19  # No photo has over 0.1, and 22 of 24 wrong double images have over 0.22.
-_MOST_SHADOWS = 0.06  # Nearly every copy that lashes make wrong has more, and only one photo in 340.
+_MOST_SHADOWS = 0.06  # Most copies that lashes make wrong have more, and only one photo in 340.
+_MOST_ONE_SIDED = 0.03  # Of the wrong copies with thinner lashes, 35 in 36 have more; of the photos, 2 in 361.
+_MOST_BLOCKY = 2  # Six in seven copies that JPEG makes wrong have more; no photo has over 1.6.
 _MOST_EYELID = 0.04  # No photo has over 0.01, and nearly every copy that an eyelid makes wrong has over 0.05.
 _LEAST_CRISPNESS = 0.053  # Every blurred copy whose width is wrong has less, as 1% of the photos do.
 _LEAST_ACROSS_DIRECTIONS = 0.55  # Most shaken copies whose width is wrong have less, and under 1% of the photos.
@@ -154,9 +156,10 @@ def find_faults(signals: Signals) -> dict[str, bool]:
         NOT_A_FUNDUS: is_strange or (is_drowned and signals.harshness > _NOISY),
         "too few vessels": density < (_FEW_VESSELS if is_obscured else _NO_VESSELS),
         DOUBLE_IMAGE: seen.echo > _MOST_ECHO,
-        LASHES: seen.shadows.share > _MOST_SHADOWS or eyelid > _MOST_EYELID,
+        LASHES: seen.shadows.thick > _MOST_SHADOWS or seen.shadows.one_sided > _MOST_ONE_SIDED or eyelid > _MOST_EYELID,
         BLURRED: crispness < _LEAST_CRISPNESS or is_uneven,
         HAZY: contrast.detail < _LEAST_DETAIL * density or is_drowned,
+        COMPRESSED: seen.blockiness > _MOST_BLOCKY,
         "partly obscured": is_obscured,
     }
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.artefacts import Shadows, echo, find_shadows
+from defnet_deploy.analysis.artefacts import Shadows, blockiness, echo, find_shadows
 from defnet_deploy.analysis.proportions import Proportions, read_depths, read_proportions
 from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Shape
 from defnet_deploy.imaging.canvases.canvas import Canvas
@@ -25,7 +25,6 @@ _FEW = 2500  # points, which tell a share of the mask to within 1%
 _GAP = 0.09  # of the diameter: half the widest area without vessels in a healthy eye, its macula
 _USUAL_GIRTH = 8.7  # pixels; the median of the 45° training sets
 _MOST_MAGNIFIED = 1.5  # as in a 30° field; vessels that are wider still, blur has widened
-_OUTER = 0.45  # retina radii, beyond which lashes show
 _THICK = 3  # pixels from the edge; lashes lie out of focus, and so are wide
 _SMOOTH = 0.0065  # as a logarithm; veiled parts of training photos have under 0.006, and most clear ones over 0.007
 _UNEVEN, _BLACK = 1.4, 15  # Vignetting changes a colour by less than this factor, counted from that far below black.
@@ -58,6 +57,8 @@ class Visibility(NamedTuple):
     """How much larger than in a 45° photo the vessels were, where `contrast` was read."""
     shadows: Shadows
     echo: float
+    blockiness: float
+    """For a retina of 1,000 pixels. In a larger one the same blocks harm less."""
     gradable_share: float
     """The part of the retina that has vessels near, or is so clear that any would be seen."""
 
@@ -112,8 +113,9 @@ def read_visibility(canvas: Canvas, vessels: Pixels) -> Visibility:
         contrast=_contrast(judged, *clear_of_rim.on(judged.shape[:2]), area * _CELL**2 / _SAMPLING),
         proportions=proportions,
         magnification=min(magnification * diameter / DIAMETER, _MOST_MAGNIFIED),
-        shadows=find_shadows(colours, on_colours, np.abs(outwards) > _OUTER, depths >= _THICK),
+        shadows=find_shadows(colours, on_colours, outwards, depths >= _THICK),
         echo=echo(plane),
+        blockiness=blockiness(canvas.colours) * 1000 / retina.diameter,
         gradable_share=float(np.count_nonzero(gradable & inside) / area),
     )
 

@@ -9,7 +9,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.datasets.anatomy_labels import checked_centres, has_outline, read_classes, read_disc
 from defnet_deploy.datasets.catalogue import Sample
 from defnet_deploy.datasets.labels import prepare_sample
-from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas
+from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas, diameter_for_arteries
 from defnet_deploy.imaging.canvases.frame import Frame, shrink
 from defnet_deploy.model.kinds import ARTERIES, Kind
 from defnet_deploy.segmenter import Segmenter
@@ -34,6 +34,8 @@ class AnatomyPhoto:
     @classmethod
     def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
         found = segmenter.predict(prepare_sample(sample, segmenter.model.description.preprocessing))
+        if kind == ARTERIES and (anatomy := segmenter.pipeline.with_anatomy(found, classes=False).anatomy):
+            diameter = diameter_for_arteries(diameter, anatomy.landmarks.disc, found.canvas.retina)
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
         targets = cv2.merge([plane * canvas.inside for plane in planes])

@@ -7,12 +7,16 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.imaging.canvases.frame import Frame, shrink
+from defnet_deploy.imaging.outline.retina import Retina
+from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.model.kinds import ARTERIES, Kind
+from defnet_deploy.settings import SIDE_STEP
 
 NEUTRAL = 128
 """In a colour channel. Only the outside of the retina is 0."""
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 4)  # The offset damps the noise of a dark channel.
 _BACKGROUND_SIGMA = 0.014  # of the diameter
+_LARGEST_DISC = 0.18  # of the retina; cut 30° photos then keep their calibres within 10% in 19 of 20, not 13
 _LEVELS_PER_CONTRAST, _LEVELS_PER_DEVIATION = 36, 28
 _LEAST_CONTRAST, _LEAST_DEVIATION = 0.01, 2
 
@@ -36,6 +40,12 @@ class ColourCanvas(Frame):
         colours = _contrasts(rgb, levels, inside, diameter) if kind == ARTERIES else shades(rgb, inside)
         planes = cv2.merge([levels, *cv2.split(np.maximum(colours, 1))])
         return cls(inside, retina, canvas.photo, cv2.copyTo(planes, inside.view(np.uint8)))
+
+
+def diameter_for_arteries(usual: int, disc: Circle | None, retina: Retina) -> int:
+    """A narrow field magnifies the vessels past what the network knows, so its photo is drawn smaller."""
+    wanted = usual * _LARGEST_DISC * retina.circle.radius / disc.radius if disc else usual
+    return usual - max(0, round((usual - wanted) / SIDE_STEP)) * SIDE_STEP
 
 
 def _contrasts(rgb: Pixels, vessels: Pixels, inside: Mask, diameter: int) -> Pixels:
