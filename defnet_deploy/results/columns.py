@@ -1,6 +1,6 @@
 """Every column, defined once. The table, the service's answers, the report and columns.csv all come from here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.classes import CLASSES
@@ -171,12 +171,16 @@ def columns_for(run: Run) -> tuple[str, ...]:
     return tuple(column.name for column in _ALL if column.is_in(run))
 
 
-def values_of(row: Row, columns: list[Column]) -> list[Any]:
-    """A cell without a value is None or empty."""
-    if not (result := row.result):
-        return [column.get_always and column.get_always(row) for column in columns]
-    measured = row.measured() if row.run.has_anatomy else {}
-    return [
-        get(row, result) if get else get_always(row) if get_always else measured.get(name)
-        for name, _, _, _, get, _, _, get_always in columns
-    ]
+def values_of(rows: Iterable[Row], columns: list[Column]) -> Iterator[list[Any]]:
+    """Each row's cells. One without a value is None or empty."""
+    names = [column.name for column in columns]
+    of_the_photo = [(index, get) for index, column in enumerate(columns) if (get := column.get_always)]
+    of_the_result = [(index, column.get) for index, column in enumerate(columns) if column.get]
+    for row in rows:
+        cells = list(map(row.measured().get, names)) if row.run.has_anatomy else [None] * len(names)
+        for index, get in of_the_photo:
+            cells[index] = get(row)
+        if result := row.result:
+            for index, get_from in of_the_result:
+                cells[index] = get_from(row, result)
+        yield cells

@@ -16,8 +16,7 @@ def write_table(path: Path, names: Iterable[str], rows: Iterable[Row]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(column.name for column in columns)
-        for row in rows:
-            cells = values_of(row, columns)
+        for cells in values_of(rows, columns):
             for index, digits in numbers:
                 if (number := cells[index]) is not None:
                     cells[index] = format(number, digits)

@@ -67,7 +67,7 @@ class View(msgspec.Struct):
 
 def values_shown(row: Row) -> dict[str, Value]:
     columns = [COLUMNS[name] for name in row.run.columns if COLUMNS[name].is_measured or name in _GRADES]
-    values = zip(columns, values_of(row, columns), strict=True)
+    values = zip(columns, *values_of([row], columns), strict=True)
     return {column.name: Value(_plain(value), column.definition) for column, value in values}
 
 

@@ -31,7 +31,7 @@ def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pip
     row = Row(Record("", None, 0, result=result, files=made, pixel_size=pixel_size), NO_OVERRIDE, Stages(run))
     columns = [COLUMNS[name] for name in columns_for(run) if name not in _OF_FOLDERS]
     fields = {
-        column.name: _rounded(column, value) for column, value in zip(columns, values_of(row, columns), strict=True)
+        column.name: _rounded(column, value) for column, value in zip(columns, *values_of([row], columns), strict=True)
     }
     files = {output: base64.b64encode(file).decode() for output, (file, _) in contents.items()}
     return msgspec.json.encode(fields | files | {"model": run.model})
