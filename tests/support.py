@@ -22,6 +22,7 @@ from defnet_deploy.model.folder import load_model
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = (sys.executable, "-m", "defnet_deploy")
 NO_EXPORT = "import defnet_deploy.training.publishing as publishing; publishing.export_graph = lambda *_: None"
+"""A prelude for tests that look only at the weights, since an export takes ten seconds."""
 PHOTO, LABEL = (ROOT / "tests" / "labelled" / name for name in ("Image_12R.jpg", "Image_12R_1stHO.png"))
 PATIENT = "PLACEHOLDER^NAME"
 

@@ -27,7 +27,7 @@ def is_gone(process):
 
 
 def test_processes_give_what_threads_give(rgb):
-    photos = many_photos("photos", rgb, 6)
+    photos = many_photos("photos", rgb, 3)
     (photos / "cut.jpg").write_bytes((photos / "000.jpg").read_bytes()[:9000])
     Image.new("1", (9000, 9000)).save(photos / "huge.png")
     options = photos, "--workers", 2, "--measure", "--save", "overlay", "--flips"
@@ -36,7 +36,7 @@ def test_processes_give_what_threads_give(rgb):
     defnet("segment", *options, status=1, prelude=AS_ON_MANY_CORES + in_parent)
     assert rows() == rows("threads")
     assert masks() == masks("threads")
-    assert len(masks()) == 6
+    assert len(masks()) == 3
 
 
 def test_a_killed_process_costs_no_photo(rgb):

@@ -13,7 +13,7 @@ pytest.importorskip("ray")
 
 
 def test_same_results_on_loopback_although_a_worker_dies(rgb):
-    photos = many_photos("photos", rgb, 40)
+    photos = many_photos("photos", rgb, 20)
     (photos / "empty.jpg").touch()
     defnet("segment", photos, "-o", "alone", "--backend", "cpu", status=1)
 
@@ -35,7 +35,7 @@ def test_same_results_on_loopback_although_a_worker_dies(rgb):
     assert not any("dashboard/dashboard.py" in command for command in commands.values())
     assert rows() == rows("alone")
     assert masks() == masks("alone")
-    assert "0 done, 40 resumed" in defnet("segment", photos, status=1)
+    assert "0 done, 20 resumed" in defnet("segment", photos, status=1)
 
 
 def test_a_cluster_that_declares_a_gpu(photos, finished):

@@ -50,9 +50,6 @@ validations = 6
 """
 
 
-"""A prelude for tests that look only at the weights, since an export takes ten seconds."""
-
-
 @pytest.fixture
 def own_set(rgb, clean):
     """Labelled by the bundled model, as 0 and 1."""

@@ -31,6 +31,7 @@ _RIVAL = 0.5
 _LEAST_OUTLINE = 0.5
 _LEAST_DEPTH = 0.5
 """From the rim to the disc's centre, in its radii. Discs that are cut deeper come out up to a quarter too small."""
+_AT_THE_RIM = 1.5
 _FINER = 4  # times the working size, for an outline
 
 
@@ -89,7 +90,7 @@ def find_landmarks(frame: Frame, disc_probability: Floats, fovea_probability: Fl
         if diameters < _FOVEA_DISTANCES[0]:
             return found._replace(fovea=None)
         if diameters > _FOVEA_DISTANCES[1]:  # Of a dim disc, only the bright middle was found.
-            return Sighting(None, found.fovea, None, DISC_MISSIZED)
+            return Sighting(None, found.fovea, None, _why_missized(frame, found.disc))
     return found
 
 
@@ -117,10 +118,15 @@ def _find_disc(frame: Frame, probability: Floats) -> Sighting:
     elif _depth_of(frame, disc) < _LEAST_DEPTH:
         reason = DISC_CUT
     elif not _DISC_DIAMETERS[0] < 2 * disc.radius / frame.retina.diameter < _DISC_DIAMETERS[1]:
-        reason = DISC_MISSIZED
+        reason = _why_missized(frame, disc)
     else:
         return Sighting(disc, None, spot.probability)
     return Sighting(None, None, None, reason)
+
+
+def _why_missized(frame: Frame, disc: Circle) -> str:
+    """What the rim leaves of a disc can be outlined as a small whole one."""
+    return DISC_CUT if _depth_of(frame, disc) < _AT_THE_RIM else DISC_MISSIZED
 
 
 def _find_fovea(frame: Frame, probability: Floats) -> complex | None:

@@ -60,7 +60,7 @@ def parse_pixel_size(given: object) -> PixelSize:
 def find_scale(asked: PixelSize | None, tagged: float | None, retina: Retina, values: Mapping[str, Any]) -> Scale:
     """The user's number comes first, then the file's own, and an estimate last."""
     disc_um = (tagged or 0) * values.get("disc_diameter", 0)
-    is_doubted = bool(disc_um) and not _DISCS_UM[0] < disc_um < _DISCS_UM[1]
+    is_doubted = tagged and disc_um and is_possible(tagged, retina) and not _DISCS_UM[0] < disc_um < _DISCS_UM[1]
     if isinstance(asked, float | int):
         size, source = asked, "given"
     elif is_doubted and not asked:
