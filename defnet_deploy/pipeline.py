@@ -70,17 +70,19 @@ class Pipeline:
             diameter = diameter_for_arteries(self._diameter(ARTERIES), undrawn.disc, canvas.retina)
             _, probabilities = self._run(ARTERIES, found, diameter)
             territories = dict(zip(CLASSES, decide(probabilities, found.field.shape), strict=True))
-        return replace(found, anatomy=Anatomy(landmarks, found, modelled or found, drawings, outline, territories))
+        anatomy = Anatomy(landmarks, found, modelled or found, drawings, outline, territories, undrawn.disc)
+        return replace(found, anatomy=anatomy)
 
     def _diameter(self, kind: Kind) -> int:
         return int(self.models[kind].preprocessing.diameter)
 
     def _run(self, kind: Kind, found: Segmentation, diameter: int) -> tuple[ColourCanvas, Floats]:
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
-        pose = Pose.of(canvas.planes[..., 0])
+        planes = cv2.split(canvas.planes)
+        pose = Pose.of(planes[0])
 
         def answer(pose: Pose) -> Floats:
-            inputs = pose.apply(cv2.split(canvas.planes))
+            inputs = pose.apply(planes)
             return pose.undo(self.infer(kind, inputs, inputs[1] > 0))  # A colour is 0 only outside the retina.
 
         return canvas, (answer(pose) + answer(pose.upside_down)) / 2 if kind.marks_spots else answer(pose)

@@ -26,6 +26,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.imaging.outline.rim import Circle
 
 _LARGE = 0.8  # of the field's pixels for each of the photo's
 
@@ -42,6 +43,8 @@ class Anatomy:
     disc_probability: Floats | None = field(repr=False)
     territories: Mapping[str, Pixels] = field(repr=False)
     """For each class that the model has told, 1 wherever in the field a vessel would be of it."""
+    models_disc: Circle | None = field(default=None, repr=False)
+    """The disc as it would be without a correction."""
 
     @cached_property
     def arteries(self) -> Mask | None:

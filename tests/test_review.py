@@ -382,6 +382,8 @@ def test_without_the_masks_model_only_the_mask_cannot_be_corrected(review, folde
     server.stop()
     assert float(rows()["a.jpg"]["avr"]) == pytest.approx(value(swapped, "avr"), rel=1e-4)
     assert value(swapped, "avr") != pytest.approx(value(view, "avr"), rel=0.01)
+    assert value(swapped, "vein_density") < value(view, "vein_density")
+    assert value(swapped, "artery_density") > value(view, "artery_density")
 
 
 def test_says_what_a_folder_lacks(folder):

@@ -31,7 +31,7 @@ _RIVAL = 0.5
 _LEAST_OUTLINE = 0.5
 _LEAST_DEPTH = 0.5
 """From the rim to the disc's centre, in its radii. Discs that are cut deeper come out up to a quarter too small."""
-_AT_THE_RIM = 1.5
+_AT_THE_RIM = 1.5  # the same depth, within which a disc of an unlikely size is taken for a cut one
 _FINER = 4  # times the working size, for an outline
 
 

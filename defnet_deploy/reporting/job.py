@@ -29,12 +29,12 @@ def rebuild_table(folder: ResultsFolder) -> Table:
         }
         rows = folder.write_table(run, records, images, overrides)
 
-    def is_corrected(row: Row) -> bool:
+    def has_new_corrections(row: Row) -> bool:
         record = row.record
         has_changed = record.stem and record.corrections != stored[record.image].corrections
         return bool(has_changed or (row.is_outdated and (record.corrections or row.override.fovea)))
 
-    return Table(run, rows, [] if running else [row.record.image for row in rows if is_corrected(row)])
+    return Table(run, rows, [] if running else [row.record.image for row in rows if has_new_corrections(row)])
 
 
 def write_report(folder: ResultsFolder, table: Table) -> Path:

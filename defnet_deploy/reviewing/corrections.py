@@ -32,7 +32,7 @@ def change_for(edit: Correction, scene: Scene, override: Override, journalled: R
     match edit:
         case Classify():
             return Change(override, _as_files(_class_masks(edit, scene), journalled))
-        case PlaceDisc(circle=None) if not scene.models_disc():
+        case PlaceDisc(circle=None) if not scene.anatomy.models_disc:
             return Change(override, {} if scene.anatomy.drawings.disc is None else {"disc": None})
         case PlaceDisc():
             disc = _disc_mask(scene.found.canvas, Circle(*edit.circle) if edit.circle else None, override.fovea)

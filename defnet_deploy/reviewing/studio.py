@@ -13,9 +13,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.errors import DefnetError, blaming_the_photo
 from defnet_deploy.files import content_digest
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
-from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.model.kinds import Kind
-from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.making import Making
 from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import FileState
@@ -32,7 +30,6 @@ _KEPT = 4
 @dataclass(frozen=True, eq=False)
 class Scene:
     found: Segmentation
-    pipeline: Pipeline
 
     @property
     def anatomy(self) -> Anatomy:
@@ -43,12 +40,6 @@ class Scene:
     def vessels(self) -> list[Traced]:
         """The page names a vessel by its place here."""
         return list_vessels(self.anatomy.survey)
-
-    def models_disc(self) -> Circle | None:
-        """The disc as it would be without a correction."""
-        uncorrected = self.pipeline.with_anatomy(self.anatomy.modelled, classes=False).anatomy
-        assert uncorrected
-        return uncorrected.landmarks.disc
 
     def measure(self, row: Row) -> Row:
         """Gives the row as the table will have it, once that has caught up."""
@@ -127,7 +118,7 @@ class Studio:
             # The model's mask is remembered from before its correction, which spares running its network.
             is_models = not record.has_users_mask
             modelled = self._modelled.get(record.digest, lambda: found if is_models else self._segment(canvas))
-            return Scene(self.pipeline.with_anatomy(found, drawings, found if is_models else modelled), self.pipeline)
+            return Scene(self.pipeline.with_anatomy(found, drawings, found if is_models else modelled))
 
         with blaming_the_photo():
             return self._scenes.get((mask_key, Stages(row.run).expected(record, fovea).stages), build)
