@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import pytest
+import stand_ins
 import torch
 from onnx import numpy_helper
 from support import PHOTO, ROOT, defnet, refusal, start, with_network, without
@@ -239,3 +240,12 @@ def test_the_real_parser_rejects_a_bad_graph(rtx):
     graph.graph.node[-1].op_type = "NoSuchOperator"
     with pytest.raises(BackendError, match="could not parse the graph"):
         build_engine(rtx, graph.SerializeToString(), "bad", Shapes(), Path("timings"), print)
+
+
+@pytest.mark.parametrize("has_gpu", [True, False])
+def test_a_missing_engine_is_an_error_only_on_a_machine_with_a_gpu(has_gpu):
+    machine = stand_ins.environment() if has_gpu else os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    no_tensorrt = without("tensorrt", "tensorrt_rtx")
+    output = defnet("export", "--fp16", prelude=no_tensorrt, env=machine, status=2 if has_gpu else 0)
+    assert "TensorRT is not installed" in output
+    assert "model.fp16.onnx" in output

@@ -11,6 +11,7 @@ from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, DefnetError
 from defnet_deploy.export.engines import OnProgress, export_engine
 from defnet_deploy.extras import has_extra, require_extra
+from defnet_deploy.hardware import has_gpu
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP16, INT8, Precision
@@ -66,11 +67,13 @@ def provide_graph(
 def provide_engine(
     order: Order, precision: Precision, folder: Path, on_progress: OnProgress, *, shared: bool
 ) -> Engine | str:
-    """The engine, or why this machine can build none. A build that fails raises."""
+    """The engine, or why a machine without a GPU can build none. With a GPU, and in a build, a failure raises."""
     try:
         library = load_library()
         target = library.target()
     except BackendError as error:
+        if has_gpu():
+            raise BackendError(f"the graphs are ready, but no engine was built for this GPU: {error}") from None
         return str(error)
     path = export_engine(library, order.model, precision, order.shapes, folder, on_progress, shared=shared)
     return Engine(path, library.version, target)
