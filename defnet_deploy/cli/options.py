@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from defnet_deploy.model.folder import Model
     from defnet_deploy.model.profile import Profile
 
-MODEL_HELP = "A model folder, `bundled` or `accurate`. Default: ./defnet-model if it exists, else bundled."
+MODEL_HELP = "A model folder, `bundled` or `accurate`. Default: ./defnet-model unless clearly worse, else bundled."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
 AnatomyModels = Annotated[
@@ -83,6 +83,8 @@ def announced_model(folder: Path | None, label: str = "Model") -> "Model":
     from defnet_deploy.model.folder import load_model
 
     model = load_model(folder)
+    if folder is None and not model.is_bundled:
+        say(f"Taking ./{model.name}: {model.comparison}. `--model bundled` uses that one instead")
     say(f"{label}: {model}")
     return model
 

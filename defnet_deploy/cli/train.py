@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from defnet_deploy.cli.terminal import progress_bar, say
+from defnet_deploy.cli.terminal import progress_bar, say, warn
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.extras import require_extra
 
@@ -94,3 +94,10 @@ def train(
     say(f"Model: {model}, threshold {model.description.threshold}")
     if recipe.kind != VESSELS:
         say(f"`defnet segment` uses it when given --anatomy {shlex.quote(str(output))}")
+    elif not model.is_fit_for_default:
+        warn(f"This model is clearly worse than the bundled one: {model.comparison}")
+        warn("It is used only when named. Train for longer with --overwrite, or adapt with --from bundled")
+    elif output.resolve() == DEFAULT_FOLDER.resolve():
+        say(f"Commands that are run here take it unasked: {model.comparison}")
+    else:
+        say(f"`--model {shlex.quote(str(output))}` uses it: {model.comparison}")

@@ -10,7 +10,7 @@ from defnet_deploy.files import write_atomically
 from defnet_deploy.model.kinds import KINDS, VESSELS, Kind
 from defnet_deploy.settings import Architecture, Preprocessing, Settings, read_versioned
 
-FORMAT = 3
+FORMAT = 4
 """Earlier formats lack some settings, whose defaults are how they behave."""
 DESCRIPTION_FILE = "model.json"
 USABLE_F1 = 0.5
@@ -19,7 +19,7 @@ USABLE_F1 = 0.5
 Channels = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
-class Provenance(Settings, frozen=True):
+class Provenance(Settings, frozen=True, omit_defaults=True):
     validation_f1: float
     training_photos: dict[str, int]
     validation_photos: dict[str, int]
@@ -28,6 +28,8 @@ class Provenance(Settings, frozen=True):
     device: str
     versions: dict[str, str]
     recipe: dict[str, Any]
+    bundled_f1: float | None = None
+    """The bundled vessel model's F1 on the same validation photos. Anatomy models and formats below 4 have none."""
 
 
 class Description(Settings, frozen=True, omit_defaults=True):

@@ -25,6 +25,11 @@ BUNDLED_ANATOMY = {"arteries": _BUNDLE / "arteries", "landmarks": _BUNDLE / "lan
 _BY_NAME = BUNDLED_MODELS | BUNDLED_ANATOMY
 SAMPLE_PHOTO = _BUNDLE / "retina.jpg"
 
+_CLEARLY_WORSE = 0.1
+"""In F1. Minutes of training come closer than this, even on photos that the bundled model was trained on."""
+_USUAL_BUNDLED_F1 = 0.8
+"""On the public test sets. It stands in where a folder did not record the bundled model's F1."""
+
 WEIGHTS_FILE = "weights.safetensors"
 PROBE_FILE = "probe.npz"
 SPLIT_FILE = "split.csv"
@@ -59,6 +64,24 @@ class Model:
     @property
     def has_failed(self) -> bool:
         return self.description.provenance.validation_f1 < USABLE_F1
+
+    @property
+    def is_fit_for_default(self) -> bool:
+        """Whether it may be used unasked: its training succeeded, and the bundled model is not clearly better."""
+        provenance = self.description.provenance
+        bundled_f1 = _USUAL_BUNDLED_F1 if provenance.bundled_f1 is None else provenance.bundled_f1
+        return not self.has_failed and provenance.validation_f1 >= bundled_f1 - _CLEARLY_WORSE
+
+    @property
+    def comparison(self) -> str:
+        """A clause that gives the figures behind `is_fit_for_default`."""
+        provenance = self.description.provenance
+        own = f"its validation F1 is {provenance.validation_f1:.3f}"
+        if self.has_failed:
+            return f"{own}, so its training failed"
+        if provenance.bundled_f1 is None:
+            return f"{own}, and the bundled model usually scores about {_USUAL_BUNDLED_F1}"
+        return f"{own}, and the bundled model scores {provenance.bundled_f1:.3f} on the same photos"
 
     @property
     def hash(self) -> str:
@@ -103,14 +126,14 @@ class Model:
 
 
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
-    """Open a model folder: by default ./defnet-model if training has succeeded there, else the bundled one."""
+    """Open a model folder: by default ./defnet-model if it is fit for that, else the bundled one."""
     if folder is not None:
         is_name = str(folder) in _BY_NAME and not Path(folder, DESCRIPTION_FILE).exists()
         return _open(_BY_NAME[str(folder)] if is_name else Path(folder))
     if any((DEFAULT_FOLDER / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
-        if not (model := _open(DEFAULT_FOLDER)).has_failed:
+        if (model := _open(DEFAULT_FOLDER)).is_fit_for_default:
             return model
-        logger.warning("Passing over %s, whose training failed; it is used only when named", model)
+        logger.warning("Passing over ./%s: %s. `--model %s` uses it anyway", model.name, model.comparison, model.name)
     return _open(BUNDLED_FOLDER)
 
 

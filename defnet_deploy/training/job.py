@@ -15,6 +15,8 @@ from defnet_deploy.hardware import available_cores
 from defnet_deploy.locks import LockedError, holding
 from defnet_deploy.model.description import USABLE_F1
 from defnet_deploy.model.folder import Model, load_model
+from defnet_deploy.model.kinds import VESSELS
+from defnet_deploy.training.baseline import score_bundled_model
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
 from defnet_deploy.training.loop import Diverged, OnStep, fit, record_start
@@ -53,6 +55,8 @@ def train(
         logger.warning("Training on the CPU, and leaving the GPU unused: %s", reason)
 
     corpus = load_corpus(data, recipe, options.lesions, options.start)
+    validation_samples = [sample for sample, is_held_out in corpus.held_out.items() if is_held_out]
+    bundled_f1 = score_bundled_model(validation_samples) if recipe.kind == VESSELS else None
     learner = Learner(recipe)
     position = Position(recipe, corpus.fingerprint(), options.minutes, options.start.hash if options.start else "")
     workspace.create()
@@ -71,7 +75,7 @@ def train(
             has_failed = position.best.validation_f1 < USABLE_F1
             keeps_older = has_failed and (workspace.model_f1() or 0) >= USABLE_F1
             if not keeps_older:
-                mismatch = stage_model(workspace.path, learner, corpus, position, options.start)
+                mismatch = stage_model(workspace.path, learner, corpus, position, options.start, bundled_f1)
                 publish(workspace.path, folder)
     except LockedError:
         raise DefnetError(f"another run is training in {folder}") from None

@@ -30,7 +30,7 @@ MODEL_FILES = (WEIGHTS_FILE, *_GRAPH_FILES, PROBE_FILE, SPLIT_FILE, LOG_FILE, DE
 
 
 def stage_model(
-    folder: Path, learner: Learner, corpus: Corpus, position: Position, start: Model | None
+    folder: Path, learner: Learner, corpus: Corpus, position: Position, start: Model | None, bundled_f1: float | None
 ) -> CheckError | None:
     """A graph that fails its check is left out, and the failure returned: it must not cost the weights."""
     recipe, weights = learner.recipe, safetensors.torch.save(learner.best)
@@ -44,6 +44,7 @@ def stage_model(
         device=torch.cuda.get_device_name() if on_gpu else f"{processor_name()}, threads: {torch.get_num_threads()}",
         versions={"defnet-deploy": __version__, "torch": str(torch.__version__)},
         recipe=without_photo_names(msgspec.to_builtins(recipe)) | ({"from": start.hash} if start else {}),
+        bundled_f1=bundled_f1,
     )
     description = Description(
         format=FORMAT,
