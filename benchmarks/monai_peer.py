@@ -15,7 +15,7 @@ from monai.inferers import sliding_window_inference
 from PIL import Image
 
 from defnet_deploy.imaging.canvases.canvas import prepare
-from defnet_deploy.imaging.canvases.tiling import Tiling, unpadded
+from defnet_deploy.imaging.canvases.tiling import pad, unpadded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
@@ -31,7 +31,7 @@ def main(setting, inputs, output, part, parts):
     for path in sorted(Path(inputs).iterdir())[int(part) :: int(parts)]:
         canvas = prepare(path, model.description.preprocessing)
         pixels = canvas.pixels[None]
-        padded = torch.tensor(Tiling.of().grid(canvas.shape).pad(pixels), dtype=torch.float32)[None]
+        padded = torch.tensor(pad(pixels), dtype=torch.float32)[None]
         window, batch = ((64, 64), 32) if setting == "paper" else (padded.shape[2:], 1)
         (probability,) = sliding_window_inference(padded, window, batch, network, overlap=0.75)[0][unpadded(pixels)]
         mask = canvas.to_mask(probability.numpy() * canvas.inside, model.description.threshold)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-import cv2
-
 from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
 from defnet_deploy.analysis.drawings import Drawings, placed_fovea
 from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_drawn_disc
@@ -14,13 +12,14 @@ from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
 from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas, diameter_for_arteries
 from defnet_deploy.imaging.canvases.pose import Pose
 from defnet_deploy.imaging.decoding.sources import Held, Source
+from defnet_deploy.imaging.levels import to_probabilities
 from defnet_deploy.model.description import Description
 from defnet_deploy.model.identity import model_hash
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
 from defnet_deploy.segmentation import Anatomy, Segmentation
 
-Infer = Callable[[Kind, Pixels, Mask], Floats]
-"""Gives that kind of network's probabilities for its inputs, which are 0 outside the mask."""
+Infer = Callable[[Kind, Pixels, Mask], Pixels]
+"""Gives that kind of network's 8-bit levels for its inputs, which are 0 outside the mask."""
 _NO_DRAWINGS = Drawings()
 
 
@@ -29,6 +28,10 @@ class Pipeline:
     models: Mapping[Kind, Description]
     options: Options
     infer: Infer
+
+    @property
+    def threshold(self) -> float:
+        return self.options.threshold or self.models[VESSELS].threshold
 
     def segment(self, photo: Source | Held, *, anatomy: bool) -> Segmentation:
         found = self.predict(self.prepare(photo))
@@ -44,7 +47,7 @@ class Pipeline:
     def predict(self, canvas: Canvas, mask: Mask | None = None) -> Segmentation:
         """With a mask, no network runs."""
         vessels = self.infer(VESSELS, canvas.inputs, canvas.inside)[0] if mask is None else mask
-        return Segmentation(canvas, vessels, self.options.threshold or self.models[VESSELS].threshold, self.options)
+        return Segmentation(canvas, vessels, self.threshold, self.options)
 
     def with_anatomy(
         self,
@@ -78,11 +81,12 @@ class Pipeline:
 
     def _run(self, kind: Kind, found: Segmentation, diameter: int) -> tuple[ColourCanvas, Floats]:
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
-        planes = cv2.split(canvas.planes)
+        planes = canvas.inputs
         pose = Pose.of(planes[0])
 
         def answer(pose: Pose) -> Floats:
             inputs = pose.apply(planes)
-            return pose.undo(self.infer(kind, inputs, inputs[1] > 0))  # A colour is 0 only outside the retina.
+            inside = inputs[1] > 0  # A colour is 0 only outside the retina.
+            return to_probabilities(pose.undo(self.infer(kind, inputs, inside)))
 
         return canvas, (answer(pose) + answer(pose.upside_down)) / 2 if kind.marks_spots else answer(pose)

@@ -26,6 +26,7 @@ from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.imaging.levels import to_probabilities
 from defnet_deploy.imaging.outline.rim import Circle
 
 _LARGE = 0.8  # of the field's pixels for each of the photo's
@@ -103,8 +104,8 @@ class Segmentation:
     """`mask`, `probability` and `fov` have the photo's size as displayed."""
 
     canvas: Canvas = field(repr=False)
-    vessels: Floats | Mask = field(repr=False)
-    """The network's probabilities on the canvas, or a mask that was given in their place."""
+    vessels: Pixels | Mask = field(repr=False)
+    """The network's 8-bit levels on the canvas, or a mask that was given in their place."""
     threshold: float
     options: Options
     """As they were in force: they name the backend and precision that ran."""
@@ -114,7 +115,9 @@ class Segmentation:
     @cached_property
     def probability(self) -> Floats:
         """From 0 to 1, and 0 outside the retina. For a mask that was given, it is that mask."""
-        return self.vessels.astype(np.float32) if self.vessels.dtype == bool else self.canvas.to_photo(self.vessels)
+        if self.vessels.dtype == bool:
+            return self.vessels.astype(np.float32)
+        return self.canvas.to_photo(to_probabilities(self.vessels))
 
     @cached_property
     def mask(self) -> Mask:

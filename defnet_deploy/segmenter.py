@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self, Unpack
 
 from defnet_deploy.analysis.drawings import Drawings, check_disc, checked_fovea, checked_mask
-from defnet_deploy.arrays import Mask
+from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.backends.networks import Networks
 from defnet_deploy.backends.options import OptionChanges, Options
 from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_photo
@@ -118,6 +118,11 @@ class Segmenter:
     def predict(self, canvas: Canvas) -> Segmentation:
         """The second half of `segment`."""
         return self.pipeline.predict(canvas)
+
+    def exact_probability(self, canvas: Canvas) -> Floats:
+        """The vessel network's answer on the canvas, before `predict` rounds it to 8 bits."""
+        probability: Floats = self.networks.open(VESSELS)(canvas)[0]
+        return probability
 
     def close(self) -> None:
         """Release the backend's threads and GPU memory. Predictions under way end with a `DefnetError`."""

@@ -16,6 +16,7 @@ import torch
 from support import defnet, refusal, rows
 
 from defnet_deploy import DefnetError, Options, Segmenter
+from defnet_deploy.backends.in_process import run_in_process
 from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.pytorch import TorchBackend
 from defnet_deploy.backends.selection import create_backend, open_backend
@@ -112,8 +113,8 @@ def bare_stitching(pixels, tile, stride):
     return (total / weight)[None, MARGIN : MARGIN + pixels.shape[0], MARGIN : MARGIN + pixels.shape[1]]
 
 
-def assert_close(actual, expected, backend):
-    np.testing.assert_allclose(actual, expected, atol=1e-4 if backend.precision == FP32 else 0.03)
+def assert_close(actual, expected, backend, rounding=0):
+    np.testing.assert_allclose(actual, expected, atol=rounding + (1e-4 if backend.precision == FP32 else 0.03))
 
 
 def test_any_batch_and_shape_matches_the_network(backend, tiles):
@@ -160,6 +161,22 @@ def test_channels_go_in_and_come_out(name, precision, three_in_two_out):
     assert np.abs(first - second).mean() > 0.01
     with pytest.raises(DefnetError, match="no use for a model that maps red"):
         Segmenter(model)
+
+
+def test_levels_are_the_rounded_probabilities(backend, tiles):
+    with closing(Predictor(backend, Options())) as predictor:
+        levels = predictor.levels(tiles[0])
+    assert levels.dtype == np.uint8
+    assert_close(levels / 255, bare_network(tiles[:1])[0], backend, rounding=0.5 / 255)
+
+
+def test_a_small_network_runs_in_the_callers_process_as_it_is(tiles):
+    np.testing.assert_allclose(run_in_process(MODEL, tiles[0]), bare_network(tiles[:1])[0], atol=1e-4)
+
+
+def test_the_exact_probability_is_not_rounded(segmenter, clean):
+    errors = np.abs(255 * segmenter.exact_probability(clean.canvas) - clean.vessels)
+    assert 0.49 < errors.max() < 0.501
 
 
 class Cramped:

@@ -3,17 +3,18 @@
 import signal
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from support import defnet, many_photos, masks, rows, start, wait_for
+from support import defnet, many_photos, masks, read_mask, rows, start, wait_for
 
 AS_ON_MANY_CORES = "import defnet_deploy.execution.threads as threads; threads._CORES_PER_GIL_ON_CPU = 0"
+JOURNAL = Path("defnet-out/journal/1-of-1.jsonl")
 
 
 def children_at_work(run):
-    journal = Path("defnet-out/journal/1-of-1.jsonl")
-    wait_for(lambda: journal.exists() and journal.stat().st_size)
+    wait_for(lambda: JOURNAL.exists() and JOURNAL.stat().st_size)
     children = psutil.Process(run.pid).children()
     assert children
     return children
@@ -37,6 +38,27 @@ def test_processes_give_what_threads_give(rgb):
     assert rows() == rows("threads")
     assert masks() == masks("threads")
     assert len(masks()) == 3
+
+
+def test_tiles_pass_through_memory_that_has_no_name(rgb):
+    with start("segment", many_photos("photos", rgb, 30), "--workers", 1, prelude=AS_ON_MANY_CORES) as run:
+        (child,) = children_at_work(run)
+        child.suspend()
+        maps = [[each.path for each in process.memory_maps()] for process in (child, child.parent())]
+        written = child.io_counters().write_chars / (1 + len(JOURNAL.read_bytes().splitlines()))
+        run.kill()
+        child.kill()
+    assert all(any(path.startswith("/memfd:defnet") for path in paths) for paths in maps)
+    assert written < 200_000  # bytes for each photo, whose tile has 800,000 in each channel
+
+
+@pytest.mark.parametrize(
+    "obstacle", ["import os; del os.memfd_create", "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (500_000,) * 2)"]
+)
+def test_without_shared_memory_the_pipe_serves(obstacle, rgb, segmenter):
+    photos = many_photos("photos", rgb, 4)
+    defnet("segment", photos, "--workers", 1, "--backend", "cpu", prelude=f"{AS_ON_MANY_CORES}; {obstacle}")
+    assert np.array_equal(read_mask("defnet-out/masks/003.jpg.png"), segmenter.segment(photos / "003.jpg").mask)
 
 
 def test_a_killed_process_costs_no_photo(rgb):

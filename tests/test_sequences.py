@@ -47,10 +47,10 @@ SIDE, SMALL, MODELS = 200, Preprocessing(diameter=256), load_model_set(BUNDLED_F
 
 
 def infer(kind, pixels, inside):
-    first = pixels[0] / np.float32(255)
+    first = pixels[0]
     if kind == VESSELS:
-        return (1.1 - first)[None] * inside
-    return np.stack([first, 1 - first]) if kind == ARTERIES else np.zeros((2, *inside.shape), np.float32)
+        return (255 - np.maximum(first, 25) + 25)[None] * inside
+    return np.stack([first, 255 - first]) if kind == ARTERIES else np.zeros((2, *inside.shape), np.uint8)
 
 
 def findings(result, regions):

@@ -3,7 +3,7 @@ import pytest
 
 from defnet_deploy import DefnetError, Segmenter
 from defnet_deploy.evaluation.metrics import dice
-from defnet_deploy.imaging.canvases.tiling import Tiling, stitch
+from defnet_deploy.imaging.canvases.tiling import Tiling, pad, stitch
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -11,8 +11,9 @@ def test_an_identity_network_returns_any_image(seed):
     random = np.random.default_rng(seed)
     image = random.integers(0, 256, (random.integers(1, 4), *random.integers(1, 500, 2)), np.uint8)
     tile = 64 * int(random.integers(1, 6))
-    grid = Tiling.of(tile, int(random.integers(16, tile + 1))).grid(image.shape[1:])
-    np.testing.assert_allclose(stitch(image, grid, np.float32), image, atol=1e-3)
+    whole = pad(image)
+    grid = Tiling.of(tile, int(random.integers(16, tile + 1))).grid(whole)
+    np.testing.assert_allclose(stitch(whole, grid, np.float32), whole, atol=1e-3)
 
 
 @pytest.mark.parametrize("tile", [384, 512])

@@ -217,5 +217,5 @@ def test_a_model_that_the_folder_needs_is_opened_before_anything_changes(where, 
 def test_a_run_that_fails_still_says_what_it_set_aside(photos, finished):
     correct_mask("a.jpg")
     Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
-    broken = "from defnet_deploy.backends.predictor import Predictor; Predictor.probabilities = None"
+    broken = "from defnet_deploy.backends.predictor import Predictor; Predictor.levels = None"
     assert "Set aside rather than replaced" in defnet("segment", photos, "--overwrite", prelude=broken, status=2)

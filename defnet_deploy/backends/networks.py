@@ -4,8 +4,10 @@ import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
-from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.backends.answers import answer
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.predictor import CLOSED, Predictor
 from defnet_deploy.backends.protocol import describe
@@ -33,9 +35,7 @@ class Networks:
         self.options = replace(options, backend=backend.name, precision=backend.precision.name)
         # Tiles, an engine and INT8 are the vessel model's own.
         precision = FP32.name if options.precision == FP32.name else None
-        self._for_anatomy = Options(
-            backend=options.backend, precision=precision, flips=options.flips, threads=options.threads
-        )
+        self._for_anatomy = Options(backend=options.backend, precision=precision, threads=options.threads)
         self._predictors = {VESSELS: Predictor(backend, self.options)}
         self._is_closed = False
         self.after_fork()
@@ -57,10 +57,15 @@ class Networks:
                 self._predictors[kind] = Predictor(backend, self._for_anatomy)
             return self._predictors[kind]
 
-    def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Floats:
+    def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Pixels:
+        """That kind of network's levels for its inputs, which are 0 outside the mask."""
+        return answer(partial(self.levels, kind), pixels, inside, flips=self.options.flips)
+
+    def levels(self, kind: Kind, whole: Pixels) -> Pixels:
+        """The part of `infer` that needs the backend: its answer to a padded canvas."""
         predictor = self.open(kind)
         try:
-            return predictor.probabilities(pixels, inside)
+            return predictor.levels(whole)
         except (DefnetError, MemoryError):
             raise
         except Exception as error:  # No photo can cause one, so it must not pass for a bad photo.

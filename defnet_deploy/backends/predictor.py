@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
+from defnet_deploy.backends.answers import answer
 from defnet_deploy.backends.batching import Batcher, joined, padded_count
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import Backend, Stitcher
@@ -15,12 +16,12 @@ from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
 from defnet_deploy.forks import never_free, watch_forks
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.canvases.tiling import stitch
+from defnet_deploy.imaging.levels import to_levels
 
 logger = logging.getLogger(__name__)
 
 CLOSED = "this Segmenter is closed"
 _NO_ROOM = "out of GPU memory with a single tile; lower --tile, or free the GPU"
-_FLIPS = (np.s_[:, :, :], np.s_[:, :, ::-1], np.s_[:, ::-1, :], np.s_[:, ::-1, ::-1])
 
 
 class Predictor:
@@ -43,11 +44,11 @@ class Predictor:
         return self.probabilities(canvas.inputs, canvas.inside)
 
     def probabilities(self, pixels: Pixels, inside: Mask) -> Floats:
-        with self._in_use():
-            probabilities = (self._mean_over_flips if self._flips else self._stitched)(pixels) * inside
-        if np.isnan(probabilities.max()):
-            raise NotANumberError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
-        return probabilities
+        return answer(self._exact, pixels, inside, flips=self._flips)
+
+    def levels(self, whole: Pixels) -> Pixels:
+        """The answer (outputs, H, W) to a padded canvas, in 8 bits."""
+        return to_levels(self._exact(whole))
 
     def close(self) -> None:
         """Callers in mid-prediction get an error at their next batch, and the last to leave releases the backend."""
@@ -86,15 +87,18 @@ class Predictor:
             self._batcher.close()
         self.backend.close()
 
-    def _mean_over_flips(self, pixels: Pixels) -> Floats:
-        mean: Floats = np.mean([self._stitched(pixels[flip])[flip] for flip in _FLIPS], axis=0)
-        return mean
+    def _exact(self, whole: Pixels) -> Floats:
+        with self._in_use():
+            probabilities = self._stitched(whole)
+        if np.isnan(probabilities.max()):
+            raise NotANumberError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
+        return probabilities
 
-    def _stitched(self, pixels: Pixels) -> Floats:
-        grid = self._tiling.grid((pixels.shape[1], pixels.shape[2]))
+    def _stitched(self, whole: Pixels) -> Floats:
+        grid = self._tiling.grid(whole)
         if len(grid) > 1 and (stitcher := self._stitcher):
-            return self._within_memory(lambda size: stitcher.stitch(pixels, grid, size, self._require_open))
-        return stitch(pixels, grid, self._batcher or self._run)
+            return self._within_memory(lambda size: stitcher.stitch(whole, grid, size, self._require_open))
+        return stitch(whole, grid, self._batcher or self._run)
 
     def _run(self, tiles: Pixels) -> Floats:
         def in_batches(size: int) -> Floats:

@@ -30,7 +30,7 @@ class Backend(Protocol):
 class Stitcher(Protocol):
     """A backend that cuts and blends tiles on its device, so that each pixel travels once each way."""
 
-    def stitch(self, pixels: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats: ...
+    def stitch(self, whole: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats: ...
 
 
 def describe(backend: Backend) -> str:

@@ -21,7 +21,7 @@ from defnet_deploy.backends.runtimes import TORCH
 from defnet_deploy.errors import BackendError
 from defnet_deploy.forks import watch_forks
 from defnet_deploy.hardware import processor_name
-from defnet_deploy.imaging.canvases.tiling import Grid, unpadded
+from defnet_deploy.imaging.canvases.tiling import Grid
 from defnet_deploy.model.folder import Model
 from defnet_deploy.model.precisions import FP32
 from defnet_deploy.network.deployed import Deployed
@@ -67,9 +67,9 @@ class TorchBackend:
         with self._exclusive():
             return self._forward(torch.tensor(tiles, device=self._device)).cpu().float().numpy()
 
-    def stitch(self, pixels: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats:
+    def stitch(self, whole: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats:
         with self._exclusive():
-            whole = torch.tensor(grid.pad(pixels), device=self._device)
+            pixels = torch.tensor(whole, device=self._device)
             result = torch.zeros(self._network.outputs, *whole.shape[1:], device=self._device)
             axes = grid.rows, grid.columns
             rows, columns = ((torch.tensor(a.starts)[:, None] + torch.arange(a.side)).to(self._device) for a in axes)
@@ -78,13 +78,13 @@ class TorchBackend:
                 before_batch()
                 row, column = chunk // len(columns), chunk % len(columns)
                 windows = rows[row, :, None], columns[column, None, :]
-                tiles = whole[:, *windows].transpose(0, 1)
+                tiles = pixels[:, *windows].transpose(0, 1)
                 spare = padded_count(len(tiles), batch_size) - len(tiles) if self.on_gpu else 0
                 probabilities = self._forward(F.pad(tiles, (0, 0, 0, 0, 0, 0, 0, spare)))[: len(tiles)].float()
                 weights = down[row, :, None] * across[column, None, :]
                 for plane, probability in zip(result, probabilities.unbind(dim=1), strict=True):
                     plane.index_put_(windows, probability * weights, accumulate=True)
-            return result[unpadded(pixels)].cpu().numpy()
+            return result.cpu().numpy()
 
     def close(self) -> None:
         with _device_lock:  # Freeing memory would spoil another instance's capture.

@@ -81,8 +81,8 @@ def evaluate(dataset: Dataset, judged: Judged, errors: Path | None, on_photo: Ca
 def _predict(sample: Sample, judged: Judged) -> tuple[Labelled, Mask, Floats | None]:
     if isinstance(judged, Segmenter):
         labelled = load_sample(sample, judged.model.description.preprocessing)
-        result = judged.predict(labelled.canvas)
-        return labelled, result.mask, result.probability
+        canvas, probability = labelled.canvas, judged.exact_probability(labelled.canvas)
+        return labelled, canvas.to_mask(probability, judged.pipeline.threshold), canvas.to_photo(probability)
     labelled = load_sample(sample, Preprocessing())
     mask = read_label(judged[sample], labelled.vessels.shape, shades_are_probabilities=True)
     if mask[labelled.fov].mean() > 0.5:

@@ -11,12 +11,15 @@ from typing import IO, Any
 
 import cv2
 
+from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.backends.answers import answer
 from defnet_deploy.errors import DefnetError, blaming_the_photo
+from defnet_deploy.execution.shared_memory import SharedMemory
 from defnet_deploy.imaging.decoding.limits import reserving
+from defnet_deploy.model.kinds import Kind
 from defnet_deploy.pipeline import Pipeline
 
 RESERVE, NETWORK, DONE, FAILED = "reserve", "network", "done", "failed"
-_PIPE_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,20 @@ class Link:
         return pickle.load(self.incoming)
 
 
-def _widen(link: Link) -> None:
-    """Megabytes pass for each photo, and by default a pipe holds 64 KiB. A user's quota of such memory may run out."""
-    if sys.platform == "linux":
-        import fcntl
+@dataclass(frozen=True)
+class _ParentsNetworks:
+    """The networks as a child uses them: it does all but run the backend."""
 
-        for pipe in (link.incoming, link.outgoing):
-            with suppress(PermissionError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    link: Link
+    memory: SharedMemory
+    flips: bool
+
+    def infer(self, kind: Kind, pixels: Pixels, inside: Mask) -> Pixels:
+        return answer(partial(self._levels, kind), pixels, inside, flips=self.flips)
+
+    def _levels(self, kind: Kind, whole: Pixels) -> Pixels:
+        (parcel,) = self.link.ask(NETWORK, kind, self.memory.put(whole))
+        return self.memory.get(parcel).copy()
 
 
 def serve() -> None:
@@ -50,20 +59,19 @@ def serve() -> None:
     # systemd and Slurm signal every process of a job. The parent decides what is still to be finished.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     link = Link(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
-    _widen(link)
     os.dup2(2, 1)  # What a library prints must not enter the pipe.
     cv2.setNumThreads(0)
     with suppress(EOFError), reserving(partial(link.ask, RESERVE)):
-        models, options = pickle.load(link.incoming)
-        pipeline = Pipeline(models, options, lambda *question: link.ask(NETWORK, *question)[0])
+        models, options, descriptor = pickle.load(link.incoming)
+        pipeline = Pipeline(models, options, _ParentsNetworks(link, SharedMemory(descriptor), options.flips).infer)
         (job,) = link.ask(DONE)
         while True:
             try:
                 with blaming_the_photo():
-                    answer = DONE, job(pipeline)
+                    outcome = DONE, job(pipeline)
             except DefnetError as error:
-                answer = FAILED, error
-            (job,) = link.ask(*answer)
+                outcome = FAILED, error
+            (job,) = link.ask(*outcome)
 
 
 if __name__ == "__main__":

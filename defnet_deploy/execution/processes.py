@@ -12,12 +12,12 @@ import threading
 from contextlib import suppress
 from typing import Any, cast
 
-from defnet_deploy.arrays import Floats
 from defnet_deploy.errors import DefnetError, NoWorker, WorkerLost, blaming_the_photo
 from defnet_deploy.execution import child
 from defnet_deploy.execution.executor import Answer, Job
+from defnet_deploy.execution.shared_memory import Parcel, SharedMemory
 from defnet_deploy.imaging.decoding.limits import admit
-from defnet_deploy.pipeline import Pipeline
+from defnet_deploy.segmenter import Segmenter
 
 
 class _Gone(Exception):
@@ -25,13 +25,15 @@ class _Gone(Exception):
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, memory: SharedMemory) -> None:
+        self.memory = memory
         settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", child.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # Decoders' remarks may quote a patient's tags.
+            pass_fds=() if memory.descriptor is None else (memory.descriptor,),
             env=os.environ | settings,
             process_group=0,  # Ctrl-C is for the parent.
         )
@@ -53,8 +55,8 @@ class _Child:
 class Processes:
     """Starts one child for each thread that calls `execute` while all others are busy."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, segmenter: Segmenter) -> None:
+        self._pipeline, self._networks = segmenter.pipeline, segmenter.networks
         self._lock = threading.Lock()
         self._idle: list[_Child] = []
         self._all: set[_Child] = set()
@@ -73,7 +75,7 @@ class Processes:
         try:
             kind, *content = worker.ask(job)
             while kind not in (child.DONE, child.FAILED):
-                kind, *content = worker.ask(self._answer(kind, content))
+                kind, *content = worker.ask(self._answer(kind, content, worker.memory))
         except BaseException:
             self._end(worker)
             raise
@@ -83,12 +85,13 @@ class Processes:
             raise content[0]
         return cast(Answer, content[0])
 
-    def _answer(self, kind: str, content: list[Any]) -> Floats | None:
+    def _answer(self, kind: str, content: list[Any], memory: SharedMemory) -> Parcel | None:
         if kind == child.RESERVE:
             admit(content[0], 1)
             return None
+        network, parcel = content
         with blaming_the_photo():
-            return self._pipeline.infer(*content)
+            return memory.put(self._networks.levels(network, memory.get(parcel)))
 
     def _take_idle(self) -> _Child | None:
         with self._lock:
@@ -99,11 +102,11 @@ class Processes:
             if self._is_closed:
                 raise DefnetError("the run has ended")
             try:
-                self._all.add(worker := _Child())
+                self._all.add(worker := _Child(SharedMemory.create()))
             except OSError as error:
                 raise NoWorker(f"a worker process could not start: {error.strerror}; lower --workers") from None
         try:
-            worker.ask(self._pipeline.models, self._pipeline.options)
+            worker.ask(self._pipeline.models, self._pipeline.options, worker.memory.descriptor)
         except _Gone:
             self._end(worker)
             raise NoWorker("a worker process could not start; lower --workers") from None

@@ -43,7 +43,7 @@ class Threads:
         backend = self.segmenter.backend
         self.workers = workers or self.segmenter.networks.workers(cores)
         self.needs_processes = (workers or cores) > (_CORES_PER_GIL_ON_GPU if backend.on_gpu else _CORES_PER_GIL_ON_CPU)
-        self._processes = Processes(self.segmenter.pipeline)
+        self._processes = Processes(self.segmenter)
 
     def __str__(self) -> str:
         """The vessel network's backend, and that of any other which differs; each with the faster ones that it left."""

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.onnx_sessions import CPU_PROVIDER, session_options
-from defnet_deploy.imaging.canvases.tiling import Tiling
+from defnet_deploy.imaging.canvases.tiling import Tiling, pad
 from defnet_deploy.model.folder import GRAPH_INPUT
 
 LEVELS = 127
@@ -44,8 +44,8 @@ def calibrate(model: onnx.ModelProto, photos: Sequence[Pixels]) -> dict[str, Act
 
 
 def _tiles(photo: Pixels) -> Iterator[Pixels]:
-    grid = _TILING.grid((photo.shape[1], photo.shape[2]))
-    whole, (height, width) = grid.pad(photo), grid.tile_shape
+    grid = _TILING.grid(whole := pad(photo))
+    height, width = grid.tile_shape
     tiles = (whole[:, y : y + height, x : x + width] for y in grid.rows.starts for x in grid.columns.starts)
     return (np.ascontiguousarray(tile) for tile in tiles if tile.any())
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from defnet_deploy.arrays import Floats, Mask, Pixels, Shape
 from defnet_deploy.imaging.decoding.photo import Photo
+from defnet_deploy.imaging.levels import TOP_LEVEL, to_levels
 from defnet_deploy.imaging.outline.borders import Box
 from defnet_deploy.imaging.outline.retina import Retina
 
@@ -56,10 +57,10 @@ class Frame(ABC):
         cv2.resize(values, box.shape[::-1], dst=frame[box.slices], interpolation=interpolation)
         return frame
 
-    def to_mask(self, probability: Floats, threshold: float) -> Mask:
-        """At the photo's size. Enlarging 8-bit levels takes half the time of floats, and is exact to 2/255."""
-        levels = self.to_photo(cv2.convertScaleAbs(probability, alpha=255))
-        cv2.threshold(levels, int(255 * threshold), 1, cv2.THRESH_BINARY, dst=levels)
+    def to_mask(self, answer: Pixels | Floats, threshold: float) -> Mask:
+        """Where levels, or probabilities, exceed the threshold at the photo's size. It is exact to 2/255."""
+        levels = self.to_photo(answer if answer.dtype == np.uint8 else to_levels(answer))
+        cv2.threshold(levels, int(TOP_LEVEL * threshold), 1, cv2.THRESH_BINARY, dst=levels)
         return levels.view(bool)
 
     def fov(self) -> Mask:

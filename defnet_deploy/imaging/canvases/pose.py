@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.arrays import Pixels
 
 
 class Pose(NamedTuple):
@@ -29,7 +29,7 @@ class Pose(NamedTuple):
     def apply(self, planes: Iterable[Pixels]) -> Pixels:
         return np.stack([self._transposed(self._mirrored(plane)) for plane in planes])
 
-    def undo(self, planes: Floats) -> Floats:
+    def undo(self, planes: Pixels) -> Pixels:
         return np.stack([self._mirrored(self._transposed(plane)) for plane in planes])
 
     def _mirrored(self, plane: Pixels) -> Pixels:

@@ -22,8 +22,6 @@ _PIXELS_PER_CALL = 2**22
 class Axis:
     """The tiles along one side of a canvas."""
 
-    length: int
-    """After padding."""
     side: int
     starts: tuple[int, ...]
     weights: Floats
@@ -41,11 +39,6 @@ class Grid:
     @property
     def tile_shape(self) -> Shape:
         return self.rows.side, self.columns.side
-
-    def pad(self, pixels: Pixels) -> Pixels:
-        whole = np.zeros((len(pixels), self.rows.length, self.columns.length), pixels.dtype)
-        whole[unpadded(pixels)] = pixels
-        return whole
 
 
 @dataclass(frozen=True)
@@ -65,12 +58,20 @@ class Tiling:
             raise DefnetError(f"the stride must be from 1 to the tile side, {tile}, not {stride}")
         return cls(tile, stride)
 
-    def grid(self, shape: Shape) -> Grid:
-        return Grid(*(_axis(padded(length), self.tile, self.stride) for length in shape))
+    def grid(self, whole: Pixels) -> Grid:
+        """The tiles that cover a padded canvas (channels, H, W)."""
+        return Grid(*(_axis(length, self.tile, self.stride) for length in whole.shape[1:]))
 
 
 def padded(length: int) -> int:
     return -(-(length + 2 * MARGIN) // SIDE_STEP) * SIDE_STEP
+
+
+def pad(pixels: Pixels) -> Pixels:
+    """Puts `pixels` (channels, H, W) within the margin, on a canvas whose sides the network can take."""
+    whole = np.zeros((len(pixels), *map(padded, pixels.shape[1:])), pixels.dtype)
+    whole[unpadded(pixels)] = pixels
+    return whole
 
 
 def unpadded(pixels: Pixels) -> tuple[slice, ...]:
@@ -88,15 +89,14 @@ def _axis(length: int, tile: int, stride: int) -> Axis:
     for start in starts:
         total[start : start + side] += bell
     weights = np.array([bell / total[start : start + side] for start in starts], np.float32)
-    return Axis(length, side, starts, weights)
+    return Axis(side, starts, weights)
 
 
-def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> Floats:
-    """Run `predict`, which maps tiles (N, inputs, h, w) to (N, outputs, h, w), over `pixels` (inputs, H, W)."""
-    whole = grid.pad(pixels)
+def stitch(whole: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> Floats:
+    """Run `predict`, which maps tiles (N, inputs, h, w) to (N, outputs, h, w), over `whole` (inputs, H, W)."""
     height, width = grid.tile_shape
     if len(grid) == 1:
-        return predict(whole[None]).squeeze(axis=0)[unpadded(pixels)]
+        return predict(whole[None]).squeeze(axis=0)
 
     result = np.zeros(0, np.float32)
     rows, columns = (zip(axis.starts, axis.weights, strict=True) for axis in (grid.rows, grid.columns))
@@ -110,4 +110,4 @@ def stitch(pixels: Pixels, grid: Grid, predict: Callable[[Pixels], Floats]) -> F
             result = np.zeros((predictions.shape[1], *whole.shape[1:]), np.float32)
         for (window, down, across), prediction in zip(chunk, predictions, strict=True):
             result[window] += prediction * down[:, None] * across
-    return result[unpadded(pixels)]
+    return result
