@@ -113,8 +113,8 @@ def review(folder):
     """Starts a server each time that it is called."""
     with ExitStack() as held:
 
-        def begin(**settings):
-            process = held.enter_context(start("review", **settings))
+        def begin(*arguments, **settings):
+            process = held.enter_context(start("review", *arguments, **settings))
             held.callback(process.kill)
             return Review(process)
 
@@ -386,10 +386,12 @@ def test_without_the_masks_model_only_the_mask_cannot_be_corrected(review, folde
     assert value(swapped, "artery_density") > value(view, "artery_density")
 
 
-def test_says_what_a_folder_lacks(folder):
+def test_says_what_a_folder_lacks(folder, review):
     folder.journal.write_run(msgspec.structs.replace(folder.read_run(), measure=False))
     assert "has not been measured; run `defnet measure defnet-out`" in refusal("review")
-    assert "run `defnet measure old`" in refusal("review", shutil.copytree(ROOT / "tests/stored/results-3", "old"))
+    view = review(shutil.copytree(ROOT / "tests/stored/results-3", "old")).view("retina.jpg")
+    assert "`defnet measure old`" in view["why_uncorrectable"]
+    assert value(view, "vessel_density") == pytest.approx(float(rows("old")["retina.jpg"]["vessel_density"]), rel=1e-3)
 
 
 class Page:

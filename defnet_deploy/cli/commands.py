@@ -11,6 +11,7 @@ from defnet_deploy.cli import (
     export,
     info,
     measure,
+    redo,
     report,
     review,
     segment,
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(segment.segment, measure.measure, review.review, report.report, withdraw.withdraw, serve.serve),
+    *(segment.segment, measure.measure, review.review, report.report, withdraw.withdraw, redo.redo, serve.serve),
     *(train.train, export.export, verify.verify, evaluate.evaluate, bench.bench, info.info),
 ):
     app.command()(command)

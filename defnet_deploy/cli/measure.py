@@ -4,9 +4,8 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
 from defnet_deploy.cli import options as shared
 from defnet_deploy.cli.cores import leave_cores_to_photos
@@ -20,10 +19,7 @@ def measure(
     regions: shared.Regions = False,
     dry_run: shared.DryRun = False,
     anatomy_folders: shared.AnatomyModels = None,
-    model_folder: Annotated[
-        Path | None,
-        Option("--model", metavar="DIR", help="Where the masks' model is now, if it has moved and is needed."),
-    ] = None,
+    model_folder: shared.MovedModel = None,
     backend: shared.BackendName = "auto",
     workers: shared.Workers = None,
     shard: shared.ShardText = "1/1",

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 MODEL_HELP = "A model folder, `bundled` or `accurate`. Default: ./defnet-model unless clearly worse, else bundled."
 
 ModelFolder = Annotated[Path | None, Option("--model", metavar="DIR", help=MODEL_HELP)]
+MovedModel = Annotated[
+    Path | None, Option("--model", metavar="DIR", help="Where the masks' model is now, if it has moved and is needed.")
+]
 AnatomyModels = Annotated[
     list[Path] | None,
     Option("--anatomy", metavar="DIR", help="Your own model of arteries, or of landmarks. Give it once for each."),

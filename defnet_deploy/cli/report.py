@@ -21,19 +21,21 @@ def report(output: Results = Path("defnet-out")) -> None:
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import TABLE_FILE
     from defnet_deploy.results.runs import DEFINITIONS
+    from defnet_deploy.screening.upgrading import update_command
 
     folder = ResultsFolder(output)
     with saying_what_is_set_aside(folder):
         table = rebuild_table(folder)
-        if table.corrected and table.run.definitions == DEFINITIONS and _measure(folder, table.corrected):
+        is_current = table.run.definitions == DEFINITIONS and not table.run.is_superseded
+        if table.corrected and is_current and _measure(folder, table.corrected):
             table = rebuild_table(folder)
         page = write_report(folder, table)
     say(f"Model: {table.run.model_name}\nResults: {output / TABLE_FILE}, rows: {len(table.rows):,}\nReport: {page}")
-    is_resumable = table.run.definitions.vessels == DEFINITIONS.vessels
+    is_resumable = table.run.is_resumable
     if not is_resumable:
         say("An earlier release wrote this folder, and did not record which photos were left to do")
     if outdated := sum(row.is_outdated for row in table.rows):
-        remedy = "run `defnet measure`" if is_resumable else "segment them into a new folder"
+        remedy = f"run {update_command(folder, table.run)}" if is_resumable else "segment them into a new folder"
         say(f"Rows that are not measured yet, or not wholly: {outdated:,}; {remedy}")
     if unprocessed := sum(row.is_unprocessed for row in table.rows):
         remedy = "run `defnet segment` again" if is_resumable else "segment them into a new folder"

@@ -44,14 +44,13 @@ def review(
         link = f"http://{address}:{listener.getsockname()[1]}/#{token}"
         if has_desktop():
             held.enter_context(opened_in_browser(link))
+        welcome = f"Review at {link}\nWhoever has this link can see the photos. Ctrl-C ends the review"
+        if models.why_uncorrectable:
+            welcome += f"\nYou can look, accept and exclude; {models.why_uncorrectable}"
         stop_watching_interrupts()
-        run_server(
-            create_app(desk, token),
-            listener,
-            _IDLE_CONNECTION_SECONDS,
-            lambda: say(f"Review at {link}\nWhoever has this link can see the photos. Ctrl-C ends the review"),
-        )
+        run_server(create_app(desk, token), listener, _IDLE_CONNECTION_SECONDS, lambda: say(welcome))
         if desk.close():
             say(f"Results: {output / TABLE_FILE}")
         else:
-            warn(f"All edits are saved, but the table lacks some; run `defnet measure {output}`")
+            catch_up = "report" if models.why_uncorrectable else "measure"
+            warn(f"All edits are saved, but the table lacks some; run `defnet {catch_up} {output}`")

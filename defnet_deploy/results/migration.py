@@ -11,6 +11,9 @@ from defnet_deploy.results.records import Failure, FileState, Omission, OurFile,
 from defnet_deploy.results.runs import Definitions, Run
 from defnet_deploy.results.stages import Stages
 
+BUNDLED_THRESHOLDS = {"3f2e0a9a8abde02c": 0.53, "7c8d142ddee893c0": 0.54, "c313b7a40f186bb4": 0.51}
+"""The own threshold of each vessel model that was ever bundled, by its hash. Any other in a folder is the user's."""
+
 _BUNDLED_IN_0_3 = {"aed8677669f52b57": "arteries", "76aae0098d4984be": "landmarks"}
 _FIRST_COLUMNS = "image status error mask width height fov_x fov_y fov_diameter quality quality_score quality_reason"
 _MEASURED = "vessel_density fractal_dimension tortuosity width_px width_um"

@@ -24,6 +24,8 @@ class Wishes:
     pixel_size: PixelSize | None = None
     adds_photos: bool = True
     """Without this, a photo whose content has changed is left for `segment`."""
+    redo: bool = False
+    """Whether an earlier release's masks may be replaced. Unlike `overwrite`, it erases no photo's results."""
 
 
 class Task(NamedTuple):
@@ -56,7 +58,7 @@ class Plan:
     drops_overrides: bool = False
     """Whether rows go although their photos were not withdrawn, so that a copy must be kept."""
     replaces_table: bool = False
-    """Whether its values were made under other definitions or anatomy models, so that it must be kept."""
+    """Whether its values were made by another release or with other anatomy models, so that it must be kept."""
     outdates_report: bool = False
     needs_network: bool = False
     other_pixel_size: int = 0
@@ -95,9 +97,10 @@ class _Planner:
 
         mounts = {*self._snapshot.inventory.mounts * has_same_input, *self._input.mounts}
         plan.inventory = Inventory(sorted(self._images), sorted(mounts))
-        if earlier and not run.conflict_with(earlier) and any(each.result for each in self._snapshot.records.values()):
+        if earlier and any(each.result for each in self._snapshot.records.values()):
             has_other_models = earlier.has_anatomy and earlier.anatomy != run.anatomy
-            plan.replaces_table = earlier.definitions != run.definitions or has_other_models
+            has_other_values = earlier.definitions != run.definitions or has_other_models
+            plan.replaces_table = run.supersedes(earlier) or (has_other_values and not run.conflict_with(earlier))
         plan.changes_journal |= bool(earlier and earlier.format != run.format)
         plan.outdates_report = self._wishes.overwrite or plan.replaces_table or bool(plan.moves)
         return plan

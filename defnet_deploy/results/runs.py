@@ -1,11 +1,13 @@
 """The settings that all rows of a results folder share."""
 
+from operator import gt
+
 import msgspec
 
 from defnet_deploy import __version__
 from defnet_deploy.backends.options import Options
 from defnet_deploy.files import content_digest
-from defnet_deploy.model.folder import BUNDLED_ANATOMY, Model
+from defnet_deploy.model.folder import BUNDLED_ANATOMY, BUNDLED_MODELS, Model, describe_model
 from defnet_deploy.model.model_set import ModelSet
 from defnet_deploy.model.precisions import INT8
 from defnet_deploy.results.naming import OF_ANATOMY, Output
@@ -63,6 +65,32 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_anatomy(self) -> bool:
         return self.measure or bool(self.save & {*OF_ANATOMY, "segments"})
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether its photos are known by their content. Releases before 0.3.0 did not record that."""
+        return self.definitions.vessels > 0
+
+    @property
+    def is_from_later_release(self) -> bool:
+        return any(map(gt, msgspec.structs.astuple(self.definitions), msgspec.structs.astuple(DEFINITIONS)))
+
+    @property
+    def has_retired_model(self) -> bool:
+        """Whether its vessel model was a bundled one, whose name now belongs to other weights."""
+        folder = BUNDLED_MODELS.get(self.model_source)
+        return bool(folder and describe_model(folder).hash != self.model)
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether this release would make other masks with the same command, so that `defnet redo` is the way on."""
+        has_other_masks = self.has_retired_model or self.definitions.vessels != DEFINITIONS.vessels
+        return has_other_masks and self.is_resumable and not self.is_from_later_release
+
+    def supersedes(self, earlier: "Run") -> bool:
+        """Whether this run would replace the masks of a superseded one, on the same photos."""
+        is_same = (self.model, self.definitions.vessels) == (earlier.model, earlier.definitions.vessels)
+        return earlier.is_superseded and self.input == earlier.input and not is_same
 
     def with_anatomy(self, models: list[Model]) -> "Run":
         return msgspec.structs.replace(

@@ -20,7 +20,8 @@ class _Postponed(DefnetError):
 
 
 class Backlog:
-    def __init__(self, mirror: Mirror, pipeline: Pipeline) -> None:
+    def __init__(self, mirror: Mirror, pipeline: Pipeline | None) -> None:
+        """Without a pipeline, only the table follows."""
         self._mirror, self._pipeline = mirror, pipeline
         self._photos: set[str] = set()
         self._table_lags = False
@@ -29,7 +30,8 @@ class Backlog:
         return bool(self._photos) or self._table_lags
 
     def add(self, photo: str) -> None:
-        self._photos.add(photo)
+        if self._pipeline:
+            self._photos.add(photo)
         self._table_lags = True
 
     def work_off(self, must_yield: Callable[[], bool]) -> None:
@@ -74,6 +76,7 @@ class Backlog:
 
         def execute(making: Job[Made]) -> Made:
             assert isinstance(making, Making)
+            assert self._pipeline
             with blaming_the_photo():
                 return making(self._pipeline, lambda stage: check())
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.errors import DefnetError, blaming_the_photo
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.overrides import is_reason
 from defnet_deploy.results.records import NOT_PROCESSED
@@ -24,7 +24,16 @@ from defnet_deploy.reviewing.problems import explained
 from defnet_deploy.reviewing.queue import Filter, Page, Queue
 from defnet_deploy.reviewing.refusals import StaleView
 from defnet_deploy.reviewing.studio import Scene, Studio
-from defnet_deploy.reviewing.views import View, corrections_of, figure_of, reasons_of, twins_of, values_shown
+from defnet_deploy.reviewing.views import (
+    Figure,
+    View,
+    corrections_of,
+    figure_of,
+    reasons_of,
+    stored_figure,
+    twins_of,
+    values_shown,
+)
 from defnet_deploy.text import printable
 
 logger = logging.getLogger(__name__)
@@ -39,7 +48,7 @@ class Desk:
         self._models, self._mirror = models, Mirror(folder)
         self._studio = Studio(models, folder.outputs)
         self._queue, self._history = Queue(self._mirror), History()
-        self._backlog = Backlog(self._mirror, self._studio.pipeline)
+        self._backlog = Backlog(self._mirror, None if models.why_uncorrectable else self._studio.pipeline)
         self._lock, self._is_closing = threading.Lock(), threading.Event()
         self._last_used = 0.0
         self._helper = threading.Thread(target=self._catch_up_when_idle, daemon=True)
@@ -64,12 +73,12 @@ class Desk:
         figure = None
         if not problem:
             try:  # This is the slow part, so a photo that is fetched ahead does it without holding up an edit.
-                scene = self._scene(row)
-                row, figure = scene.measure(row), figure_of(scene, row.record.digest)
+                row, figure = self._shown(row)
             except DefnetError as error:
                 problem = str(error)
         about = values_shown(row), reasons_of(row), corrections_of(row), row.override.eye, twins
-        return View(entry, version_of(row), progress, can_undo, *about, figure, printable(problem))
+        remarks = printable(problem), printable(self._models.why_uncorrectable)
+        return View(entry, version_of(row), progress, can_undo, *about, figure, *remarks)
 
     def edit(self, photo: str, edit: Edit) -> None:
         """Once this returns, the edit is on disk. If it raises, nothing of it is."""
@@ -78,6 +87,8 @@ class Desk:
             self._models.require_same(mirror.run)
             if version_of(row := mirror.row(photo)) != edit.version:
                 raise StaleView
+            if self._models.why_uncorrectable and not isinstance(edit, Accept | Exclude | Undo):
+                raise DefnetError(self._models.why_uncorrectable)
             change = self._change_for(edit, row)
             if change == Change(row.override, {}):
                 return
@@ -126,6 +137,8 @@ class Desk:
             return row, explained(row.failure or NOT_PROCESSED)
         if not (row.stale.vessels or row.stale.quality or "mask" in row.stale.outputs):
             return row, ""
+        if self._models.why_uncorrectable:
+            return row, f"its mask must be made again, but {self._models.why_uncorrectable}"
         with self._mirror.locked() as running:
             row = self._mirror.row(photo)
             try:
@@ -147,7 +160,7 @@ class Desk:
         match edit:
             case Accept():
                 if row.record.corrections or override.fovea:
-                    self._scene(row)  # One that was made by hand may fail the row.
+                    self._shown(row)  # One that was made by hand may fail the row.
                 return Change(override._replace(reviewed=True), {})
             case Exclude():
                 if not is_reason(reason := printable(" ".join(edit.reason.split()))):
@@ -158,6 +171,14 @@ class Desk:
             case Undo():
                 return self._history.way_back(row)
         return change_for(edit, self._scene(row), override, self._mirror.records[row.record.image])
+
+    def _shown(self, row: Row) -> tuple[Row, Figure]:
+        """Gives the row with the values that belong to its figure, and that figure."""
+        if not self._models.why_uncorrectable:
+            scene = self._scene(row)
+            return scene.measure(row), figure_of(scene, row.record.digest)
+        with blaming_the_photo():
+            return row, stored_figure(row, self._studio.canvas(row), self._mirror.folder.outputs)
 
     def _scene(self, row: Row) -> Scene:
         if "mask" not in row.record.files | row.record.corrections:

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.runtimes import CPU
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.threads import Threads
+from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.naming import OVERRIDES_FILE
 from defnet_deploy.results.overrides import Overrides
 from defnet_deploy.results.plan import Plan
 from defnet_deploy.results.runs import FORMAT, Run
-from defnet_deploy.screening.measuring import Remeasuring
+from defnet_deploy.screening.measuring import Remeasuring, read_resumable_run
+from defnet_deploy.screening.upgrading import update_command
 from defnet_deploy.sheets import Sheet
 
 
@@ -18,17 +22,19 @@ class Models:
     run: Run
     threads: Threads
     can_segment: bool
+    why_uncorrectable: str = ""
+    """Set where another release made the results. They are then shown as stored, and no network runs."""
 
     @classmethod
     def open(cls, folder: ResultsFolder) -> "Models":
-        """Refuses a folder whose values are not those that these networks and definitions give."""
-        again, stored = Remeasuring(folder), folder.read_run()
-        run, remedy = again.run, f"run `defnet measure {folder.name}` first"
+        stored = read_resumable_run(folder)
+        again, command = None if stored.is_superseded else Remeasuring(folder), update_command(folder, stored)
+        if not again or stored.format != FORMAT or _makers(stored) != _makers(again.run):
+            reason = f"another release made these results, so they cannot be corrected until you run {command}"
+            return cls(stored, Threads(load_model(BUNDLED_FOLDER), Options(backend=CPU.name), workers=1), False, reason)
         if not stored.measure:
-            raise DefnetError(f"{folder.name} has not been measured; {remedy}")
-        if stored.format != FORMAT or _makers(stored) != _makers(run):
-            raise DefnetError(f"another release of defnet measured {folder.name}; {remedy}")
-        plan = Plan(run, {}, Overrides(Sheet(folder.path / OVERRIDES_FILE, [])), [], needs_network=True)
+            raise DefnetError(f"{folder.name} has not been measured; run {command} first")
+        plan = Plan(again.run, {}, Overrides(Sheet(folder.path / OVERRIDES_FILE, [])), [], needs_network=True)
         try:
             options = again.options(plan, "auto")
         except DefnetError:  # The masks are on disk, so only correcting one needs its model.

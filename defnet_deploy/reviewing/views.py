@@ -3,14 +3,19 @@
 import msgspec
 import numpy as np
 
+from defnet_deploy.analysis.drawings import checked_mask
+from defnet_deploy.analysis.landmarks import Landmarks, drawn_disc
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C
-from defnet_deploy.arrays import Points
+from defnet_deploy.arrays import Mask, Points
+from defnet_deploy.errors import Cause
+from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.borders import Box
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.columns import COLUMNS, values_of
-from defnet_deploy.results.naming import CORRECTABLE
+from defnet_deploy.results.naming import CORRECTABLE, Output, output_path
+from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.rows import Row, rows_of
 from defnet_deploy.reviewing.mirror import Mirror
 from defnet_deploy.reviewing.pictures import label_picture
@@ -63,6 +68,8 @@ class View(msgspec.Struct):
     figure: Figure | None
     problem: str
     """It says why there is no figure."""
+    why_uncorrectable: str
+    """If it is set, the photo can only be accepted or excluded."""
 
 
 def values_shown(row: Row) -> dict[str, Value]:
@@ -89,12 +96,35 @@ def twins_of(row: Row, mirror: Mirror) -> str:
 
 
 def figure_of(scene: Scene, content: str) -> Figure:
-    canvas, landmarks = scene.found.canvas, scene.anatomy.landmarks
-    retina, labels = canvas.retina, label_picture(canvas, Classes.of(scene.anatomy))
+    anatomy = scene.anatomy
+    return _figure(content, scene.found.canvas, Classes.of(anatomy), anatomy.landmarks, _vessels(scene))
+
+
+def stored_figure(row: Row, canvas: Canvas, outputs: Outputs) -> Figure:
+    """A figure from the row's files and values alone. A class that was not saved is left empty."""
+
+    def read(output: Output) -> Mask:
+        if not row.path(output):
+            return np.zeros(canvas.photo.shape, bool)
+        name = output_path(output, row.record.stem)
+        return checked_mask(outputs.read_mask(row.record, output), canvas, name, Cause.EDITED)
+
+    values = row.measured()
+    if "disc_x" in values:
+        disc: Circle | None = Circle(values["disc_x"], values["disc_y"], values["disc_diameter"] / 2)
+    else:
+        disc = drawn_disc(canvas, drawn) if (drawn := read("disc")).any() else None
+    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else row.override.fovea
+    classes = Classes(read("mask"), read("arteries"), read("veins"))
+    return _figure(row.record.digest, canvas, classes, Landmarks(disc, fovea), [])
+
+
+def _figure(content: str, canvas: Canvas, classes: Classes, landmarks: Landmarks, vessels: list[VesselView]) -> Figure:
+    retina, labels = canvas.retina, label_picture(canvas, classes)
     disc = Circle(*map(float, landmarks.disc)) if landmarks.disc else None
     fovea = (float(landmarks.fovea[0]), float(landmarks.fovea[1])) if landmarks.fovea else None
     zones = {"B": ZONE_B, "C": ZONE_C}
-    return Figure(content, retina.box, retina.diameter, retina.squeeze, labels, _vessels(scene), disc, fovea, zones)
+    return Figure(content, retina.box, retina.diameter, retina.squeeze, labels, vessels, disc, fovea, zones)
 
 
 def _vessels(scene: Scene) -> list[VesselView]:

@@ -3,10 +3,9 @@
 import logging
 import os
 from collections.abc import Sequence
-from operator import gt
 from pathlib import Path
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from defnet_deploy.errors import DefnetError, FormatError, NewerFormatError
 from defnet_deploy.results.columns import columns_for
@@ -19,6 +18,7 @@ from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.renames import holds_the_same_photos
 from defnet_deploy.screening.request import Request
 from defnet_deploy.screening.selection import Selection
+from defnet_deploy.screening.upgrading import require_not_later, superseded_error
 
 logger = logging.getLogger(__name__)
 
@@ -90,10 +90,25 @@ def settle_run(
 ) -> tuple[Run, Run | None]:
     """Gives the settings that will be in force, and the folder's earlier ones. Raises if the command may not go on."""
     run, earlier = request.wishes.run, _earlier_run(folder)
-    if earlier and earlier.input != run.input and _has_moved(earlier, records, request, photos):
-        earlier = replace(earlier, input=run.input)
-    if earlier and any(map(gt, astuple(earlier.definitions), astuple(run.definitions))):
-        raise DefnetError(f"defnet {earlier.version} wrote {folder.name}, with newer definitions; upgrade defnet")
+    if earlier:
+        require_not_later(folder, earlier)
+        moved_to = run.input if earlier.input != run.input and _has_moved(earlier, records, request, photos) else None
+        earlier = replace(earlier, input=moved_to or earlier.input)
+        if request.wishes.redo and earlier.input != run.input:
+            raise DefnetError(f"{run.input} does not hold the photos of {earlier.input}, or that folder is still there")
+        if run.supersedes(earlier) and not (request.wishes.redo or request.wishes.overwrite):
+            raise superseded_error(folder, earlier, moved_to)
+    if not (earlier and request.wishes.redo and run.supersedes(earlier)):
+        _require_no_conflict(request, folder, earlier, records)
+    run = run.continuing(earlier) if earlier and earlier.input == run.input else run
+    return replace(run, columns=columns_for(run)), earlier
+
+
+def _require_no_conflict(
+    request: Request, folder: ResultsFolder, earlier: Run | None, records: dict[str, Record]
+) -> None:
+    """Results of other settings may only be replaced whole, and with --overwrite."""
+    run = request.wishes.run
     conflict, remedy = run.conflict_with(earlier) if earlier else "an unknown run" * bool(records), ""
     if earlier and not conflict and request.wishes.adds_photos and run.changes_anatomy_of(earlier):
         conflict = f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
@@ -116,8 +131,6 @@ def settle_run(
                 count,
                 conflict,
             )
-    run = run.continuing(earlier) if earlier and has_same_input else run
-    return replace(run, columns=columns_for(run)), earlier
 
 
 def _earlier_run(folder: ResultsFolder) -> Run | None:

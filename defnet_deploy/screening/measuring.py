@@ -18,31 +18,36 @@ from defnet_deploy.results.plan import Plan, Wishes
 from defnet_deploy.results.runs import DEFINITIONS, FORMAT, Run, describe_run
 from defnet_deploy.screening.discovery import Listing, list_photos
 from defnet_deploy.screening.request import Request
+from defnet_deploy.screening.upgrading import require_not_later, successor, superseded_error
 
 
 class Remeasuring:
     """The folder's run under today's definitions, with its models wherever they can still be found."""
 
-    def __init__(self, folder: ResultsFolder, model: Path | None = None, anatomy: Sequence[Path] = ()) -> None:
-        earlier = folder.read_run()
-        folder.require_journal()
-        if earlier.definitions.vessels != DEFINITIONS.vessels:
-            raise DefnetError(
-                f"{folder.name} holds results from an earlier release of defnet; segment them into a new folder"
-            )
+    def __init__(
+        self, folder: ResultsFolder, model: Path | None = None, anatomy: Sequence[Path] = (), *, redo: bool = False
+    ) -> None:
+        """A superseded folder needs `redo`, or a copy of its retired model."""
+        earlier = read_resumable_run(folder)
+        if earlier.is_superseded and redo:
+            earlier = successor(earlier)
+        elif earlier.is_superseded and not _can_go_on_with(earlier, model):
+            raise superseded_error(folder, earlier)
         self._vessel_model = _vessel_model(earlier, model)
         # The masks are on disk, so most work needs no vessel model, and any will do in its place.
         self.models: ModelSet = load_model_set(self._vessel_model or BUNDLED_FOLDER, _anatomy_models(earlier, anatomy))
         vessels, *others = self.models.values()
-        preprocessing = earlier.preprocessing or vessels.description.preprocessing
+        preprocessing = vessels.description.preprocessing
+        if not self._vessel_model:
+            preprocessing = earlier.preprocessing or preprocessing
         current = replace(
             earlier, format=FORMAT, version=__version__, definitions=DEFINITIONS, preprocessing=preprocessing
         )
-        self.run = replace(current, model=vessels.hash if self._vessel_model else earlier.model).with_anatomy(others)
+        self.run = current.with_anatomy(others)
 
     def request(self, wishes: Wishes, only: Collection[str] | None = None) -> Request:
         """For all recorded photos, wherever in the input folder they now lie; or for some, by their recorded names."""
-        listing = Listing(Path(self.run.input), given={"."} if only is None else set(only))
+        listing = Listing(Path(wishes.run.input), given={"."} if only is None else set(only))
         with suppress(DefnetError):  # Without the photos, overrides still reach the table.
             listing = list_photos([listing.root]) if only is None else listing
         return Request(listing, wishes, follows_renames=only is None)
@@ -65,6 +70,23 @@ class Remeasuring:
                 f"some photos need the model {run.model_name}, which has moved or changed; name it with --model"
             )
         return options
+
+
+def read_resumable_run(folder: ResultsFolder) -> Run:
+    run = folder.read_run()
+    folder.require_journal()
+    require_not_later(folder, run)
+    if not run.is_resumable:
+        raise DefnetError(
+            f"{folder.name} holds results from an earlier release of defnet; segment them into a new folder"
+        )
+    return run
+
+
+def _can_go_on_with(run: Run, named: Path | None) -> bool:
+    """Whether the user has named a copy of the retired model, and it would still give the same masks."""
+    is_same_method = run.definitions.vessels == DEFINITIONS.vessels and not run.masks_are_given
+    return bool(is_same_method and named and load_model(named).hash == run.model)
 
 
 def _vessel_model(run: Run, named: Path | None) -> Model | None:

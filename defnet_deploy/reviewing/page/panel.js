@@ -14,11 +14,13 @@ const ESTIMATED_FROM = { disc: "the disc’s diameter", "disc-fovea": "the dista
 
 // `earlier` is the view that was shown before; the values that an edit has changed light up.
 export function showPanel(view, earlier) {
+  const isCorrectable = view && !view.why_uncorrectable;
   byId("about").hidden = !view;
   for (const id of ["accept", "exclude", "next"]) byId(id).disabled = !view;
-  for (const button of all("[data-tool], [data-eye]")) button.disabled = !view?.figure;
+  for (const button of all("[data-tool], [data-eye]")) button.disabled = !(isCorrectable && view.figure);
+  byId("hint").hidden = Boolean(view?.why_uncorrectable);
   byId("undo").disabled = !view?.can_undo;
-  byId("revert").disabled = !view?.corrections.length;
+  byId("revert").disabled = !(isCorrectable && view.corrections.length);
   byId("exclude").firstElementChild.textContent = view?.entry.excluded ? "Take in again" : "Exclude…";
   if (!view) return;
 
@@ -44,6 +46,7 @@ export function showPanel(view, earlier) {
 
   byId("name").textContent = entry.name;
   byId("marks").replaceChildren(...marks.filter(Boolean).map((mark) => element("span", {}, mark)));
+  Object.assign(byId("uncorrectable"), { hidden: isCorrectable, textContent: storedNotice(view) });
   byId("doubts").replaceChildren(...entry.doubts.map((doubt) => element("li", {}, doubt)));
   byId("calibres").tBodies[0].replaceChildren(...calibres);
   Object.assign(byId("scale"), { hidden: !ruler, textContent: `Micrometres are estimated from ${ruler}` });
@@ -51,6 +54,10 @@ export function showPanel(view, earlier) {
   byId("reasons").replaceChildren(...items(reasons));
   byId("all-values").replaceChildren(...pairs(Object.keys(values).map((column) => [column, column])));
   for (const button of all("[data-eye]")) button.ariaPressed = button.dataset.eye === values.eye?.value;
+}
+
+function storedNotice({ why_uncorrectable: reason }) {
+  return reason && `${sentence(reason)}. Vessels are white where their class was not saved.`;
 }
 
 function calibreRows(values) {
