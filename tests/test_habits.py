@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,12 @@ def test_short_help_and_completion():
     assert "--exclude" in defnet("segment", "-h")
     words = {"_DEFNET_COMPLETE": "complete_bash", "COMP_WORDS": "defnet segment --thr", "COMP_CWORD": "2"}
     assert defnet(env=os.environ | words).split() == ["--threshold"]
+
+
+def test_the_list_of_commands_cuts_no_summary_off():
+    lines = defnet("--help", env=os.environ | {"COLUMNS": "80"}).partition("Commands:\n")[2].splitlines()
+    assert len(lines) >= 12
+    assert all(re.fullmatch(r"  [a-z]+ +[A-Z].*[^.]\.", line) for line in lines), lines
 
 
 def test_quiet_prints_only_failures_and_json_only_itself(photos):

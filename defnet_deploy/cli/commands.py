@@ -28,11 +28,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    *(segment.segment, measure.measure, review.review, report.report, withdraw.withdraw, redo.redo, serve.serve),
-    *(train.train, export.export, verify.verify, evaluate.evaluate, bench.bench, info.info),
+# Each summary fits one line of an 80-column terminal. A command's own --help shows its docstring.
+for command, summary in (
+    (segment.segment, "Segment photos to vessel masks, and measure them if asked."),
+    (measure.measure, "Measure a results folder's masks, with your corrections."),
+    (review.review, "Check and correct a results folder, on a local page."),
+    (report.report, "Rebuild results.csv, and write report.html."),
+    (withdraw.withdraw, "Erase some photos from a results folder, for good."),
+    (redo.redo, "Make an earlier release's results again, keeping your work."),
+    (serve.serve, "Segment photos that are posted over HTTP."),
+    (train.train, "Train a model on labelled photos."),
+    (export.export, "Write ONNX graphs, and build TensorRT engines."),
+    (verify.verify, "Check that every usable backend matches PyTorch."),
+    (evaluate.evaluate, "Score a model or given masks against labels."),
+    (bench.bench, "Measure latency and throughput on this machine."),
+    (info.info, "Show the model in use, and whether each backend can run."),
 ):
-    app.command()(command)
+    app.command(short_help=summary)(command)
 
 
 def _show_version(wanted: bool) -> None:
