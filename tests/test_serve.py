@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from support import PATIENT, defnet, dicom, encode, refusal, rows, start, wait_for, without
 
 TOKEN = "a-token-for-these-tests"
@@ -250,3 +251,23 @@ def test_refuses_to_start_unsafely():
     assert ".[serve]" in refusal("serve", prelude=without("fastapi"))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal("serve", "--port", taken.getsockname()[1])
+
+
+def test_metrics_name_the_models_and_count_grades_and_reasons(photo, rgb):
+    with serving() as server:
+        _, measured = server.ask("/segment?measure=true", photo)
+        _, dark = server.ask("/segment", encode(rgb // 6, "JPEG"))
+        server.ask("/segment", photo)
+        server.ask("/segment", b"no picture")
+        families = text_string_to_metric_families(server.ask("/metrics")[1])
+    found = {family.name: [(each.labels, each.value) for each in family.samples] for family in families}
+    vessels = {"kind": "vessels", "name": "bundled", "hash": dark["model"], "backend": "cpu", "precision": "fp32"}
+    assert (vessels, 1) in found["defnet_model_info"]
+    assert {labels["kind"] for labels, _ in found["defnet_model_info"]} >= {"arteries", "landmarks"}
+    assert found["defnet_quality"] == [
+        ({"grade": "good", "reason": ""}, 2),
+        ({"grade": "poor", "reason": dark["quality_reason"]}, 1),
+    ]
+    calibres = {"grade": measured["calibre_quality"], "reason": measured["calibre_reason"] or ""}
+    assert found["defnet_calibre_quality"] == [(calibres, 1)]
+    assert found["defnet_failed_photos"] == [({"cause": "not an image"}, 1)]

@@ -1,7 +1,7 @@
 """A photo's bytes in, and out the row that `segment` would write, with its files in place of their paths."""
 
 import base64
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,12 +17,20 @@ from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import Run
 from defnet_deploy.results.stages import Stages
 
+GRADES = {"quality": "quality_reason", "calibre_quality": "calibre_reason"}
+"""Each grade's column, and that of its reason."""
 _OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed")
 _JSON_TYPES = {str: "string", int: "integer", float: "number"}
 
 
-def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pipeline) -> bytes:
-    """Gives JSON. Raises `PhotoError`."""
+class Answer(NamedTuple):
+    json: bytes
+    grades: dict[str, tuple[str, str]]
+    """The grade and its reason, for each of `GRADES` that was asked for."""
+
+
+def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pipeline) -> Answer:
+    """Raises `PhotoError`."""
     result, contents = Making(content, run)(pipeline)
     if isinstance(pixel_size, float) and not is_possible(pixel_size, result.retina):
         reason = find_scale(pixel_size, None, result.retina, {}).note
@@ -34,7 +42,8 @@ def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pip
         column.name: _rounded(column, value) for column, value in zip(columns, *values_of([row], columns), strict=True)
     }
     files = {output: base64.b64encode(file).decode() for output, (file, _) in contents.items()}
-    return msgspec.json.encode(fields | files | {"model": run.model})
+    grades = {name: (str(fields[name]), str(fields[why] or "")) for name, why in GRADES.items() if fields.get(name)}
+    return Answer(msgspec.json.encode(fields | files | {"model": run.model}), grades)
 
 
 def _rounded(column: Column, value: Any) -> object:

@@ -9,15 +9,7 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -28,6 +20,7 @@ from defnet_deploy.results.naming import OUTPUTS, parse_outputs
 from defnet_deploy.serving.access import holds_token, names_this_machine
 from defnet_deploy.serving.admission import Admission, Limits, Refusal
 from defnet_deploy.serving.answers import answer_schema
+from defnet_deploy.serving.metrics import Metrics
 from defnet_deploy.serving.privacy import private_app
 from defnet_deploy.serving.service import Service
 
@@ -64,14 +57,8 @@ class Failed(BaseModel):
 
 
 def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
-    admission, registry = Admission(limits, service.workers), CollectorRegistry()
-    answered = Counter("defnet_requests", "Answers, by status code.", ["code"], registry=registry)
-    seconds = Histogram("defnet_request_seconds", "Of photos that were segmented, upload included.", registry=registry)
-    Gauge("defnet_requests_in_flight", "Waiting or at work.", registry=registry).set_function(
-        lambda: admission.requests
-    )
-    Gauge("defnet_healthy", "0 after a backend fault.", registry=registry).set_function(lambda: not service.fault)
-    ProcessCollector(registry=registry)
+    admission = Admission(limits, service.workers)
+    metrics = Metrics(service, admission)
 
     async def admit(request: Request) -> None:
         headers = request.headers
@@ -85,7 +72,9 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
 
     async def refuse(request: Request, error: Exception) -> Response:
         status, message = _status_of(error)
-        answered.labels("left" if isinstance(error, ClientDisconnect) else int(status)).inc()
+        metrics.answers.labels("left" if isinstance(error, ClientDisconnect) else int(status)).inc()
+        if isinstance(error, PhotoError):
+            metrics.failed_photos.labels(error.cause.value).inc()
         headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
         return JSONResponse(Failed(error=message).model_dump(), status, headers)
 
@@ -119,10 +108,9 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
         async with admission.turn(request) as content:
             if await request.is_disconnected():
                 raise ClientDisconnect
-            body = await service.answer(content, run, pixel_size)
-        answered.labels(200).inc()
-        seconds.observe(time.monotonic() - started)
-        return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
+            answer = await service.answer(content, run, pixel_size)
+        metrics.count_segmented(answer, time.monotonic() - started)
+        return Response(answer.json, media_type="application/json", headers={"Cache-Control": "no-store"})
 
     @app.get("/health", responses={503: {"description": _REFUSALS[500], "model": Failed}})
     async def health() -> Response:
@@ -131,10 +119,10 @@ def create_app(service: Service, limits: Limits, token: str | None) -> FastAPI:
             return JSONResponse(Failed(error="the backend has failed").model_dump(), HTTPStatus.SERVICE_UNAVAILABLE)
         return JSONResponse({"status": "ok"})
 
-    @app.get("/metrics", dependencies=guards, response_class=Response)
-    async def metrics() -> Response:
-        """Counts and timings, in Prometheus's format."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    @app.get("/metrics", dependencies=guards, response_class=Response, name="metrics")
+    async def read_metrics() -> Response:
+        """The models, counts of grades and answers, and timings, in Prometheus's format."""
+        return Response(metrics.as_text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return app
 

@@ -14,14 +14,14 @@ from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import SAMPLE_PHOTO
 from defnet_deploy.results.runs import Run
 from defnet_deploy.serving.admission import Refusal
-from defnet_deploy.serving.answers import answer
+from defnet_deploy.serving.answers import Answer, answer
 
 logger = logging.getLogger(__name__)
 
 
 class Service:
     def __init__(self, threads: Threads, run: Run) -> None:
-        self.run, self.workers = run, threads.workers
+        self.run, self.workers, self.segmenter = run, threads.workers, threads.segmenter
         self.fault = ""
         """Once the backend has failed, it is not trusted again."""
         self._threads, self._pool = threads, ThreadPoolExecutor(threads.workers)
@@ -29,7 +29,7 @@ class Service:
             partial(answer, SAMPLE_PHOTO.read_bytes(), msgspec.structs.replace(run, measure=True), None), is_long=False
         )
 
-    async def answer(self, content: bytes, run: Run, pixel_size: PixelSize | None) -> bytes:
+    async def answer(self, content: bytes, run: Run, pixel_size: PixelSize | None) -> Answer:
         """Raises `PhotoError` for a bad photo, `Refusal` for a lost worker, and else `DefnetError`."""
         if self.fault:
             raise DefnetError(self.fault)
