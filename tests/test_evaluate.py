@@ -68,6 +68,13 @@ def test_a_photo_or_an_inverted_label_is_no_field_of_view(picture):
     assert "fov/Image_12R.png" in refusal("evaluate", PHOTO.parent, "--masks", "fov")
 
 
+def test_cl_dice_counts_a_vessel_along_the_pictures_edge():
+    truth = np.zeros((20, 20), bool)
+    truth[[0, 10], 2:18] = True
+    predicted = truth & (np.arange(20) > 0)[:, None]
+    assert Tally.of(predicted, truth, np.ones_like(truth)).scores()["cl_dice"] == pytest.approx(2 / 3)
+
+
 def test_the_interval_matches_scipys_bootstrap_over_photos():
     random = np.random.default_rng(0)
     truth = random.random((30, 40, 40)) < 0.2

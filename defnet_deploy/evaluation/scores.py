@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from skimage.morphology import skeletonize
 
+from defnet_deploy.analysis.thinning import thin
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.evaluation.metrics import Confusion, auc, histogram, ratio
 
@@ -31,7 +31,7 @@ class Tally:
     @classmethod
     def of(cls, predicted: Mask, truth: Mask, fov: Mask, probability: Floats | None = None) -> "Tally":
         predicted, truth = predicted & fov, truth & fov
-        pairs = (skeletonize(predicted), truth), (skeletonize(truth), predicted)
+        pairs = (_centre_lines(predicted), truth), (_centre_lines(truth), predicted)
         return cls(
             Confusion.of(predicted[fov], truth[fov]),
             np.array([[np.count_nonzero(lines & other), np.count_nonzero(lines)] for lines, other in pairs]),
@@ -53,3 +53,8 @@ class Tally:
             "specificity": self.confusion.specificity,
             "cl_dice": ratio(2 * precision * recall, precision + recall or float(self.centre_lines.any())),
         }
+
+
+def _centre_lines(mask: Mask) -> Mask:
+    """The mask gets a margin, since `thin` clears a picture's outermost pixels."""
+    return thin(np.pad(mask, 1))[1:-1, 1:-1] > 0
