@@ -144,6 +144,13 @@ def test_overlapping_patches_are_blended(backend, clean):
         assert_close(predictor(canvas_of(pixels, clean)), bare_stitching(pixels, 64, 16), backend)
 
 
+def test_threads_stitch_at_once(backend, tiles, clean):
+    canvases = [canvas_of(tile[0, :60, :90], clean) for tile in tiles]
+    expected = [bare_stitching(canvas.pixels, 64, 32) for canvas in canvases]
+    with closing(Predictor(backend, Options(tile=64, stride=32))) as predictor, ThreadPoolExecutor(8) as pool:
+        assert_close(list(pool.map(predictor, canvases * 2)), expected * 2, backend)
+
+
 def test_a_whole_photo_gives_the_networks_mask(backend, clean):
     expected = bare_stitching(clean.canvas.pixels, 1024, 1024) * clean.canvas.inside
     with closing(Predictor(backend, Options())) as predictor:
@@ -164,10 +171,13 @@ def test_channels_go_in_and_come_out(name, precision, three_in_two_out):
 
 
 def test_levels_are_the_rounded_probabilities(backend, tiles):
-    with closing(Predictor(backend, Options())) as predictor:
-        levels = predictor.levels(tiles[0])
-    assert levels.dtype == np.uint8
-    assert_close(levels / 255, bare_network(tiles[:1])[0], backend, rounding=0.5 / 255)
+    """Of mixed shapes and from many threads, so that on a GPU they share batches, lanes and graphs."""
+    canvases = [tile[:, :, :width] for width in (64, 192, 128) for tile in tiles]
+    with closing(Predictor(backend, Options())) as predictor, ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(predictor.levels, canvases))
+    for canvas, levels in zip(canvases, answers, strict=True):
+        assert levels.dtype == np.uint8
+        assert_close(levels / 255, bare_network(canvas[None])[0], backend, rounding=0.5 / 255)
 
 
 def test_a_small_network_runs_in_the_callers_process_as_it_is(tiles):
@@ -290,6 +300,14 @@ CpuBackend.run = lambda self, tiles: print("batch of", len(tiles)) or run(self, 
 def test_options_travel_with_the_result(rgb):
     with Segmenter(options=Options(backend="cpu", tile=512), batch_size=2) as segmenter:
         assert segmenter.segment(rgb).options == Options(backend="cpu", precision="fp32", tile=512, batch_size=2)
+
+
+@pytest.mark.parametrize("tile", [None, 512])
+def test_nan_is_never_rounded_into_a_mask(tile, monkeypatch, clean):
+    with Segmenter(backend="torch", precision="fp32", tile=tile) as segmenter:
+        monkeypatch.setattr("torch.sigmoid", lambda values: values.index_fill(2, torch.tensor(20), torch.nan))
+        with pytest.raises(BackendError, match="returned NaN"):
+            segmenter.predict(clean.canvas)
 
 
 def test_a_device_fault_is_not_blamed_on_the_photo(monkeypatch, rgb):

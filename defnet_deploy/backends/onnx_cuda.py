@@ -15,6 +15,7 @@ from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.runtimes import CUDA
 from defnet_deploy.errors import BackendError, DeviceMemoryError
 from defnet_deploy.extras import install_hint
+from defnet_deploy.imaging.levels import widened
 from defnet_deploy.model.folder import GRAPH_INPUT, GRAPH_OUTPUT, Model
 from defnet_deploy.model.precisions import FP32
 
@@ -87,4 +88,4 @@ def _run(session: Any, tiles: Pixels) -> Floats:
         (probabilities,) = session.run([GRAPH_OUTPUT], {GRAPH_INPUT: tiles})
     except Exception as error:
         raise diagnose("ONNX Runtime failed on the GPU", str(error)) from None
-    return np.array(probabilities, np.float32)
+    return widened(probabilities)

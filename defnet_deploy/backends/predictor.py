@@ -4,15 +4,14 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-
-import numpy as np
+from functools import partial
 
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.answers import answer
-from defnet_deploy.backends.batching import Batcher, joined, padded_count
+from defnet_deploy.backends.batching import Batcher, RunBatch, joined, padded_count, stacked
 from defnet_deploy.backends.options import Options
-from defnet_deploy.backends.protocol import Backend, Stitcher
-from defnet_deploy.errors import DefnetError, DeviceMemoryError, NotANumberError
+from defnet_deploy.backends.protocol import Backend, LevelsBackend, Stitcher, Tiles, refuse_nan
+from defnet_deploy.errors import DefnetError, DeviceMemoryError
 from defnet_deploy.forks import never_free, watch_forks
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.canvases.tiling import stitch
@@ -31,8 +30,9 @@ class Predictor:
         self.backend = backend
         self._tiling, self._flips = options.tiling, options.flips
         self._batch_size = backend.batch_limit
-        self._batcher = Batcher(self._run, backend.batch_limit, backend.lanes) if backend.on_gpu else None
+        self._batcher = Batcher(self._in_batches, backend.batch_limit, backend.lanes) if backend.on_gpu else None
         self._stitcher = backend if isinstance(backend, Stitcher) else None
+        self._levels_of = backend.levels if isinstance(backend, LevelsBackend) else None
         self._lock = threading.RLock()
         self._callers = 0
         self._refusal = ""
@@ -48,7 +48,10 @@ class Predictor:
 
     def levels(self, whole: Pixels) -> Pixels:
         """The answer (outputs, H, W) to a padded canvas, in 8 bits."""
-        return to_levels(self._exact(whole))
+        if not self._levels_of or len(self._tiling.grid(whole)) > 1:
+            return to_levels(self._exact(whole))
+        with self._in_use():
+            return self._batched(self._levels_of, whole[None]).squeeze(axis=0)
 
     def close(self) -> None:
         """Callers in mid-prediction get an error at their next batch, and the last to leave releases the backend."""
@@ -90,28 +93,32 @@ class Predictor:
     def _exact(self, whole: Pixels) -> Floats:
         with self._in_use():
             probabilities = self._stitched(whole)
-        if np.isnan(probabilities.max()):
-            raise NotANumberError(f"the {self.backend.name} backend returned NaN; run `defnet verify`, or use FP32")
+        refuse_nan(probabilities.max(), self.backend)
         return probabilities
 
     def _stitched(self, whole: Pixels) -> Floats:
         grid = self._tiling.grid(whole)
         if len(grid) > 1 and (stitcher := self._stitcher):
             return self._within_memory(lambda size: stitcher.stitch(whole, grid, size, self._require_open))
-        return stitch(whole, grid, self._batcher or self._run)
+        return stitch(whole, grid, partial(self._batched, self._probabilities_of))
 
-    def _run(self, tiles: Pixels) -> Floats:
-        def in_batches(size: int) -> Floats:
-            return joined([self._run_padded(tiles[start : start + size], size) for start in range(0, len(tiles), size)])
+    def _batched(self, run: RunBatch, tiles: Pixels) -> Floats | Pixels:
+        """On a GPU, together with other callers' tiles."""
+        return self._batcher(run, tiles) if self._batcher else self._in_batches(run, tiles)
 
-        return self._within_memory(in_batches)
+    def _in_batches(self, run: RunBatch, tiles: Tiles) -> Floats | Pixels:
+        def attempt(limit: int) -> Floats | Pixels:
+            answers = []
+            for start in range(0, len(tiles), limit):
+                self._require_open()
+                batch = tiles[start : start + limit]
+                answers.append(run(batch, padded_count(len(batch), limit) if self.backend.on_gpu else len(batch)))
+            return joined(answers)
 
-    def _run_padded(self, tiles: Pixels, limit: int) -> Floats:
-        self._require_open()
-        count = len(tiles)
-        if self.backend.on_gpu and (spare := padded_count(count, limit) - count):
-            tiles = np.pad(tiles, ((0, spare), (0, 0), (0, 0), (0, 0)))
-        return self.backend.run(tiles)[:count]
+        return self._within_memory(attempt)
+
+    def _probabilities_of(self, tiles: Tiles, batch_size: int) -> Floats:
+        return self.backend.run(stacked(tiles, batch_size))[: len(tiles)]
 
     def _within_memory(self, attempt: Callable[[int], Floats]) -> Floats:
         while True:

@@ -1,11 +1,16 @@
 """What every backend offers."""
 
-from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.errors import NotANumberError
 from defnet_deploy.imaging.canvases.tiling import Grid
 from defnet_deploy.model.precisions import Precision
+
+Tiles: TypeAlias = Pixels | Sequence[Pixels]
+"""Tiles (inputs, H, W) of one shape, as one array or each by itself."""
 
 
 class Backend(Protocol):
@@ -31,6 +36,20 @@ class Stitcher(Protocol):
     """A backend that cuts and blends tiles on its device, so that each pixel travels once each way."""
 
     def stitch(self, whole: Pixels, grid: Grid, batch_size: int, before_batch: Callable[[], None]) -> Floats: ...
+
+
+@runtime_checkable
+class LevelsBackend(Protocol):
+    """A backend that gathers tiles straight into the memory that its device reads, and answers in 8 bits."""
+
+    def levels(self, tiles: Tiles, batch_size: int) -> Pixels:
+        """Like `run`, for tiles that may not fill a batch of that size. It must `refuse_nan`."""
+
+
+def refuse_nan(peak: float, backend: Backend) -> None:
+    """`peak` is the maximum of an answer, which is NaN if any part of it is."""
+    if math.isnan(peak):
+        raise NotANumberError(f"the {backend.name} backend returned NaN; run `defnet verify`, or use FP32")
 
 
 def describe(backend: Backend) -> str:

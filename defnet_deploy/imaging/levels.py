@@ -14,6 +14,16 @@ def to_levels(probabilities: Floats) -> Pixels:
     return cv2.convertScaleAbs(rows, alpha=TOP_LEVEL).reshape(probabilities.shape)
 
 
+def widened(probabilities: Floats) -> Floats:
+    """A float32 copy. OpenCV widens FP16 ten times as fast as NumPy does."""
+    if probabilities.dtype != np.float16:
+        return np.array(probabilities, np.float32)
+    rows = probabilities.reshape(-1, probabilities.shape[-1])
+    # OpenCV 5 computes with FP16 like any other type, and has dropped 4's function for it.
+    wide = cv2.convertFp16(rows) if hasattr(cv2, "convertFp16") else cv2.multiply(rows, (1,), dtype=cv2.CV_32F)
+    return np.asarray(wide).reshape(probabilities.shape)
+
+
 def to_probabilities(levels: Pixels) -> Floats:
     probabilities: Floats = np.divide(levels, TOP_LEVEL, dtype=np.float32)
     return probabilities

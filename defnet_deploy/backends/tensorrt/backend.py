@@ -9,6 +9,7 @@ from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.backends.diagnosis import require_gpu
 from defnet_deploy.backends.onnx_sessions import checked_graph
 from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.protocol import Tiles, refuse_nan
 from defnet_deploy.backends.runtimes import TENSORRT
 from defnet_deploy.backends.tensorrt.context import PrimaryContext
 from defnet_deploy.backends.tensorrt.lane import Lane
@@ -17,6 +18,7 @@ from defnet_deploy.backends.tensorrt.store import Origin, Search
 from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.files import sha256
 from defnet_deploy.imaging.canvases.tiling import DEFAULT_TILE
+from defnet_deploy.imaging.levels import to_levels
 from defnet_deploy.model.folder import GRAPH_INPUT, Model
 from defnet_deploy.model.profile import PROBE_SIDE
 
@@ -94,12 +96,20 @@ class TensorRTBackend:
                 self.batch_limit //= 2
 
     def run(self, tiles: Pixels) -> Floats:
+        return self._run(tiles, len(tiles))
+
+    def levels(self, tiles: Tiles, batch_size: int) -> Pixels:
+        probabilities = self._run(tiles, batch_size)
+        refuse_nan(probabilities.max(), self)
+        return to_levels(probabilities)
+
+    def _run(self, tiles: Tiles, batch_size: int) -> Floats:
         if not self._context:
             raise BackendError("this backend is closed")
         lane = self._idle.get()
         try:
             with self._context.current():
-                return lane.run(tiles)
+                return lane.run(tiles, batch_size)
         finally:
             self._idle.put(lane)
 

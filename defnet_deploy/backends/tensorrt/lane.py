@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from defnet_deploy.arrays import Floats, Pixels
+from defnet_deploy.arrays import Floats
+from defnet_deploy.backends.protocol import Tiles
 from defnet_deploy.backends.tensorrt.library import Library
 from defnet_deploy.errors import DeviceMemoryError
+from defnet_deploy.imaging.levels import widened
 from defnet_deploy.model.folder import GRAPH_INPUT, GRAPH_OUTPUT
 
 
@@ -33,19 +35,20 @@ class Lane:
             self.close()
             raise
 
-    def run(self, tiles: Pixels) -> Floats:
-        require = self._library.require
-        require(self._execution.set_input_shape(GRAPH_INPUT, tiles.shape), f"take {tiles.shape} tiles")
-        shape = tuple(self._execution.get_tensor_shape(GRAPH_OUTPUT))
-        self._view(GRAPH_INPUT, tiles.shape)[:] = tiles
+    def run(self, tiles: Tiles, batch_size: int) -> Floats:
+        """The batch's spare places keep whatever they held, and their answers stay on the device."""
+        require, batch = self._library.require, (batch_size, *tiles[0].shape)
+        require(self._execution.set_input_shape(GRAPH_INPUT, batch), f"take {batch} tiles")
+        sent, shape = (len(tiles), *batch[1:]), (len(tiles), *tuple(self._execution.get_tensor_shape(GRAPH_OUTPUT))[1:])
+        np.stack(list(tiles), out=self._view(GRAPH_INPUT, sent))
         try:
-            self._cuda.memcpy_htod_async(self._device[GRAPH_INPUT], self._view(GRAPH_INPUT, tiles.shape), self._stream)
+            self._cuda.memcpy_htod_async(self._device[GRAPH_INPUT], self._view(GRAPH_INPUT, sent), self._stream)
             require(self._execution.execute_async_v3(self._stream.handle), "run the engine")
             self._cuda.memcpy_dtoh_async(self._view(GRAPH_OUTPUT, shape), self._device[GRAPH_OUTPUT], self._stream)
         finally:
             # Also after a failure: the buffers may not be reused while a copy is under way.
             self._stream.synchronize()
-        return self._view(GRAPH_OUTPUT, shape).astype(np.float32)
+        return widened(self._view(GRAPH_OUTPUT, shape))
 
     def _view(self, name: str, shape: tuple[int, ...]) -> Floats:
         """Never kept in a variable, through which a traceback would hold the pinned memory past `close`."""
