@@ -63,11 +63,11 @@ def rounded(value):
     return float(f"{value:.5g}") if isinstance(value, float) else value
 
 
-def record(name, figures):
+def record(name, figures, *, keep_others=True):
     """Print figures and merge them into results/NAME.json; several scripts may run at once."""
     path, figures = RESULTS / f"{name}.json", rounded(figures)
     print(json.dumps(figures, indent=2))
     RESULTS.mkdir(exist_ok=True)
     with filelock.FileLock(path.with_suffix(".lock")):
-        earlier = json.loads(path.read_text()) if path.exists() else {}
+        earlier = json.loads(path.read_text()) if keep_others and path.exists() else {}
         path.write_text(json.dumps(earlier | figures | {"machine": describe_machine()}, indent=2) + "\n")

@@ -25,7 +25,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from defnet_deploy import Segmenter
-from defnet_deploy.benchmarking.throughput import gather
+from defnet_deploy.benchmarking.timed_run import gather
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.naming import OF_ANATOMY, OUTPUTS
@@ -72,15 +72,15 @@ def seconds_for(call):
     return time.perf_counter() - started
 
 
-def segment(python, folder, out, output="mask"):
+def segment(python, folder, out, *options):
     """The whole command's seconds. It runs outside the checkout, so that each Python takes its own defnet."""
     shutil.rmtree(out, ignore_errors=True)
-    command = python, "-m", "defnet_deploy", "segment", folder, "-o", out, *CPU, "--save", output, "--quiet"
+    command = python, "-m", "defnet_deploy", "segment", folder, "-o", out, *CPU, *options, "--quiet"
     return seconds_for(partial(subprocess.run, command, cwd=folder, check=True))
 
 
 def by_command(python, folder, out, output):
-    segment(python, folder, out, output)
+    segment(python, folder, out, "--save", output)
     finished = sorted(record.finished for record in ResultsFolder(out).journal.read().values())
     cores = available_cores()  # Each finishes its first photo at about the same time.
     return 1000 * (np.mean(finished[-cores:]) - np.mean(finished[:cores])) / (len(finished) - cores)

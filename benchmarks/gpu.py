@@ -1,7 +1,7 @@
-"""Prove a CUDA machine within 8 minutes: parity, anatomy, INT8, training, the service, speed and the GPU tests.
+"""Prove a CUDA machine: speed first, then parity, anatomy, the GPU tests, the service, INT8 and training.
 
-It runs from a bare copy of the source, given the packages of the train and serve extras, and pytest. Each step takes
-the best backend that is installed, and says which. The JSON is written after every step.
+It runs from a bare copy of the source, given the packages of the train and serve extras, and pytest. Each
+step takes the best backend that is installed, and says which. The JSON is written after every step.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-BUDGET_SECONDS = 460
 OUT_OF_TIME = "out of time"
 
 
@@ -26,17 +25,17 @@ def use_this_copy():
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (root, os.environ.get("PYTHONPATH"))))
 
 
-def run_step(name, arguments, deadline):
+def run_step(name, arguments, seconds):
     """In a process of its own, so that a crash or a hang costs only that step."""
     started = time.monotonic()
-    if started >= deadline:
+    if seconds <= 0:
         return {"status": OUT_OF_TIME, "seconds": 0}
     print(f"\n== {name}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, Path(__file__).with_name("gpu_steps.py"), name, scratch, *arguments]
         with subprocess.Popen(command, start_new_session=True) as step:
             try:
-                status = step.wait(deadline - started)
+                status = step.wait(seconds)
             except subprocess.TimeoutExpired:
                 status = OUT_OF_TIME
             finally:
@@ -47,7 +46,7 @@ def run_step(name, arguments, deadline):
 
 
 def main():
-    deadline = time.monotonic() + BUDGET_SECONDS
+    started = time.monotonic()
     use_this_copy()
     from gpu_steps import STEPS
 
@@ -59,6 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", help="photos, or folders of them; default: the bundled sample photo")
     parser.add_argument("--json", type=Path, default=Path("gpu.json"))
+    parser.add_argument("--minutes", type=float, default=20, help="for all steps together; each has a limit too")
     parser.add_argument("--rehearse", action="store_true", help="go through the steps briefly, even without a GPU")
     parser.add_argument(
         "--only", nargs="+", action="extend", choices=STEPS, help="repeat these steps, and keep the others' figures"
@@ -78,7 +78,8 @@ def main():
     options.json.parent.mkdir(parents=True, exist_ok=True)
     steps, arguments = options.only or STEPS, ["rehearsal" if options.rehearse else "proof", *options.photos]
     for step in steps:
-        report[step] = run_step(step, arguments, deadline)
+        left = started + 60 * options.minutes - time.monotonic()
+        report[step] = run_step(step, arguments, min(STEPS[step].most_seconds, left))
         options.json.write_text(json.dumps(report, indent=2) + "\n")
     print(f"\nWrote {options.json}")
     failed = [step for step in steps if report[step]["status"] != 0]

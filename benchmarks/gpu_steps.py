@@ -4,14 +4,17 @@ import base64
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,16 +23,24 @@ from msgspec.structs import replace
 from PIL import Image
 
 from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.benchmarking.machine import timings
-from defnet_deploy.benchmarking.throughput import gather
+from defnet_deploy.benchmarking.timed_run import gather, time_segment
 from defnet_deploy.cli.options import sample_photos
-from defnet_deploy.errors import DefnetError
+from defnet_deploy.errors import BackendError, DefnetError
 from defnet_deploy.evaluation.metrics import dice
+from defnet_deploy.export.job import provide_graph
 from defnet_deploy.extras import require_extra
+from defnet_deploy.files import write_atomically
+from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
+from defnet_deploy.model.precisions import FP16
+from defnet_deploy.model.profile import Tolerances
 from defnet_deploy.settings import read_toml
 
 BUNDLED = "--model", BUNDLED_FOLDER
+ENGINES = Path("engines").resolve()
+"""Where every step builds, so that it finds what another has built."""
 LABELLED = {"images": "Image_12R.jpg", "labels": "Image_12R_1stHO.png"}
 # The lowest Dice against the CPU's FP32 masks. A vessel near the margin between two classes flips as a whole.
 LIKE_FP32, LIKE_IN_INT8, LIKE_IN_ANATOMY = 0.998, 0.95, 0.98
@@ -44,6 +55,9 @@ class Step:
 
     def amount(self, real, rehearsed):
         return rehearsed if self.is_rehearsal else real
+
+    def save(self):
+        write_atomically(self.scratch / "figures", json.dumps(rounded(self.figures)).encode())
 
     def reporting(self, *arguments):
         """Runs a command, and keeps its JSON even if it fails."""
@@ -63,8 +77,7 @@ class Step:
             out,
             *options,
         )
-        with (out / "results.csv").open(newline="", encoding="utf-8") as table:
-            return [row | {"out": out} for row in csv.DictReader(table)]
+        return rows_of(out)
 
     def hold_to_the_cpu(self, floors, *options, precision=(), photos=None):
         """Segments on the best backend and on the CPU in FP32, and compares the outputs that `floors` names."""
@@ -82,6 +95,19 @@ class Step:
             raise DefnetError(f"{name} is {value:.4f}, below {floor}")
 
 
+def rows_of(out):
+    with (out / "results.csv").open(newline="", encoding="utf-8") as table:
+        return [row | {"out": out} for row in csv.DictReader(table)]
+
+
+def has_tensorrt():
+    try:
+        load_library()
+    except BackendError:
+        return False
+    return True
+
+
 def pixels_of(file):
     return np.asarray(Image.open(file).convert("1")).ravel()
 
@@ -97,7 +123,27 @@ def median_ms(call, seconds):
 
 
 def engine(step):
-    defnet("export", BUNDLED_FOLDER, "--fp16", "--int8")
+    step.figures["has_tensorrt"] = has_tensorrt()
+    if has_tensorrt():
+        defnet("export", BUNDLED_FOLDER, "--fp16")
+
+
+def time_run(step, photos_per_core, *options):
+    """From files to masks. The steady figures leave start-up out, and say how much the host worked on each photo."""
+    count, out = step.amount(photos_per_core * available_cores(), 2), step.scratch / "out"
+    timed = time_segment(gather(step.photos, count, step.scratch / "photos"), out, *BUNDLED, *options)
+    done = [row for row in rows_of(out) if not row["error"]]
+    step.figures |= {"backend": done[0]["backend"] if done else None, **asdict(timed)}
+    step.require("photos", len(done), count)
+    print(json.dumps(rounded(step.figures)))
+
+
+def speed(step):
+    time_run(step, 200)
+
+
+def speed_measured(step):
+    time_run(step, 80, "--measure")
 
 
 def verify(step):
@@ -116,6 +162,8 @@ def anatomy(step):
 
 
 def int8(step):
+    if has_tensorrt():
+        defnet("export", BUNDLED_FOLDER, "--int8")
     step.hold_to_the_cpu({"mask": LIKE_IN_INT8}, *BUNDLED, precision=("--precision", "int8"))
 
 
@@ -132,7 +180,11 @@ def training(step):
     defnet("train", data, "-o", model, "--recipe", recipe)
     provenance = load_model(model).description.provenance
     step.figures |= {name: getattr(provenance, name) for name in ("device", "steps", "validation_f1")}
-    defnet("export", model, "--fp16", "--engines", step.scratch / "engines")
+    if has_tensorrt():
+        defnet("export", model, "--fp16")
+    else:  # With a GPU, the command would write this graph and then fail for want of an engine.
+        provide_graph(load_model(model), FP16, Tolerances())
+    step.save()
     own = data / "images" / "b.png"
     defnet("verify", own, "--model", model, "--precision", "fp16")
     step.hold_to_the_cpu({"mask": LIKE_FP32}, "--model", model, "--measure", photos=[own])
@@ -201,23 +253,42 @@ def serve(step):
 
 
 def bench(step):
-    amounts = "--photos", step.amount(4000, 2), "--seconds", step.amount(0.2, 0)
+    amounts = "--photos", step.amount(400, 2), "--seconds", step.amount(0.2, 0)
     step.reporting("bench", *step.photos, *BUNDLED, *amounts, *step.amount((), ("--backend", "cpu")))
 
 
 def tests(step):
     files, report = (ROOT / "tests" / name for name in ("test_backends.py", "test_learner.py")), step.scratch / "xml"
-    command = sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider", "--junitxml", report, *files
-    status = subprocess.run(command).returncode
+    options = "-q", "-ra", "-p", "no:cacheprovider", "-o", "addopts="  # The project's own need pytest-xdist.
+    command = sys.executable, "-m", "pytest", *options, "-m", "gpu", "--junitxml", report, *files
+    status = subprocess.run(command, env=os.environ | {"DEFNET_TEST_ENGINES": str(ENGINES)}).returncode
     counts = ElementTree.parse(report).find("testsuite").attrib
     step.figures |= {name: int(counts[name]) for name in ("tests", "failures", "errors", "skipped")}
     sys.exit(status)
 
 
-STEPS = {
-    step.__name__: step
-    for step in (engine, verify, tests, anatomy, int8, training, optimisers, paper_width, serve, bench)
+class Limited(NamedTuple):
+    run: Callable[[Step], None]
+    most_seconds: int
+
+
+_BUILDING = 120  # seconds that standard TensorRT may take for an engine
+# In order of worth.
+_LIMITS = {
+    engine: 20 + 3 * _BUILDING,
+    speed: 60,
+    speed_measured: 90,
+    verify: 90,
+    anatomy: 60,
+    tests: 120,
+    serve: 90,
+    int8: 60 + _BUILDING,
+    training: 180 + _BUILDING,
+    bench: 150,
+    optimisers: 60,
+    paper_width: 60,
 }
+STEPS = {step.__name__: Limited(step, seconds) for step, seconds in _LIMITS.items()}
 
 
 def main():
@@ -225,13 +296,13 @@ def main():
     step = Step(Path(scratch), mode == "rehearsal", [])
     try:
         step.photos = sample_photos(list(map(Path, inputs)), step.amount(16, 1))
-        STEPS[name](step)
+        STEPS[name].run(step)
     except (DefnetError, subprocess.CalledProcessError) as error:
         is_ours = isinstance(error, DefnetError)
         step.figures["error"] = str(error) if is_ours else f"`defnet {error.cmd[3]}` exited with {error.returncode}"
         sys.exit(f"Error: {step.figures['error']}")
     finally:
-        Path(scratch, "figures").write_text(json.dumps(rounded(step.figures)))
+        step.save()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from common import argument_parser, post, record, service
 
-from defnet_deploy.benchmarking.throughput import time_segment
+from defnet_deploy.benchmarking.timed_run import time_segment
 
 CLIENTS, FILES, ROUNDS = 32, 240, 4
 
@@ -31,7 +31,7 @@ def main():
         (photos := Path(scratch, "photos")).mkdir()
         for index, body in enumerate(bodies):
             (photos / f"{index}.jpg").write_bytes(body)
-        segment = time_segment(photos, "-o", Path(scratch, "out")).seconds
+        segment = time_segment(photos, Path(scratch, "out")).seconds
         masks = [Path(scratch, "out", "masks", f"{index}.jpg.png") for index in range(FILES)]
         seconds, memory, right = [], [], 0
         for _ in range(ROUNDS):

@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 from common import argument_parser, record
 from msgspec.structs import replace
 
-from defnet_deploy.benchmarking.throughput import gather, time_segment
+from defnet_deploy.benchmarking.timed_run import gather, time_segment
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.results.folder import ResultsFolder
@@ -44,15 +45,15 @@ def median_run(inputs, output, *options):
     runs = []
     for _ in range(3):
         shutil.rmtree(output, ignore_errors=True)
-        runs.append(time_segment(inputs, "-o", output, *CPU, *options))
-    first_mask = min(row.finished for row in ResultsFolder(output).journal.read().values()) - runs[-1].started
-    return statistics.median(run.seconds for run in runs), runs[-1].peak_memory_mb, first_mask
+        runs.append(time_segment(inputs, output, *CPU, *options))
+    seconds, first_mask = (statistics.median(map(attrgetter(name), runs)) for name in ("seconds", "first_mask_seconds"))
+    return seconds, runs[-1].peak_memory_mb, first_mask
 
 
 def resume_100k(template, scratch, *options):
     """Empty stand-ins, recorded as finished: a resumed photo is never opened."""
     inputs, results = scratch / "100k", ResultsFolder(scratch / "100k-out")
-    time_segment(gather([template], 1, inputs), "-o", results.path, *CPU, *options)
+    time_segment(gather([template], 1, inputs), results.path, *CPU, *options)
     (first,) = results.journal.read().values()
     with (results.path / "journal" / "1-of-2.jsonl").open("wb") as journal:
         for name in (f"{index}.jpg" for index in range(100_000 - 1)):
@@ -61,8 +62,8 @@ def resume_100k(template, scratch, *options):
             files = {"mask": replace(first.files["mask"], size=0, modified_ns=path.stat().st_mtime_ns)}
             done = replace(first, image=name, stem=name, digest=name, state=FileState.of(inputs / name), files=files)
             journal.write(msgspec.json.encode(done) + b"\n")
-    time_segment(inputs, "-o", results.path, *CPU)
-    timed = time_segment(inputs, "-o", results.path, *CPU)
+    time_segment(inputs, results.path, *CPU)
+    timed = time_segment(inputs, results.path, *CPU)
     report = seconds_for(shlex.join([sys.executable, "-m", "defnet_deploy", "report", str(results.path)]))
     return {"seconds": timed.seconds, "peak_memory_mb": timed.peak_memory_mb, "report_seconds": report}
 
@@ -99,14 +100,14 @@ def main():
             "peak_memory_mb": memory,
         }
 
-        tenfold = time_segment(gather(photos, 10 * len(photos), scratch / "tenfold"), "-o", scratch / "o10", *CPU)
+        tenfold = time_segment(gather(photos, 10 * len(photos), scratch / "tenfold"), scratch / "o10", *CPU)
         helping = shlex.join([sys.executable, "-m", "defnet_deploy", "--help"])
         figures |= {
             "first_mask_seconds": first_mask,
             "help_seconds": statistics.median(seconds_for(helping) for _ in range(5)),
             "ten_times_the_photos": {"time_ratio": tenfold.seconds / seconds, "peak_memory_mb": tenfold.peak_memory_mb},
             "time_ratio_with_measure": median_run(inputs, scratch / "measured", "--measure")[0] / seconds,
-            "time_ratio_with_flips": time_segment(inputs, "-o", scratch / "flips", *CPU, "--flips").seconds / seconds,
+            "time_ratio_with_flips": time_segment(inputs, scratch / "flips", *CPU, "--flips").seconds / seconds,
             "resuming_100k": resume_100k(photos[-1], scratch / "plain"),
             "resuming_100k_measured": resume_100k(photos[-1], scratch / "with measure", "--measure"),
         }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common import argument_parser, record
 
-from defnet_deploy.benchmarking.throughput import gather, time_segment
+from defnet_deploy.benchmarking.timed_run import gather, time_segment
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.datasets.labels import read_label
 from defnet_deploy.evaluation.metrics import Confusion, dice
@@ -24,7 +24,7 @@ def compare(samples):
             Path(scratch, "out"),
         )
         for name, options in SETTINGS.items():
-            timed = time_segment(inputs, "-o", out, "--overwrite", "--model", BUNDLED_FOLDER, *options)
+            timed = time_segment(inputs, out, "--overwrite", "--model", BUNDLED_FOLDER, *options)
             masks[name] = [read_photo(path).rgb[..., 0] > 0 for path in sorted(out.glob("masks/*.png"))]
             confusion = Confusion()
             for sample, mask in zip(samples, masks[name], strict=True):

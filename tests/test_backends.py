@@ -1,6 +1,7 @@
 """One contract for every backend, against the bare PyTorch network."""
 
 import multiprocessing
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,11 +25,12 @@ from defnet_deploy.backends.tensorrt.library import load_library
 from defnet_deploy.errors import BackendError, BackendFault, DeviceMemoryError
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.export.engines import export_engine
+from defnet_deploy.export.job import Order
 from defnet_deploy.hardware import has_gpu
 from defnet_deploy.imaging.canvases.tiling import MARGIN, padded
 from defnet_deploy.model.folder import BUNDLED_FOLDER, SAMPLE_PHOTO, load_model
 from defnet_deploy.model.precisions import FP16, FP32, PRECISIONS
-from defnet_deploy.model.profile import Shapes
+from defnet_deploy.model.profile import Sizing
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.weights import load_network
 
@@ -39,11 +41,13 @@ without_gpu = pytest.mark.skipif(has_gpu(), reason="needs a machine without a GP
 
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
+    """benchmarks/gpu.py names the folder in which it has already built this one."""
     try:
         (library := load_library()).target()
     except BackendError as error:
         pytest.skip(str(error))
-    return export_engine(library, MODEL, FP16, Shapes(), tmp_path_factory.mktemp("engines"), lambda *progress: None)
+    folder = Path(os.environ.get("DEFNET_TEST_ENGINES") or tmp_path_factory.mktemp("engines"))
+    return export_engine(library, MODEL, FP16, Order(MODEL, [FP16], Sizing()).shapes, folder, lambda *progress: None)
 
 
 @pytest.fixture(

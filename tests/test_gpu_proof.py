@@ -15,7 +15,7 @@ from support import ROOT, defnet, refusal
 
 from defnet_deploy.hardware import has_gpu
 
-# As on a machine that has PyTorch, and neither TensorRT nor an installed defnet.
+# As on a machine that has PyTorch, and neither TensorRT, pytest-xdist nor an installed defnet.
 BARE = """
 import importlib.metadata as metadata, sys
 sys.modules.update(tensorrt=None, tensorrt_rtx=None)
@@ -33,7 +33,7 @@ def rehearse(root, at_start, *options):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(at_start)
     command = sys.executable, root / "benchmarks" / "gpu.py", "--rehearse", *options
-    settings = os.environ | {"PYTHONPATH": str(Path("site").resolve())}
+    settings = os.environ | {"PYTHONPATH": str(Path("site").resolve()), "PYTEST_ADDOPTS": "-p no:xdist"}
     done = subprocess.run(command, env=settings, capture_output=True, text=True)
     return done, json.loads(Path("gpu.json").read_text())
 
@@ -47,6 +47,8 @@ def test_every_step_runs_from_a_bare_copy():
     assert done.returncode == 0, done.stdout + done.stderr
     assert str(ROOT) not in done.stdout
     figures = {name: step["figures"] for name, step in report.items() if name not in ("machine", "rehearsal")}
+    assert list(figures)[:3] == ["engine", "speed", "speed_measured"]
+    assert figures["speed_measured"]["photos"] == 2
     assert figures["verify"]["passed"]
     assert figures["training"]["validation_f1"] > 0.5
     assert figures["int8"]["backend"] == "cpu int8"
@@ -59,6 +61,14 @@ def test_the_report_outlives_a_crashing_step():
     done, report = rehearse(ROOT, BARE + crash, "--only", "verify", "engine")
     assert done.stderr.endswith("Failed: verify\n")
     assert (report["verify"]["status"], report["engine"]["status"]) == (-signal.SIGABRT, 0)
+
+
+def test_a_step_that_hangs_leaves_time_for_the_next():
+    hang = "import sys, time\nif sys.argv[1:2] == ['verify']: time.sleep(600)\n"
+    impatient = "import subprocess as s\nwait = s.Popen.wait\n"
+    impatient += "s.Popen.wait = lambda self, timeout=None: wait(self, 0.1 if timeout == 90 else timeout)"
+    _, report = rehearse(ROOT, BARE + hang + impatient, "--only", "verify", "engine")
+    assert (report["verify"]["status"], report["engine"]["status"]) == ("out of time", 0)
 
 
 def test_a_photo_is_never_replaced_by_the_report(photos):

@@ -1,20 +1,17 @@
 """Speed from files on disk to masks on disk, measured on the real command in a fresh process."""
 
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
+from defnet_deploy.benchmarking.timed_run import Steady, gather, time_segment
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import Model
@@ -29,17 +26,12 @@ _PHOTOS_FOR_STAGES = 12
 
 
 @dataclass(frozen=True)
-class Timed:
-    started: float
-    seconds: float
-    peak_memory_mb: float | None
-
-
-@dataclass(frozen=True)
 class Throughput:
     backend: str
     photos: int
     photos_per_second: float
+    """Start-up included."""
+    steady: Steady | None
     hours_per_100k: float
     """Start-up is counted once."""
     first_mask_seconds: float
@@ -47,50 +39,22 @@ class Throughput:
     stage_ms: dict[str, float]
 
 
-def time_segment(*arguments: object) -> Timed:
-    """Run `defnet segment`. Peak memory is known on Linux only."""
-    command = [sys.executable, "-m", "defnet_deploy", "segment", *map(str, arguments)]
-    started, peak_kib = time.time(), 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
-        # getrusage would report this process's own peak, which a child inherits.
-        while child.poll() is None:
-            with suppress(OSError, IndexError):
-                peak_kib = int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0])
-            time.sleep(0.01)
-        seconds, message = time.time() - started, child.communicate()[1]
-    if child.returncode not in (0, 1) or "Traceback" in message:
-        raise DefnetError(f"the timed run failed: {message.strip()}")
-    return Timed(started, seconds, peak_kib * 1024 / 1e6 or None)
-
-
-def gather(photos: Sequence[Path], count: int, folder: Path) -> Path:
-    """Fill a folder with `count` photos, repeating them as needed. They are links where the system allows."""
-    folder.mkdir(parents=True)
-    for index, photo in enumerate(islice(cycle(photos), count)):
-        target = folder / f"{index:06}-{photo.name[-100:]}"
-        if sys.platform == "win32":
-            shutil.copyfile(photo, target)
-        else:
-            target.symlink_to(photo.resolve())
-    return folder
-
-
 def measure_throughput(model: Model, options: Options, photos: Sequence[Path], count: int) -> Throughput:
     with tempfile.TemporaryDirectory() as scratch:
         inputs, results = gather(photos, count, Path(scratch, "photos")), ResultsFolder(Path(scratch, "out"))
         chosen = "--backend", options.backend, *(("--precision", options.precision) if options.precision else ())
-        timed = time_segment(inputs, "-o", results.path, "--model", model.folder, *chosen)
+        timed = time_segment(inputs, results.path, "--model", model.folder, *chosen)
         if not (done := [record for record in results.journal.read().values() if record.result]):
             raise DefnetError("none of the photos could be segmented")
-        count, first_mask = len(done), min(record.finished for record in done) - timed.started
+        count = len(done)
         names = sorted(record.image for record in done)[:: max(1, count // _PHOTOS_FOR_STAGES)]
         with closing(Threads(model, options, cores=1)) as threads:
             stages = stage_times(threads, names, results)
             name = describe(threads.segmenter.backend)
 
-    start_up = max(0, first_mask - sum(stages.values()) / 1000)
-    hours = (start_up + (timed.seconds - start_up) / count * 100_000) / 3600
-    return Throughput(name, count, count / timed.seconds, hours, first_mask, timed.peak_memory_mb, stages)
+    rate, first_mask = count / timed.seconds, timed.first_mask_seconds
+    hours = (first_mask + 100_000 / (timed.steady.photos_per_second if timed.steady else rate)) / 3600
+    return Throughput(name, count, rate, timed.steady, hours, first_mask, timed.peak_memory_mb, stages)
 
 
 def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) -> dict[str, float]:
