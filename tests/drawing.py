@@ -22,7 +22,10 @@ class Drawing:
     lines: list = field(default_factory=list)
 
     def line(self, kind, start, end, width):
-        """`width` is in pixels. Gives the end."""
+        """`kind` is arteries, veins, undecided, or pale for an artery that shows by its reflex.
+
+        `width` is in pixels. Gives the end.
+        """
         self.lines.append((kind, start, end, width))
         return end
 
@@ -51,10 +54,12 @@ class Drawing:
             )
             places = np.arange(left, right) + 0.5 + 1j * (np.arange(top, bottom)[:, None] + 0.5) - start
             distance = abs(places - (places / (end - start)).real.clip(0, 1) * (end - start))
-            lit = (kind == "arteries") * reflex * np.exp(-0.5 * (distance / (width / 7)) ** 2)
+            depth, shine = {"arteries": (0.3, reflex), "pale": (0.08, 2.2)}.get(kind, (0.3, 0))
+            lit = shine * np.exp(-0.5 * (distance / (width / 7)) ** 2)
             window = np.s_[top:bottom, left:right]
-            shade[window] = np.maximum(shade[window], 0.3 * (width / 2 + 0.5 - distance).clip(0, 1) * (1 - lit))
-            masks[kind][window] |= distance < drawn_wider * width / 2
+            own = depth * (width / 2 + 0.5 - distance).clip(0, 1) * (1 - lit)
+            shade[window] = np.where(abs(own) > abs(shade[window]), own, shade[window])
+            masks["arteries" if kind == "pale" else kind][window] |= distance < drawn_wider * width / 2
         from_disc = abs(np.add.outer(1j * np.arange(size), np.arange(size)) + 0.5 + 0.5j - self.in_pixels(self.disc))
         given = {"mask": np.any(list(masks.values()), axis=0), "disc": from_disc < DISC_RADIUS * self.side}
         given |= {kind: masks[kind] for kind in ("arteries", "veins")}

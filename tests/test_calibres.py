@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 import pytest
 from drawing import DISC_RADIUS, Drawing, towards
+from support import dicom
 
 from defnet_deploy.analysis.calibres import central_calibre
+from defnet_deploy.reporting.cohort import is_calibre
 
 OTHERS = [10] * 5
 
@@ -72,15 +74,30 @@ def test_a_squeezed_photo_measures_as_if_round(segmenter):
     assert found.crve_px == pytest.approx(central_calibre([12] * 6, 0.95), rel=0.03)
 
 
-@pytest.mark.parametrize("fovea", [-0.1, None])
-def test_temporal_calibres_need_only_the_temporal_side_and_never_stand_in(fovea, segmenter):
-    drawing = Drawing(disc=-0.41, fovea=fovea).spokes("veins", [13, 7, 16, 16, 7, 11], turn=30)
-    found = drawing.spokes("arteries", [9, 6, 14, 14, 6, 8], turn=15).measured(segmenter).anatomy.measurements
+def beside_the_rim(**where):
+    return Drawing(disc=-0.41, **where).spokes("veins", [13, 7, 16, 16, 7, 11], turn=30)
+
+
+def test_temporal_calibres_need_only_the_temporal_side_and_never_stand_in(segmenter):
+    drawing = beside_the_rim(fovea=-0.1).spokes("arteries", [9, 6, 14, 14, 6, 8], turn=15)
+    found = drawing.measured(segmenter).anatomy.measurements
     assert (found.temporal_crve_px, found.temporal_crae_px) == pytest.approx(
         (0.95 * math.hypot(13, 11), 0.88 * math.hypot(9, 8)), rel=0.03
     )
-    assert (found.crve_px, found.avr) == (None, None)
+    assert (found.crve_px, found.avr, found.zone_c_crve_px) == (None, None, None)
     assert "too little of zone B is in view" in found.note
+
+
+def test_without_a_fovea_only_a_stated_eye_tells_the_temporal_side(segmenter):
+    """The photo's middle tells nothing: in a nasal field it lies on the other side."""
+    drawing = beside_the_rim(fovea=None)
+    unstated = drawing.measured(segmenter).anatomy
+    assert (unstated.landmarks.fovea, unstated.measurements.temporal_crve_px) == (None, None)
+    assert "the temporal side cannot be told" in unstated.measurements.note
+    rgb, given = unstated.vessels.canvas.photo.rgb, drawing.parts()[1]
+    left, right = (segmenter.measure(dicom(rgb, ImageLaterality=side), **given).anatomy.measurements for side in "LR")
+    assert left.temporal_crve_px == pytest.approx(0.95 * math.hypot(13, 11), rel=0.03)
+    assert (right.temporal_crve_px, "the temporal half of zone B is not in view" in right.note) == (None, True)
 
 
 def test_what_cannot_be_told_is_empty_with_its_reason(segmenter):
@@ -90,6 +107,94 @@ def test_what_cannot_be_told_is_empty_with_its_reason(segmenter):
     assert "fewer than 4 arteries in zone B" in found.note
     found = drawing.spokes("undecided", [18] * 2, turn=55).measured(segmenter).anatomy.measurements
     assert (found.crve_px, "undecided vessels in zone B may be wide veins" in found.note) == (None, True)
+
+
+def test_zone_c_reaches_two_disc_diameters_and_has_micrometres(segmenter):
+    drawing = Drawing()
+    for kind, turn, inner, outer in (("arteries", 7, 10, 7), ("veins", 37, 14, 11)):
+        for degrees in range(turn, 360, 60):
+            step = drawing.line(kind, drawing.around_disc(1, degrees), drawing.around_disc(3.5, degrees), inner)
+            drawing.line(kind, step, drawing.around_disc(6, degrees), outer)
+    result = drawing.measured(segmenter)
+    found, values = result.anatomy.measurements, result.values(pixel_size=10)
+    crae, crve = central_calibre([8.5] * 6, 0.88), central_calibre([12.5] * 6, 0.95)
+    assert (found.zone_c_crae_px, found.zone_c_crve_px) == pytest.approx((crae, crve), rel=0.03)
+    assert (values["zone_c_avr"], values["zone_c_crve_um"]) == pytest.approx((crae / crve, 10 * crve), rel=0.03)
+    assert found.crve_px == pytest.approx(central_calibre([14] * 6, 0.95), rel=0.02)
+
+
+def test_zone_c_needs_a_third_of_its_outer_circle_in_view(segmenter, monkeypatch):
+    monkeypatch.setattr("drawing.DISC_RADIUS", 0.12)
+    found = Drawing(disc=0, fovea=None).spokes("veins", [20] * 6).measured(segmenter).anatomy.measurements
+    assert found.crve_px == pytest.approx(central_calibre([20] * 6, 0.95), rel=0.03)
+    assert (found.zone_c_crve_px, "too little of zone C is in view" in found.note) == (None, True)
+
+
+@pytest.mark.parametrize("stretches", [[(1, 1.9), (3.1, 6)], [(2.9, 6)]], ids=["a long gap", "no beginning"])
+def test_a_trunk_counts_where_the_mask_has_lost_it(stretches, segmenter):
+    drawing = among_others().spokes("veins", [5], turn=-80)
+    for start, end in stretches:
+        drawing.line("veins", drawing.around_disc(start, -40), drawing.around_disc(end, -40), 16)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([16]), rel=0.02)
+
+
+def test_a_branch_whose_fork_is_lost_does_not_count_beside_its_trunk(segmenter):
+    drawing = among_others()
+    drawing.line("veins", drawing.around_disc(1, -40), drawing.around_disc(6, -40), 15)
+    drawing.line("veins", drawing.around_disc(3.3, -44.5), drawing.around_disc(6, -75), 13)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
+
+
+def test_a_trunk_that_leaves_the_view_still_counts(segmenter):
+    drawing = Drawing(disc=-0.385, fovea=-0.085).spokes("veins", [18], turn=180)
+    for degrees, width in zip((-100, -60, -20, 20, 60, 100), [*OTHERS, 4], strict=True):
+        drawing.line("veins", drawing.around_disc(1, degrees), drawing.around_disc(6, degrees), width)
+    found = drawing.measured(segmenter).anatomy.measurements
+    assert (found.crve_px, found.zone_c_crve_px) == pytest.approx([crve_with([18])] * 2, rel=0.03)
+
+
+def test_a_fork_on_the_only_circles_in_view_does_not_decide(segmenter):
+    drawing = Drawing(disc=-0.38, fovea=-0.08)
+    for degrees in (-110, -80, 30, 70, 110):
+        drawing.line("veins", drawing.around_disc(1, degrees), drawing.around_disc(5, degrees), 10)
+    fork = drawing.line("veins", drawing.around_disc(1, -30), drawing.around_disc(2.15, -30), 20)
+    drawing.line("veins", fork, drawing.around_disc(5, -35), 8)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([8]), rel=0.03)
+
+
+def test_one_undecided_trunk_among_many_vessels_withholds_what_it_would_change(segmenter):
+    drawing = Drawing().spokes("arteries", [8] * 12, turn=5).spokes("veins", [7] * 6 + [14] * 6, turn=20)
+    found = drawing.spokes("undecided", [13], turn=72).measured(segmenter).anatomy.measurements
+    assert (found.temporal_crve_px, found.crve_px) == (None, pytest.approx(central_calibre([14] * 6, 0.95), rel=0.03))
+    assert "undecided vessels in zone B may be wide temporal veins" in found.note
+
+
+def test_arteries_much_wider_than_the_veins_give_no_calibres(segmenter):
+    drawing = Drawing().spokes("arteries", [15, 9, 14, 9, 8, 14]).spokes("veins", [7] * 6, turn=37)
+    values = drawing.measured(segmenter).values()
+    assert not [name for name in values if is_calibre(name)]
+    assert "veins may have been taken for arteries" in values["measure_note"]
+
+
+@pytest.mark.parametrize("count", [4, 5])
+def test_four_or_five_vessels_give_what_six_would(count, segmenter):
+    widths = [14, 12.5, 11, 10, 9, 8]
+    found = Drawing().spokes("veins", widths[:count]).measured(segmenter).anatomy.measurements
+    assert (found.crve_px, found.vein_count) == (pytest.approx(central_calibre(widths, 0.95), rel=0.02), count)
+
+
+def test_a_pale_artery_is_measured_where_it_is_darker_or_else_withheld(segmenter):
+    def measured(pale_until):
+        drawing = Drawing().spokes("veins", [14] * 6, turn=37)
+        for degrees in range(7, 360, 60):
+            step = drawing.line("pale", drawing.around_disc(1, degrees), drawing.around_disc(pale_until, degrees), 11)
+            drawing.line("arteries", step, drawing.around_disc(6, degrees), 11)
+        return drawing.measured(segmenter, blur=1.5, drawn_wider=1.3).anatomy.measurements
+
+    assert measured(pale_until=3.2).crae_px == pytest.approx(central_calibre([11] * 6, 0.88), rel=0.04)
+    found = measured(pale_until=5.9)
+    assert (found.crae_px, found.avr, "arteries in zone B are too pale to measure" in found.note) == (None, None, True)
+    assert found.crve_px
 
 
 def test_a_narrower_field_gives_the_same_calibres(data, segmenter):

@@ -140,6 +140,20 @@ def test_arcades_sparsity_and_regions(segmenter):
     assert "too few arteries" in values["measure_note"]
 
 
+def test_scattered_pieces_have_no_fractal_dimension(segmenter):
+    drawing = Drawing()
+    for place in np.add.outer(np.linspace(-0.3, 0.3, 5), np.linspace(-0.3j, 0.3j, 5)).ravel():
+        drawing.line("veins", place, place + 0.02, 3)
+    values = drawing.measured(segmenter).values()
+    assert ("fractal_dimension" in values, "tortuosity" in values) == (False, True)
+    assert "no fractal dimension for the scattered vessels" in values["measure_note"]
+
+
+def test_a_pixel_size_is_missed_only_if_it_was_asked_for(clean):
+    assert "pixel size" not in clean.values()["measure_note"]
+    assert "no pixel size" in clean.values(pixel_size="disc")["measure_note"]
+
+
 def test_a_region_that_is_mostly_out_of_view_has_no_values(segmenter):
     values = Drawing(disc=-0.48, fovea=-0.2).spokes("veins", [9] * 8).measured(segmenter).values(regions=True)
     assert "the zone_c region is mostly out of view" in values["measure_note"]

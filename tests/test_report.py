@@ -209,6 +209,22 @@ def test_the_methods_derive_each_number(study):
     assert "F1" not in methods
 
 
+def test_each_kind_of_calibre_is_lost_for_its_own_reason(study):
+    measured = study.model.result
+    lost = {
+        "zone_c_avr": "too little of zone C is in view",
+        "avr": "fewer than 4 arteries in zone B",
+        "temporal_avr": "the temporal arteries in zone B are too pale to measure",
+    }
+    study.add("a")
+    study.add("b")
+    values = {name: value for name, value in measured.values.items() if name not in lost}
+    study.records["b"] = replace(study.records["b"], result=replace(measured, values=values, notes=(*lost.values(),)))
+    methods = study.text("Methods, to paste")
+    for label, note in zip(("zone C AVR", "AVR", "temporal AVR"), lost.values(), strict=True):
+        assert f"1 had no reliable {label} ({note}: 1)" in methods
+
+
 def test_tables_give_micrometres_where_there_are_any(study):
     study.add("a")
     for heading in ("By subfolder", "By image size"):

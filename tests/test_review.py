@@ -381,7 +381,7 @@ def test_without_the_masks_model_only_the_mask_cannot_be_corrected(review, folde
     swapped = server.edit(view, "classify", vessel=counted(view, "vein"), verdict="artery")  # No class was saved.
     server.stop()
     assert float(rows()["a.jpg"]["avr"]) == pytest.approx(value(swapped, "avr"), rel=1e-4)
-    assert value(swapped, "avr") != pytest.approx(value(view, "avr"), rel=0.01)
+    assert value(swapped, "avr") > value(view, "avr")
     assert value(swapped, "vein_density") < value(view, "vein_density")
     assert value(swapped, "artery_density") > value(view, "artery_density")
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from defnet_deploy.analysis.calibre_columns import CENTRAL
 from defnet_deploy.analysis.calibres import Zone
 from defnet_deploy.analysis.quality import (
     BLURRED,
@@ -23,7 +24,7 @@ from defnet_deploy.analysis.quality import (
 )
 from defnet_deploy.analysis.regions import ZONE_B
 from defnet_deploy.analysis.segments import typical_by
-from defnet_deploy.analysis.survey import CENTRAL, Survey
+from defnet_deploy.analysis.survey import Survey
 from defnet_deploy.analysis.visibility import BURNT
 from defnet_deploy.arrays import Floats, Mask, Points
 from defnet_deploy.imaging.outline.rim import median

@@ -1,10 +1,9 @@
-"""Central calibres: the widest vessels of zone B, combined as by Knudtson et al. (2003).
+"""Central calibres: the widest vessels around the disc, combined as by Knudtson et al. (2003).
 
-Each of many circles in the zone gives a calibre, so that no one crossing or fork decides the result.
+Each of many circles in a zone gives a calibre, so that no one crossing or fork decides the result.
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,17 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defnet_deploy.analysis.regions import ZONE_B, Layout
-from defnet_deploy.analysis.segments import Segments, typical_by
+from defnet_deploy.analysis.courses import follow
+from defnet_deploy.analysis.regions import ZONE_B, ZONE_C, Layout
+from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.analysis.tree import Vessel
 from defnet_deploy.arrays import Floats, Indices, Mask, Points
 
 ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
-_RADII = np.linspace(*ZONE_B, 13)
-_FEWEST_CIRCLES = 2
-_LEAST_IN_VIEW = 0.85  # Hiding the rest of a circle, on the nasal side, lowers labelled photos' calibres by under 2%.
-_REACH = 0.35  # disc radii to either side of a circle, over which a vessel's width is taken
+_RADII = np.linspace(*ZONE_C, 37)  # Zone B is the first third of zone C.
+_OF_ZONE_B, _OF_ZONE_C = np.arange(13), np.arange(len(_RADII))
+_INNERMOST_IN_VIEW = 0.85  # Then every trunk shows for long enough to have a width.
+_OUTERMOST_IN_VIEW = 1 / 3
+_LEAST_DRAWN = 1 / 3  # of the vessels' places on the circles; the others are inferred
+_NEXT_WIDEST = 0.9  # of the one before, which is typical of the fifth and sixth in training photos
 _TEMPORAL = math.radians(115)  # Many arcades leave the disc at a right angle, and would come and go at 90.
 
 
@@ -33,92 +35,103 @@ class Calibre(NamedTuple):
     """The number of vessels behind it, on the typical circle."""
     vessels: frozenset[Vessel]
     """Those that count on at least a quarter of the circles."""
+    pale_share: float
+    """The part of its square that is owed to vessels whose width only the mask shows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Zone:
+    """The circles around the disc. A calibre has all of its zone's, or none if too little of that is in view."""
+
     layout: Layout
 
     @cached_property
     def points(self) -> Points:
-        """A row for each circle, starting on the temporal side."""
-        turns = np.exp(2j * np.pi * np.arange(180) / 180) * (self.layout.temporal or 1)
-        return np.asarray(self.layout.disc + self.layout.radius * _RADII[:, None] * turns)
-
-    @cached_property
-    def _is_seen(self) -> Mask:
-        return self.layout.field.shows(self.points, margin=5)
+        """A row for each circle of zone B, starting on the temporal side."""
+        return self._around(_RADII[_OF_ZONE_B, None])
 
     @cached_property
     def whole_circles(self) -> Indices:
-        return _enough(self._is_seen.mean(axis=1) >= _LEAST_IN_VIEW)
+        return _OF_ZONE_B if self._shows(ZONE_B[0]).mean() >= _INNERMOST_IN_VIEW else _OF_ZONE_B[:0]
 
     @cached_property
     def temporal_circles(self) -> Indices:
         is_temporal = np.abs(np.angle(self.layout.around_disc(self.points[0]))) < _TEMPORAL
-        return _enough((self._is_seen[:, is_temporal].mean(axis=1) >= _LEAST_IN_VIEW) & bool(self.layout.temporal))
+        is_in_view = self._shows(ZONE_B[0])[is_temporal].mean() >= _INNERMOST_IN_VIEW
+        return _OF_ZONE_B if self.layout.temporal and is_in_view else _OF_ZONE_B[:0]
 
+    @cached_property
+    def zone_c_circles(self) -> Indices:
+        is_in_view = self.whole_circles.size and self._shows(ZONE_C[1]).mean() >= _OUTERMOST_IN_VIEW
+        return _OF_ZONE_C if is_in_view else _OF_ZONE_C[:0]
 
-def _enough(is_usable: Mask) -> Indices:
-    return np.flatnonzero(is_usable & (np.count_nonzero(is_usable) >= _FEWEST_CIRCLES))
+    def _around(self, radii: Floats | float) -> Points:
+        turns = np.exp(2j * np.pi * np.arange(180) / 180) * (self.layout.temporal or 1)
+        return np.asarray(self.layout.disc + self.layout.radius * radii * turns)
+
+    def _shows(self, radii: float) -> Mask:
+        return self.layout.field.shows(self._around(radii), margin=5)
 
 
 class Calibres:
-    """Those of one class of vessels. A trunk counts on the circles that it crosses, and its branches on the others."""
+    """Those of one class of vessels. Each is None if its zone is out of view, or has too few of them."""
 
     def __init__(self, segments: Segments, zone: Zone, factor: float) -> None:
-        self._vessels, self._zone, self._factor = segments.vessels, zone, factor
-        self._widths, self._angles = _on_circles(segments, zone.layout)
+        self._segments, self._zone, self._factor = segments, zone, factor
+        self._courses = follow(segments, zone.layout, _RADII)
 
     @cached_property
     def whole(self) -> Calibre | None:
-        return self._combined({circle: self._widest(circle, WIDEST) for circle in self._zone.whole_circles}, FEWEST)
+        return self._of_the_widest(self._zone.whole_circles)
+
+    @cached_property
+    def zone_c(self) -> Calibre | None:
+        return self._of_the_widest(self._zone.zone_c_circles)
 
     @cached_property
     def temporal(self) -> Calibre | None:
         """It comes from the widest vessel above the line to the fovea, and the widest below."""
-        above, below = ((side * self._angles > 0) & (side * self._angles < _TEMPORAL) for side in (-1, 1))
-        circles = self._zone.temporal_circles
-        return self._combined(
-            {each: self._widest(each, 1, above) + self._widest(each, 1, below) for each in circles}, 2
-        )
-
-    def _widest(self, circle: int, count: int, among: Mask | bool = True) -> list[int]:
-        widths = self._widths[circle] * among
-        return [vessel for vessel in np.argsort(-widths)[:count].tolist() if widths[vessel]]
-
-    def _combined(self, chosen: dict[int, list[int]], fewest: int) -> Calibre | None:
-        full = {circle: vessels for circle, vessels in chosen.items() if len(vessels) >= fewest}
-        if 2 * len(full) <= len(chosen):
+        if not ((circles := self._zone.temporal_circles).size and self._segments.vessels):
             return None
-        calibres = np.sort([central_calibre(self._widths[each].tolist(), self._factor) for each in full.items()])
-        quarter, uses = len(full) // 4, Counter(vessel for vessels in full.values() for vessel in vessels)
+        angles, chosen = self._directions(), np.zeros(self._courses.widths.shape, bool)
+        for side in (-1, 1):
+            widths = self._courses.widths[circles] * ((side * angles > 0) & (side * angles < _TEMPORAL))
+            chosen[circles, widths.argmax(axis=1)] |= widths.any(axis=1)
+        return self._combined(circles, chosen[circles], fewest=2, full=2)
+
+    def _of_the_widest(self, circles: Indices) -> Calibre | None:
+        widths = self._courses.widths[circles]
+        ranks = np.argsort(np.argsort(-widths, axis=1), axis=1)
+        return self._combined(circles, (ranks < WIDEST) & (widths > 0), FEWEST, WIDEST)
+
+    def _combined(self, circles: Indices, chosen: Mask, fewest: int, full: int) -> Calibre | None:
+        has_enough = chosen.sum(axis=1) >= fewest
+        if 2 * has_enough.sum() <= len(circles):
+            return None
+        chosen, (widths, is_drawn, is_pale) = chosen[has_enough], (each[circles[has_enough]] for each in self._courses)
+        if is_drawn[chosen].mean() < _LEAST_DRAWN:
+            return None
+        rows = (row[is_chosen].tolist() for row, is_chosen in zip(widths, chosen, strict=True))
+        calibres = np.sort([central_calibre(_filled(row, full), self._factor) for row in rows])
+        quarter, squares = len(calibres) // 4, widths[chosen] ** 2
         return Calibre(
-            float(calibres[quarter : len(full) - quarter].mean()),
-            sorted(map(len, full.values()))[len(full) // 2],
-            frozenset(self._vessels[vessel] for vessel, count in uses.items() if count >= quarter),
+            float(calibres[quarter : len(calibres) - quarter].mean()),
+            int(np.sort(chosen.sum(axis=1))[len(chosen) // 2]),
+            frozenset(self._segments.vessels[each] for each in np.flatnonzero(chosen.sum(axis=0) >= quarter)),
+            float(squares[is_pale[chosen]].sum() / squares.sum()),
         )
 
+    def _directions(self) -> Floats:
+        """Where each vessel lies in zone B, or nearest to it, in radians from temporal."""
+        lines = self._segments.lines
+        places = self._zone.layout.around_disc(lines.points)
+        weights = np.exp(-2 * (np.abs(places) - np.mean(ZONE_B)) ** 2)
+        return np.angle(np.add.reduceat(places * weights, lines.firsts))
 
-def _on_circles(segments: Segments, layout: Layout) -> tuple[Floats, Floats]:
-    """Gives each vessel's width on each circle, or 0; and its direction from the disc, in radians from temporal."""
-    lines, count = segments.lines, len(segments.vessels)
-    if not count:
-        return np.zeros((len(_RADII), 0)), np.zeros(0)
-    places = layout.around_disc(lines.points)
-    radii = np.abs(places)
-    inner, outer = (each.reduceat(radii, lines.firsts) for each in (np.minimum, np.maximum))
-    forks = np.array([(vessel.parent.points[-1] if vessel.parent else vessel.points[0]) for vessel in segments.vessels])
-    inner = np.minimum(inner, np.abs(layout.around_disc(forks)))
 
-    near = np.flatnonzero((radii > ZONE_B[0] - _REACH) & (radii < ZONE_B[1] + _REACH))
-    owners, widths = lines.owners[near], segments.profiles.widths[near]
-    circles, points = np.nonzero(np.abs(radii[near] - _RADII[:, None]) < _REACH)
-    local = typical_by(circles * count + owners[points], widths[points], len(_RADII) * count).reshape(-1, count)
-    local = np.where(np.isnan(local), typical_by(owners, widths, count), local)  # as under a crossing
-    crosses = (inner <= _RADII[:, None]) & (outer >= _RADII[:, None])
-    across, down = (np.bincount(owners, each, count) for each in (places[near].real, places[near].imag))
-    return np.nan_to_num(local) * crosses, np.arctan2(down, across)
+def _filled(widths: list[float], count: int) -> list[float]:
+    """The formula gives less for fewer vessels, so each one that is lacking is taken to be a little thinner."""
+    return widths + [min(widths) * _NEXT_WIDEST ** (rank + 1) for rank in range(count - len(widths))]
 
 
 def central_calibre(widths: Sequence[float], factor: float) -> float:

@@ -63,15 +63,17 @@ def density(subject: Subject) -> float | None:
 
 
 def fractal_dimension(subject: Subject) -> float | None:
+    """A line has 1. Less means that the pieces are smaller than the boxes, and says nothing of their shape."""
     mask = (subject.segments.coverage > 127) & subject.region.mask
     occupied = np.pad(mask, [(0, -side % BOX_SIDES[-1]) for side in mask.shape])
     counts = {}
     for side in (2, *BOX_SIDES):
         occupied = (occupied[::2] | occupied[1::2]).view(np.uint16) > 0  # which also merges columns in pairs
         counts[side] = np.count_nonzero(occupied)
-    if counts[BOX_SIDES[-1]] < 2 or counts[BOX_SIDES[0]] == counts[BOX_SIDES[-1]]:
+    if counts[BOX_SIDES[-1]] < 2:
         return None
-    return float(-np.polyfit(np.log(BOX_SIDES), np.log([counts[side] for side in BOX_SIDES]), 1)[0])
+    dimension = round(-float(np.polyfit(np.log(BOX_SIDES), np.log([counts[side] for side in BOX_SIDES]), 1)[0]), 9)
+    return dimension if dimension >= 1 else None
 
 
 def tortuosity(subject: Subject) -> float | None:
@@ -169,7 +171,11 @@ class Feature(NamedTuple):
 FEATURES = (
     Feature("density", "share", "Vessel pixels over the retina's", density),
     Feature(
-        "fractal_dimension", "", "Box counting on the mask, with boxes of 4, 8, 16, 32 and 64 pixels", fractal_dimension
+        "fractal_dimension",
+        "",
+        "Box counting on the filled mask, not its centre lines, with boxes of 4, 8, 16, 32 and 64 pixels",
+        fractal_dimension,
+        lacking="no fractal dimension for the scattered",
     ),
     Feature(
         "tortuosity", "ratio", "Arc over chord of the segments of 10 pixels or more, weighted by length", tortuosity

@@ -38,3 +38,6 @@ class AnatomyMeasurements(msgspec.Struct, frozen=True):
     disc_fovea_px: float | None = None
     note: str = ""
     """Why any is None, unless that is for want of a disc."""
+    zone_c_crae_px: float | None = None
+    zone_c_crve_px: float | None = None
+    zone_c_avr: float | None = None

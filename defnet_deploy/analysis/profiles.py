@@ -14,6 +14,7 @@ from defnet_deploy.arrays import Floats, Pixels, Points
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 20  # to each side
 _REACH, _BACKGROUND = 3, 2.5  # A profile runs over that many of the mask's radii, and that many more pixels.
+_BESIDE = slice(8, 15)  # the samples from about 1.4 to 2.5 of those radii
 _PIXEL_BLUR = 1.6  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _TOUCHING = 3  # of the field's pixels between two masks
 _FAINTEST = 0.012  # as a logarithm; about a grey level
@@ -27,6 +28,8 @@ class Profiles(NamedTuple):
     """The vessel's contrast, as a logarithm."""
     edges: Floats
     """The run over which its sides rise by their full depth, at their slope halfway up."""
+    drawn: Floats
+    """The mask's own width. It is NaN only where the profile is out of view."""
 
 
 def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Profiles:
@@ -51,9 +54,12 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
         touches = (room < reaches + _TOUCHING) & (room > reaches - _TOUCHING) & (halfway > room)
         halfway = np.where(touches, (reaches + room) / 2, halfway)
     widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
-    is_seen = (depths.min(axis=0) > _FAINTEST) & field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
-    found = widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps
-    return Profiles(*(np.where(is_seen, each, np.nan) for each in found))
+    is_in_view = field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
+    # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
+    middles, beside = (sides[:, each].reshape(2, count, -1).mean(axis=(0, 2)) for each in (0, _BESIDE))
+    is_seen = is_in_view & (np.log(beside / middles) > _FAINTEST) & (depths.min(axis=0) > _FAINTEST)
+    widths, depths, edges = np.where(is_seen, (widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps), np.nan)
+    return Profiles(widths, depths, edges, np.where(is_in_view, 2 * radii, np.nan))
 
 
 def _runs(levels: Pixels) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from defnet_deploy.analysis.field import DIAMETER, Field
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.arrays import Mask, Points
+from defnet_deploy.imaging.decoding.photo import Eye
 
 DISC_FOVEA_IN_DISCS = 2.5
 """The usual distance between their centres, in disc diameters."""
@@ -30,13 +31,14 @@ class Layout:
     disc: complex
     radius: float
     fovea: complex | None
+    eye: Eye | None
 
     @classmethod
     def of(cls, field: Field, landmarks: Landmarks) -> "Layout | None":
         if not (disc := landmarks.disc):
             return None
         fovea = landmarks.fovea and field.from_photo(complex(*landmarks.fovea))
-        return cls(field, field.from_photo(complex(disc.x, disc.y)), disc.radius * field.scale, fovea)
+        return cls(field, field.from_photo(complex(disc.x, disc.y)), disc.radius * field.scale, fovea, landmarks.eye)
 
     @property
     def ruler(self) -> float:
@@ -45,12 +47,13 @@ class Layout:
 
     @cached_property
     def temporal(self) -> complex | None:
-        """The direction of the fovea; without one, of the photo's middle, if that lies to one side of the disc."""
+        """The direction of the fovea; without one, that which the file's laterality implies.
+
+        The photo's middle is no guide, since it lies on the other side in a nasal field.
+        """
         if self.fovea:
             return cmath.rect(1, cmath.phase(self.fovea - self.disc))
-        middle = self.field.centre - self.disc
-        is_aside = abs(middle.real) > max(2 * self.radius, abs(middle.imag))
-        return cmath.rect(1, cmath.phase(middle)) if is_aside else None
+        return {"left": 1, "right": -1, None: None}[self.eye]
 
     def around_disc(self, points: Points) -> Points:
         """In disc radii from its centre, turned so that the real axis is temporal."""

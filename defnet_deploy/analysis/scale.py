@@ -29,7 +29,7 @@ class Scale(NamedTuple):
     pixel_size_um: float | None = None
     source: str = ""
     note: str = ""
-    """Why there is none."""
+    """Why there is none, though one was given or asked for."""
 
     def columns(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Its own two, and each width in `values` again in micrometres."""
@@ -70,7 +70,7 @@ def find_scale(asked: PixelSize | None, tagged: float | None, retina: Retina, va
     elif asked and (pixels := values.get(ESTIMATES[asked][0])):
         size, source = ESTIMATES[asked][1] / pixels, asked
     else:
-        return Scale(note="no pixel size")
+        return Scale(note="no pixel size" if asked else "")
     if not is_possible(size, retina):
         span = span_mm(size, retina)
         return Scale(note=f"a pixel size of {size:g} um is impossible: the retina would be {span:.3g} mm across")

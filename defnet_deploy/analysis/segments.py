@@ -102,24 +102,37 @@ class Segments:
         return np.bincount(self.table.owners, values, len(self.table.sizes))
 
     @cached_property
-    def profiles(self) -> Profiles:
-        """For each point; NaN also where another vessel is in the way."""
-        lines, found = self.lines, np.full((len(Profiles._fields), len(self.lines.points)), np.nan)
+    def parents(self) -> Indices:
+        """For each vessel, its parent's index, or -1."""
+        indices: dict[Vessel | None, int] = {vessel: index for index, vessel in enumerate(self.vessels)}
+        return np.array([indices.get(vessel.parent, -1) for vessel in self.vessels], int)
+
+    @cached_property
+    def readings(self) -> tuple[Indices, Profiles]:
+        """Rows of consecutive points that no other vessel is in the way of, and each row's profile."""
+        lines = self.lines
         is_blocked = self.is_crossed | (lines.places == 0) | (lines.places == lines.sizes[lines.owners] - 1)
         near = np.convolve(np.r_[is_blocked, False], np.ones(2 * _CLEARANCE - 1), "full")
-        clear = np.flatnonzero(near[_CLEARANCE - 1 :][: len(is_blocked)] == 0)
-        if (groups := _in_groups(clear)).size:
-            before, _, after = lines.smoothed(_DIRECTION / STEP, margin=1)
-            normals = 1j * np.exp(1j * np.angle((after - before)[groups]))
-            found[:, groups] = np.array(
-                read_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
-            )[..., None]
+        groups = _in_groups(np.flatnonzero(near[_CLEARANCE - 1 :][: len(is_blocked)] == 0))
+        if not groups.size:
+            return groups, Profiles(*np.zeros((len(Profiles._fields), 0)))
+        before, _, after = lines.smoothed(_DIRECTION / STEP, margin=1)
+        normals = 1j * np.exp(1j * np.angle((after - before)[groups]))
+        return groups, read_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        """The same for each point, and NaN for those in no row."""
+        groups, profiles = self.readings
+        found = np.full((len(profiles), len(self.lines.points)), np.nan)
+        found[:, groups] = np.array(profiles)[..., None]
         return Profiles(*found)
 
     @cached_property
     def widths(self) -> Floats:
         """Each segment's typical width, or NaN."""
-        return typical_by(self.table.owners, self.profiles.widths, len(self.table.sizes))
+        groups, profiles = self.readings
+        return typical_by(self.table.owners[groups[:, 0]], profiles.widths, len(self.table.sizes))
 
     def curvatures(self, smoothing: float) -> Floats:
         """For each point, in radians per pixel; NaN so near an end that the smoothing would straighten it."""

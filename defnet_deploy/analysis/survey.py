@@ -8,20 +8,21 @@ from typing import Any
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.calibres import ARTERY_FACTOR, FEWEST, VEIN_FACTOR, Calibres, Zone
+from defnet_deploy.analysis.calibre_columns import CENTRAL, KINDS, calibre_columns
+from defnet_deploy.analysis.calibres import Calibres, Zone
 from defnet_deploy.analysis.classes import CLASSES, NO_COLOUR
 from defnet_deploy.analysis.features import FEATURES, Feature, Subject
-from defnet_deploy.analysis.field import Field, values_at
+from defnet_deploy.analysis.field import Field
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, ClassShape, Measurements
-from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS, REGIONS, ZONE_B, Layout, Region, find_region
+from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS, REGIONS, ZONE_B, ZONE_C, Layout, Region, find_region
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.arrays import Mask, Pixels, Points
 
-CENTRAL = {"artery": ("crae_px", ARTERY_FACTOR), "vein": ("crve_px", VEIN_FACTOR)}
 MOSTLY_UNDECIDED = "most vessels have no class"
-_NEGLIGIBLE = 0.08  # of the vessels in zone B
-_LARGEST_DOUBT = 1.1
+_SLIVER = 3  # of the field's pixels across
+_LEAST_CORE = 1  # pixels that are left without the slivers, for each of the disc's radius
+_SHORTEST_MARK = 0.3  # disc radii
 
 
 @dataclass
@@ -117,10 +118,13 @@ class Survey:
         """Which points of one class's centre lines have made its calibre; `side` is the prefix of that column."""
         if not (self.layout and prefix in CENTRAL and side + CENTRAL[prefix][0] in self._calibres.values):
             return np.zeros(len(segments.lines.points), bool)
-        calibre = self.calibres[prefix].temporal if side else self.calibres[prefix].whole
+        calibre = KINDS[side].of(self.calibres[prefix])
         is_used = np.array([bool(calibre and vessel in calibre.vessels) for vessel in segments.vessels])
-        radii = np.abs(self.layout.around_disc(segments.lines.points))
-        return np.asarray(is_used[segments.lines.owners] & (radii >= ZONE_B[0]) & (radii <= ZONE_B[1]))
+        lines = segments.lines
+        outside = np.abs(np.abs(self.layout.around_disc(lines.points)) - np.mean(ZONE_B)) - np.ptp(ZONE_B) / 2
+        # A vessel that counts though the mask lacks it in the zone is marked where it comes nearest.
+        limits = (np.minimum.reduceat(outside, lines.firsts) + _SHORTEST_MARK).clip(min=0)
+        return np.asarray(is_used[lines.owners] & (outside <= limits[lines.owners]))
 
     def counted_lines(self) -> list[Points]:
         """The same for all calibres, as lines in the photo's pixels."""
@@ -165,37 +169,25 @@ class Survey:
 
     @cached_property
     def _calibres(self) -> Findings:
-        found = Findings()
-        if not (self.zone and self.classes):
-            return found
-        if not self.zone.whole_circles.size:
-            found.notes.append("too little of zone B is in view")
-        if not self.zone.layout.temporal:
-            found.notes.append("the temporal side cannot be told")
-        elif not self.zone.temporal_circles.size:
-            found.notes.append("the temporal half of zone B is not in view")
-        for prefix in self.classes:
-            found |= self._calibres_of(prefix, self.zone)
-        for side in ("", "temporal_"):
-            if (crae := found.values.get(f"{side}crae_px")) and (crve := found.values.get(f"{side}crve_px")):
-                found.values[f"{side}avr"] = crae / crve
-        return found
+        if not ((zone := self.zone) and self.classes):
+            return Findings()
+        with_undecided = self.calibres
+        if _may_hold_a_trunk(self.undecided, zone.layout):
+            with_undecided = {
+                prefix: Calibres(self._trace(prefix, cv2.add(coverage, self.undecided)), zone, CENTRAL[prefix][1])
+                for prefix, coverage in self.classes.items()
+            }
+        return Findings(*calibre_columns(zone, self.calibres, with_undecided))
 
-    def _calibres_of(self, prefix: str, zone: Zone) -> Findings:
-        found, name, (column, factor), calibres = Findings(), CLASSES[prefix], CENTRAL[prefix], self.calibres[prefix]
-        undecided, every = (values_at(each, zone.points).sum() for each in (self.undecided, self.vessels))
-        at_most = calibres
-        if undecided > _NEGLIGIBLE * every:
-            at_most = Calibres(self._trace(prefix, cv2.add(self.classes[prefix], self.undecided)), zone, factor)
-        for side, calibre, largest, circles, lacking in (
-            ("", calibres.whole, at_most.whole, zone.whole_circles, f"fewer than {FEWEST} {name}"),
-            ("temporal_", calibres.temporal, at_most.temporal, zone.temporal_circles, f"no two temporal {name}"),
-        ):
-            if not calibre:
-                found.notes += [f"{lacking} in zone B"] * bool(circles.size)
-            elif largest and largest.width > _LARGEST_DOUBT * calibre.width:
-                found.notes.append(f"undecided vessels in zone B may be wide {name}")
-            else:
-                found.values[side + column] = calibre.width / self.field.scale
-                found.values |= {} if side else {f"{prefix}_count": calibre.size}
-        return found
+
+def _may_hold_a_trunk(coverage: Pixels, layout: Layout) -> bool:
+    """Whether zone C has more of it than slivers beside other vessels. Most photos are thus spared two tracings."""
+    reach = ZONE_C[1] * layout.radius
+    rows, columns = (
+        slice(max(0, int(at - reach)), max(0, int(at + reach))) for at in (layout.disc.imag, layout.disc.real)
+    )
+    cores = cv2.erode(coverage[rows, columns], np.ones((_SLIVER + 1,) * 2, np.uint8))
+    corner = complex(columns.start, rows.start)
+    down, across = np.divmod(np.flatnonzero(cores > 127), cores.shape[1])
+    radii = np.abs(layout.around_disc(corner + across + 1j * down))
+    return bool(np.count_nonzero((radii > ZONE_C[0]) & (radii < ZONE_C[1])) > _LEAST_CORE * layout.radius)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from defnet_deploy.analysis.calibre_columns import WIDER_ARTERIES, ZONE_B_OUT_OF_VIEW
 from defnet_deploy.arrays import Floats
 from defnet_deploy.reporting.twins import original_of
 from defnet_deploy.results.records import Result
@@ -80,8 +81,9 @@ class Cohort:
             "quality": ("Good quality", bool),
             "artery_density": ("Shapes of arteries and veins", lambda note: "colour" in note or "class" in note),
             "disc_fovea_px": ("Disc and fovea", lambda note: "disc" in note or "fovea" in note),
-            "avr": ("Calibres", lambda note: _concerns_calibres(note) and "temporal" not in note),
+            "avr": ("Calibres", _concerns_whole_calibres),
             "temporal_avr": ("Temporal calibres", _concerns_temporal_calibres),
+            "zone_c_avr": ("Zone C calibres", _concerns_zone_c_calibres),
         }
         return {column: self._branch(column, *kind) for column, kind in kinds.items() if column in columns}
 
@@ -130,9 +132,19 @@ def is_calibre(column: str) -> bool:
     return any(part in column for part in _OF_CALIBRES)
 
 
-def _concerns_calibres(note: str) -> bool:
-    return "zone B" in note or "colour" in note or ("disc" in note and not ("fovea" in note or "ruler" in note))
+def _concerns_all_calibres(note: str) -> bool:
+    lacks_disc = "disc" in note and not ("fovea" in note or "ruler" in note)
+    return lacks_disc or "colour" in note or note == WIDER_ARTERIES
+
+
+def _concerns_whole_calibres(note: str) -> bool:
+    return _concerns_all_calibres(note) or ("zone B" in note and "temporal" not in note)
 
 
 def _concerns_temporal_calibres(note: str) -> bool:
-    return "temporal" in note or (_concerns_calibres(note) and not note.startswith(("too little", "fewer")))
+    """0.4.0 had one note on undecided vessels for both of zone B's calibres."""
+    return _concerns_all_calibres(note) or "temporal" in note or note.startswith("undecided vessels in zone B")
+
+
+def _concerns_zone_c_calibres(note: str) -> bool:
+    return _concerns_all_calibres(note) or "zone C" in note or note == ZONE_B_OUT_OF_VIEW

@@ -18,6 +18,7 @@ MAIN_COLUMNS = (
     "crve_px",
     "avr",
     "temporal_avr",
+    "zone_c_avr",
 )
 OUTLIER_DEVIATIONS = 4
 FEWEST_TO_COMPARE = 10

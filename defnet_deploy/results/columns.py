@@ -128,7 +128,7 @@ _ALL = (
     _measured("fovea_x", "px", f"The fovea, {_FROM_THE_CORNER}"),
     _measured("fovea_y", "px", f"The fovea, {_FROM_THE_CORNER}"),
     _measured("eye", "", "left or right: from overrides.csv, a DICOM file's laterality, or else the picture", str),
-    *_calibres("", "up to six of the widest in zone B"),
+    *_calibres("", "the six widest in zone B"),
     *_FIRST_SHAPES,
     Column("measure_note", str, "", "Why a value is empty, or in doubt", None, lambda run: run.has_anatomy),
     Column(
@@ -156,13 +156,16 @@ _ALL = (
     ),
     _measured("calibre_quality", "", "good or poor: whether the calibres, whole and temporal, can be trusted", str),
     _measured("calibre_reason", "", "Why calibre_quality is poor", str),
-    _measured("artery_count", "count", "The arteries behind crae_px, from four to six", int),
-    _measured("vein_count", "count", "The veins behind crve_px, from four to six", int),
+    _measured(
+        "artery_count", "count", "The arteries behind crae_px: six, or four or five, which it is corrected for", int
+    ),
+    _measured("vein_count", "count", "The veins behind crve_px: six, or four or five, which it is corrected for", int),
     *_calibres("temporal_", "the widest above and the widest below the line to the fovea, in zone B"),
     _measured("disc_fovea_px", "px", "The distance from the disc's centre to the fovea: the ruler"),
     _measured("pixel_size_source", "", "given, dicom, or the estimate: disc-fovea or disc", str),
     *(column for column in _CLASS_SHAPES if column not in _FIRST_SHAPES),
     *(column for region in REGIONS for prefix in ("", *CLASSES) for column in _shapes(prefix, region)),
+    *_calibres("zone_c_", "the six widest in zone C, from 0.5 to 2 disc diameters beyond the disc's margin"),
 )
 COLUMNS = {column.name: column for column in _ALL}
 

@@ -62,10 +62,11 @@ function storedNotice({ why_uncorrectable: reason }) {
 
 function calibreRows(values) {
   const [unit, shown] = values.pixel_size_um?.value ? ["um", "µm"] : ["px", "px"];
+  const ofEachKind = (column) => [column, `zone_c_${column}`, `temporal_${column}`];
   return [
-    [`CRAE, ${shown}`, `crae_${unit}`, `temporal_crae_${unit}`, "artery_count"],
-    [`CRVE, ${shown}`, `crve_${unit}`, `temporal_crve_${unit}`, "vein_count"],
-    ["AVR", "avr", "temporal_avr", null],
+    [`CRAE, ${shown}`, ...ofEachKind(`crae_${unit}`), "artery_count"],
+    [`CRVE, ${shown}`, ...ofEachKind(`crve_${unit}`), "vein_count"],
+    ["AVR", ...ofEachKind("avr"), null],
   ];
 }
 
