@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from itertools import islice
+from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,13 +22,20 @@ def bounded_map(
 
     If the map ends early, `abort` is called to hurry the work that is under way.
     """
-    items, pool = iter(items), ThreadPoolExecutor(workers)
+    items, pool, finished = iter(items), ThreadPoolExecutor(workers), SimpleQueue[Future[R]]()
+
+    def submit(most: int) -> int:
+        taken = list(islice(items, most))
+        for item in taken:
+            pool.submit(function, item).add_done_callback(finished.put)
+        return len(taken)
+
     try:
-        pending = {pool.submit(function, item) for item in islice(items, 2 * workers)}
+        pending = submit(2 * workers)
         while pending:
-            done, pending = wait(pending, return_when=FIRST_COMPLETED)
-            pending |= {pool.submit(function, item) for item in islice(items, len(done))}
-            yield from (future.result() for future in done)
+            future = finished.get()
+            pending += submit(1) - 1
+            yield future.result()
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
         abort()

@@ -25,9 +25,11 @@ def joined(parts: list[Floats]) -> Floats:
 
 
 def stacked(tiles: Tiles, size: int) -> Pixels:
-    """A batch of that size, whose spare tiles are black. An array that already is one is not copied."""
+    """A batch of that size, whose spare tiles are black. Tiles that already form one are not copied."""
     if isinstance(tiles, np.ndarray) and len(tiles) == size:
         return tiles
+    if size == 1:
+        return tiles[0][None]
     batch = np.zeros((size, *tiles[0].shape), np.uint8)
     np.stack(list(tiles), out=batch[: len(tiles)])
     return batch

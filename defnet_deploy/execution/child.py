@@ -1,5 +1,6 @@
 """A worker process. It takes photos from file to bytes, and asks its parent for the network and for memory."""
 
+import gc
 import os
 import pickle
 import signal
@@ -9,12 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
-import cv2
-
 from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.backends.answers import answer
 from defnet_deploy.errors import DefnetError, blaming_the_photo
 from defnet_deploy.execution.shared_memory import SharedMemory
+from defnet_deploy.execution.tuning import tune_for_many_photos
 from defnet_deploy.imaging.decoding.limits import reserving
 from defnet_deploy.model.kinds import Kind
 from defnet_deploy.pipeline import Pipeline
@@ -60,10 +60,11 @@ def serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     link = Link(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # What a library prints must not enter the pipe.
-    cv2.setNumThreads(0)
+    tune_for_many_photos()
     with suppress(EOFError), reserving(partial(link.ask, RESERVE)):
         models, options, descriptor = pickle.load(link.incoming)
         pipeline = Pipeline(models, options, _ParentsNetworks(link, SharedMemory(descriptor), options.flips).infer)
+        gc.freeze()  # The collector need not walk the imported modules again.
         (job,) = link.ask(DONE)
         while True:
             try:

@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 Job: TypeAlias = Callable[[Pipeline], Answer]
-"""The part of a photo's work that needs the networks. It may be sent to a child process, so it must write nothing."""
+"""A photo's work with the networks. It may be sent to a child process, so it may write only to scratch."""
 Execute: TypeAlias = Callable[[Job[Any]], Any]
 Work: TypeAlias = Callable[[Item, Execute], Answer]
 """All of a photo's work. It may be sent to another machine."""

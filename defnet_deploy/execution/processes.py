@@ -1,7 +1,7 @@
 """Moves each photo's Python work into a child process, since threads that share one GIL cannot fill many cores.
 
-The network, the memory budget and all writing stay in the parent: there is one copy of the model on a GPU, its batches
-take tiles from every child, and a child that outlives a killed parent can change nothing.
+The network and the memory budget stay in the parent: there is one copy of the model on a GPU, and its batches take
+tiles from every child. The parent also puts files in their places, so a child that outlives it can change no result.
 """
 
 import os

@@ -7,13 +7,12 @@ written. On a GPU the threads meet in the backend's batches. Where they would qu
 from collections.abc import Generator, Sequence
 from functools import partial
 
-import cv2
-
 from defnet_deploy.backends.options import Options
 from defnet_deploy.backends.protocol import describe
 from defnet_deploy.errors import blaming_the_photo
 from defnet_deploy.execution.executor import Answer, Item, Job, Work
 from defnet_deploy.execution.processes import Processes
+from defnet_deploy.execution.tuning import tune_for_many_photos
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.decoding.limits import PixelBudget
 from defnet_deploy.model.folder import Model
@@ -35,7 +34,7 @@ class Threads:
         anatomy: Sequence[Model] = (),
     ) -> None:
         cores = cores or available_cores()
-        cv2.setNumThreads(0)  # The photos already run in parallel.
+        tune_for_many_photos()
         self.segmenter = Segmenter(
             model, anatomy_models=anatomy, options=options, threads=max(1, cores // (workers or cores))
         )
