@@ -1,6 +1,9 @@
 """What the anatomy networks see: the vessel mask, and colours with the camera's exposure taken out."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -23,12 +26,18 @@ _LEAST_CONTRAST, _LEAST_DEVIATION = 0.01, 2
 
 @dataclass(frozen=True)
 class ColourCanvas(Frame):
-    planes: Pixels
-    """Height x width x (vessels, red, green, blue)."""
+    channels: Pixels
+    """(vessels, red, green, blue) x height x width."""
 
     @property
     def inputs(self) -> Pixels:
-        return np.stack(cv2.split(self.planes))
+        return self.channels
+
+    @cached_property
+    def planes(self) -> Pixels:
+        """The same as height x width x channels."""
+        planes: Pixels = cv2.merge(list(self.channels))
+        return planes
 
     @classmethod
     def of(cls, canvas: Frame, vessels: Pixels, kind: Kind, diameter: int) -> "ColourCanvas":
@@ -36,10 +45,15 @@ class ColourCanvas(Frame):
         retina = canvas.retina
         shape = retina.shape_at(diameter)
         inside = retina.without_blur().inside(shape, margin=max(1.5, diameter / 200))
-        rgb, levels = shrink(canvas.colours, shape), shrink(vessels, shape)
-        colours = _contrasts(rgb, levels, inside, diameter) if kind == ARTERIES else shades(rgb, inside)
-        planes = cv2.merge([levels, *cv2.split(np.maximum(colours, 1))])
-        return cls(inside, retina, canvas.photo, cv2.copyTo(planes, inside.view(np.uint8)))
+        colours, levels = cv2.split(shrink(canvas.colours, shape)), shrink(vessels, shape)
+        if kind == ARTERIES:
+            colours = _contrasts(colours, levels, inside, diameter)
+        else:
+            colours = [_shade(colour, inside) for colour in colours]
+        channels = np.stack([levels, *colours])
+        np.maximum(channels[1:], np.ones(shape[1], np.uint8), out=channels[1:])  # NumPy is slow with a scalar.
+        channels *= inside.view(np.uint8)
+        return cls(inside, retina, canvas.photo, channels)
 
 
 def diameter_for_arteries(usual: int, disc: Circle | None, retina: Retina) -> int:
@@ -48,27 +62,33 @@ def diameter_for_arteries(usual: int, disc: Circle | None, retina: Retina) -> in
     return usual - max(0, round((usual - wanted) / SIDE_STEP)) * SIDE_STEP
 
 
-def _contrasts(rgb: Pixels, vessels: Pixels, inside: Mask, diameter: int) -> Pixels:
+def _contrasts(colours: Sequence[Pixels], vessels: Pixels, inside: Mask, diameter: int) -> list[Pixels]:
     """Each colour's logarithm less that of the background between the vessels, in units of a typical vessel's."""
-    small = max(1, len(rgb) // 4), max(1, rgb.shape[1] // 4)
-    is_background = shrink(vessels | ~inside * np.uint8(255), small) < 25
-    weights = cv2.merge([is_background + np.float32(1e-4)] * 3)
-    weighted, total = (
-        cv2.GaussianBlur(each, (0, 0), _BACKGROUND_SIGMA * diameter / 4)
-        for each in (cv2.LUT(shrink(rgb, small), _LOGARITHM) * weights, weights)
-    )
-    contrasts = cv2.resize(cv2.divide(weighted, total), rgb.shape[1::-1])
-    np.subtract(cv2.LUT(rgb.reshape(len(rgb), -1), _LOGARITHM).reshape(rgb.shape), contrasts, out=contrasts)
-    typical = np.hypot(*cv2.meanStdDev(contrasts, mask=((vessels > 127) & inside).view(np.uint8))).ravel()
-    return _levels(contrasts, np.zeros(3), _LEVELS_PER_CONTRAST / np.maximum(typical, _LEAST_CONTRAST))
+    small = max(1, len(inside) // 4), max(1, inside.shape[1] // 4)
+    weights = (shrink(vessels | ~inside * np.uint8(255), small) < 25) + np.float32(1e-4)
+    blurred = partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=_BACKGROUND_SIGMA * diameter / 4)
+    total, is_vessel = blurred(weights), ((vessels > 127) & inside).view(np.uint8)
+
+    def contrast_of(colour: Pixels) -> Pixels:
+        background: Floats = blurred(cv2.LUT(shrink(colour, small), _LOGARITHM) * weights) / total
+        contrast: Floats = cv2.LUT(colour, _LOGARITHM)
+        contrast -= cv2.resize(background, inside.shape[::-1])
+        typical = cv2.norm(contrast, cv2.NORM_L2, is_vessel) / math.sqrt(max(1, cv2.countNonZero(is_vessel)))
+        return _levels(contrast, 0, _LEVELS_PER_CONTRAST / max(typical, _LEAST_CONTRAST))
+
+    return list(map(contrast_of, colours))
 
 
 def shades(rgb: Pixels, inside: Mask) -> Pixels:
     """Each colour in standard deviations from its mean."""
-    means, deviations = (each.ravel() for each in cv2.meanStdDev(rgb, mask=inside.view(np.uint8)))
-    return _levels(rgb.astype(np.float32), means, _LEVELS_PER_DEVIATION / np.maximum(deviations, _LEAST_DEVIATION))
+    return cv2.merge([_shade(colour, inside) for colour in cv2.split(rgb)])
 
 
-def _levels(values: Floats, centres: Floats, gains: Floats) -> Pixels:
-    levels = cv2.transform(values, np.c_[np.diag(gains), NEUTRAL - gains * centres])
-    return cv2.convertScaleAbs(np.maximum(levels, 0, out=levels))
+def _shade(colour: Pixels, inside: Mask) -> Pixels:
+    mean, deviation = (each.item() for each in cv2.meanStdDev(colour, mask=inside.view(np.uint8)))
+    return _levels(colour, mean, _LEVELS_PER_DEVIATION / max(deviation, _LEAST_DEVIATION))
+
+
+def _levels(values: Floats | Pixels, centre: float, gain: float) -> Pixels:
+    """`addWeighted` scales, rounds and clips in one pass."""
+    return cv2.addWeighted(values, gain, values, 0, NEUTRAL - gain * centre, dtype=cv2.CV_8U)
