@@ -18,9 +18,10 @@ _ALIKE = 0.45  # The halves of no single photo in a thousand correlate by over 0
 def refuse_drawing(colours: Pixels) -> None:
     """From samples of the retina. A label, even a smoothed or compressed one, has few shades between its extremes."""
     low, high = int(colours.min()), int(colours.max())
-    is_dark, is_bright = colours <= low + 0.1 * (high - low), colours >= high - 0.1 * (high - low)
-    is_extreme = (is_dark | is_bright).all(axis=1)
-    has_both = min(is_dark.all(axis=1).mean(), np.mean(is_extreme & is_bright.any(axis=1))) > 0.002
+    planes = np.ascontiguousarray(colours.T)  # NumPy reduces a short last axis slowly.
+    is_dark, is_bright = planes <= low + 0.1 * (high - low), planes >= high - 0.1 * (high - low)
+    is_extreme = (is_dark | is_bright).all(axis=0)
+    has_both = min(is_dark.all(axis=0).mean(), np.mean(is_extreme & is_bright.any(axis=0))) > 0.002
     if (is_extreme.mean() > 0.7 and has_both) or low > 250:
         raise PhotoError(Cause.NO_RETINA, "the picture has no shades: it is a label or mask, or burnt out")
 

@@ -4,6 +4,7 @@ Thresholding would need to know the background. An edge does not: the rim is the
 across it, on black, white or grey, and captions, bars and notches are merely points that fit no such circle.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -47,7 +48,7 @@ def thumbnail(rgb: Pixels) -> Pixels:
 
 
 def corner_colour(small: Pixels) -> Floats:
-    return np.asarray(np.median(small[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0))
+    return median(small[[0, 0, -1, -1], [0, -1, 0, -1]].astype(float))
 
 
 def lit_pixels(small: Pixels, background: Floats) -> Pixels:
@@ -82,11 +83,7 @@ def _guesses(small: Pixels) -> list[Circle]:
         return []
 
     points = np.concatenate(chains)
-    # Near triples mostly share one edge, however cluttered the picture; far ones pin a circle down better.
-    random = np.random.default_rng(0)
-    starts, spans = random.random((2, _GUESSES, 1))
-    near = (starts + 0.2 * 0.03**spans * np.arange(3)) % 1
-    triples = points[(np.vstack([near, random.random((_GUESSES, 3))]) * len(points)).astype(int)]
+    triples = points[(_places_of_triples() * len(points)).astype(int)]
     circles = _through(triples).astype(np.float32)
     circles = circles[(circles[:, 2] >= 6) & (circles[:, 2] <= _THUMBNAIL_SIDE)]
 
@@ -96,13 +93,24 @@ def _guesses(small: Pixels) -> list[Circle]:
     steps = cv2.morphologyEx(logarithm, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     weights = steps[rows, columns].max(axis=1).clip(max=80).astype(np.float32)
 
+    across, down = np.ascontiguousarray(points.T)
+
     def ranked(candidates: Floats) -> Floats:
         x, y, radius = candidates.T[..., None]
-        misses = np.abs(np.sqrt((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2) - radius)
-        return candidates[np.argsort(-((1 - misses / 1.5).clip(min=0) @ weights))]
+        misses = np.abs(cv2.magnitude(across - x, down - y) - radius)
+        return candidates[np.argsort(cv2.threshold(misses, 1.5, 0, cv2.THRESH_TRUNC)[1] @ weights)]
 
     finalists, _ = _fit(points, ranked(circles)[:_FINALISTS], (5.0, 3.0, 1.5))
     return [Circle(*circle) for circle in ranked(finalists).tolist()]
+
+
+@cache
+def _places_of_triples() -> Floats:
+    """From 0 to 1 along the edges. Near ones mostly share one edge; far ones pin a circle down better."""
+    random = np.random.default_rng(0)
+    starts, spans = random.random((2, _GUESSES, 1))
+    near = (starts + 0.2 * 0.03**spans * np.arange(3)) % 1
+    return np.vstack([near, random.random((_GUESSES, 3))])
 
 
 def _through(triples: Floats) -> Floats:
