@@ -16,6 +16,8 @@ from skimage.measure import euler_number, label
 from support import defnet, rows
 
 from defnet_deploy.analysis.features import fractal_dimension
+from defnet_deploy.analysis.field import merged
+from defnet_deploy.analysis.skeleton import find_paths
 from defnet_deploy.analysis.thinning import thin
 
 
@@ -35,6 +37,19 @@ def test_thinning_keeps_every_piece_and_hole(seed):
     assert euler_number(lines, 2) == euler_number(mask, 2) - specks
     assert set(label(mask)[lines]) == set(range(1, label(mask).max() + 1)) or specks <= 3
     assert not cv2.erode(lines.view(np.uint8), np.ones((2, 3), np.uint8), borderValue=0).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_paths_end_at_the_junctions_that_labelling_finds(seed):
+    mask = cv2.GaussianBlur(np.random.default_rng(seed).random((151, 203)), (0, 0), 2) > 0.5
+    labels = label(cv2.dilate(np.uint8(thin(mask) > 2), np.ones((3, 3), np.uint8)))
+    lines, junctions = find_paths(mask)
+    ends = lines.points[np.c_[lines.firsts, lines.lasts]]
+    expected = labels[ends.imag.astype(int), ends.real.astype(int)]
+    assert np.array_equal(junctions > 0, expected > 0)
+    assert (
+        len({*zip(junctions.flat, expected.flat, strict=True)}) == len({*junctions.flat}) == len({*expected.flat}) > 20
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -110,8 +125,8 @@ def test_a_straight_line(degrees, segmenter):
     ids=["line", "Sierpinski triangle", "square"],
 )
 def test_fractal_dimension(draw, dimension):
-    coverage = draw(*np.indices((512, 512))) * np.uint8(255)
-    subject = SimpleNamespace(segments=SimpleNamespace(coverage=coverage), region=SimpleNamespace(mask=True))
+    boxes = merged(merged(draw(*np.indices((512, 512)))))
+    subject = SimpleNamespace(segments=SimpleNamespace(boxes=boxes), region=SimpleNamespace(boxes=True))
     assert fractal_dimension(subject) == pytest.approx(dimension, abs=0.01)
 
 

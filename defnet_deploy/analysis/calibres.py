@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
 _RADII = np.linspace(*ZONE_C, 37)  # Zone B is the first third of zone C.
 _OF_ZONE_B, _OF_ZONE_C = np.arange(13), np.arange(len(_RADII))
+_TURNS = np.exp(2j * np.pi * np.arange(180) / 180)
 _INNERMOST_IN_VIEW = 0.85  # Then every trunk shows for long enough to have a width.
 _OUTERMOST_IN_VIEW = 1 / 3
 _LEAST_DRAWN = 1 / 3  # of the vessels' places on the circles; the others are inferred
@@ -56,7 +58,7 @@ class Zone:
 
     @cached_property
     def temporal_circles(self) -> Indices:
-        is_temporal = np.abs(np.angle(self.layout.around_disc(self.points[0]))) < _TEMPORAL
+        is_temporal = np.abs(np.angle(_TURNS)) < _TEMPORAL
         is_in_view = self._shows(ZONE_B[0])[is_temporal].mean() >= _INNERMOST_IN_VIEW
         return _OF_ZONE_B if self.layout.temporal and is_in_view else _OF_ZONE_B[:0]
 
@@ -66,8 +68,7 @@ class Zone:
         return _OF_ZONE_C if is_in_view else _OF_ZONE_C[:0]
 
     def _around(self, radii: Floats | float) -> Points:
-        turns = np.exp(2j * np.pi * np.arange(180) / 180) * (self.layout.temporal or 1)
-        return np.asarray(self.layout.disc + self.layout.radius * radii * turns)
+        return np.asarray(self.layout.disc + self.layout.radius * (self.layout.temporal or 1) * radii * _TURNS)
 
     def _shows(self, radii: float) -> Mask:
         return self.layout.field.shows(self._around(radii), margin=5)
@@ -77,7 +78,7 @@ class Calibres:
     """Those of one class of vessels. Each is None if its zone is out of view, or has too few of them."""
 
     def __init__(self, segments: Segments, zone: Zone, factor: float) -> None:
-        self._segments, self._zone, self._factor = segments, zone, factor
+        self._vessels, self._lines, self._zone, self._factor = segments.vessels, segments.lines, zone, factor
         self._courses = follow(segments, zone.layout, _RADII)
 
     @cached_property
@@ -91,53 +92,58 @@ class Calibres:
     @cached_property
     def temporal(self) -> Calibre | None:
         """It comes from the widest vessel above the line to the fovea, and the widest below."""
-        if not ((circles := self._zone.temporal_circles).size and self._segments.vessels):
+        if not ((circles := self._zone.temporal_circles).size and self._vessels):
             return None
-        angles, chosen = self._directions(), np.zeros(self._courses.widths.shape, bool)
-        for side in (-1, 1):
-            widths = self._courses.widths[circles] * ((side * angles > 0) & (side * angles < _TEMPORAL))
-            chosen[circles, widths.argmax(axis=1)] |= widths.any(axis=1)
-        return self._combined(circles, chosen[circles], fewest=2, full=2)
+        angles = np.array([-1, 1])[:, None] * self._directions()
+        by_side = self._courses.widths[circles, None] * ((angles > 0) & (angles < _TEMPORAL))
+        return self._combined(circles, by_side.argmax(axis=2), by_side.max(axis=2), fewest=2)
 
     def _of_the_widest(self, circles: Indices) -> Calibre | None:
-        widths = self._courses.widths[circles]
-        ranks = np.argsort(np.argsort(-widths, axis=1), axis=1)
-        return self._combined(circles, (ranks < WIDEST) & (widths > 0), FEWEST, WIDEST)
+        widths = np.pad(self._courses.widths[circles], ((0, 0), (0, WIDEST)))
+        widest = np.argsort(-widths, axis=1)[:, :WIDEST]
+        return self._combined(circles, widest, np.take_along_axis(widths, widest, axis=1), FEWEST)
 
-    def _combined(self, circles: Indices, chosen: Mask, fewest: int, full: int) -> Calibre | None:
-        has_enough = chosen.sum(axis=1) >= fewest
-        if 2 * has_enough.sum() <= len(circles):
+    def _combined(self, circles: Indices, vessels: Indices, widths: Floats, fewest: int) -> Calibre | None:
+        """Both tables have a row for each circle. Where a circle lacks a vessel, the width is 0."""
+        sizes = np.count_nonzero(widths, axis=1)
+        if 2 * np.count_nonzero(usable := sizes >= fewest) <= len(circles):
             return None
-        chosen, (widths, is_drawn, is_pale) = chosen[has_enough], (each[circles[has_enough]] for each in self._courses)
-        if is_drawn[chosen].mean() < _LEAST_DRAWN:
+        rows, columns = np.nonzero(widths * usable[:, None])
+        counted, squares = (circles[rows], vessels[rows, columns]), widths[rows, columns] ** 2
+        if self._courses.is_drawn[counted].mean() < _LEAST_DRAWN:
             return None
-        rows = (row[is_chosen].tolist() for row, is_chosen in zip(widths, chosen, strict=True))
-        calibres = np.sort([central_calibre(_filled(row, full), self._factor) for row in rows])
-        quarter, squares = len(calibres) // 4, widths[chosen] ** 2
+        calibres = np.sort(_equivalents(_filled(widths[usable]), self._factor))
+        quarter, uses = len(calibres) // 4, np.bincount(counted[1])
         return Calibre(
             float(calibres[quarter : len(calibres) - quarter].mean()),
-            int(np.sort(chosen.sum(axis=1))[len(chosen) // 2]),
-            frozenset(self._segments.vessels[each] for each in np.flatnonzero(chosen.sum(axis=0) >= quarter)),
-            float(squares[is_pale[chosen]].sum() / squares.sum()),
+            int(np.sort(sizes[usable])[len(calibres) // 2]),
+            frozenset(self._vessels[each] for each in np.flatnonzero(uses >= quarter).tolist()),
+            float(squares[self._courses.is_pale[counted]].sum() / squares.sum()),
         )
 
     def _directions(self) -> Floats:
         """Where each vessel lies in zone B, or nearest to it, in radians from temporal."""
-        lines = self._segments.lines
-        places = self._zone.layout.around_disc(lines.points)
-        weights = np.exp(-2 * (np.abs(places) - np.mean(ZONE_B)) ** 2)
-        return np.angle(np.add.reduceat(places * weights, lines.firsts))
+        places = self._zone.layout.around_disc(self._lines.points)
+        weights = np.exp(-2 * (np.abs(places) - sum(ZONE_B) / 2) ** 2)
+        return np.angle(np.add.reduceat(places * weights, self._lines.firsts))
 
 
-def _filled(widths: list[float], count: int) -> list[float]:
-    """The formula gives less for fewer vessels, so each one that is lacking is taken to be a little thinner."""
-    return widths + [min(widths) * _NEXT_WIDEST ** (rank + 1) for rank in range(count - len(widths))]
+def _filled(widths: Floats) -> Floats:
+    """The formula gives less for fewer vessels, so each one that a row lacks is taken to be a little thinner."""
+    filled = widths.copy()
+    for before, column in pairwise(filled.T):
+        np.copyto(column, _NEXT_WIDEST * before, where=column == 0)
+    return filled
 
 
 def central_calibre(widths: Sequence[float], factor: float) -> float:
-    """The widest is paired with the narrowest, and an odd middle one carried over, until one is left."""
-    left = sorted(widths)[-WIDEST:]
-    while (count := len(left)) > 1:
-        pairs = [factor * math.hypot(left[index], left[-1 - index]) for index in range(count // 2)]
-        left = sorted(pairs + left[count // 2 : (count + 1) // 2])
-    return left[0]
+    """The equivalent of the six widest."""
+    return float(_equivalents(np.sort(widths)[None, -WIDEST:], factor)[0])
+
+
+def _equivalents(rows: Floats, factor: float) -> Floats:
+    """In each row the widest is paired with the narrowest, and an odd middle one carried over, until one is left."""
+    while (count := rows.shape[1]) > 1:
+        rows, half = np.sort(rows, axis=1), count // 2
+        rows = np.hstack([factor * np.hypot(rows[:, :half], rows[:, : -half - 1 : -1]), rows[:, half:-half]])
+    return rows[:, 0]

@@ -121,20 +121,24 @@ def _widths(
     order = np.argsort(keys)
     first, last = (np.searchsorted(keys[order], lines[vessels] * span + at + side * _REACH) for side in (-1, 1))
     indices = first[:, None] + np.arange(max(1, (last - first).max()))
-    stretches = np.where(indices < last[:, None], widths[order].take(indices, mode="clip"), np.nan)
-    local = _near_median(stretches)
+    stretches = widths[order].astype(np.float32).take(indices, mode="clip")
+    stretches[indices >= last[:, None]] = np.nan
+    found, counts = _near_median(stretches)
+    is_pale = counts <= _LEAST_READ * (last - first)
+    if is_pale.any():  # Then the width is taken where the same main line is darker, or else from the mask.
+        line, owners = lines[vessels[is_pale]], lines[owners]
+        has_width = np.bincount(owners, ~np.isnan(widths) - _LEAST_READ, count)[line] > 0
+        found[is_pale] = np.where(has_width, *(typical_by(owners, each, count)[line] for each in (widths, drawn)))
+        is_pale[is_pale.copy()] = ~has_width
+    return np.nan_to_num(found), is_pale
 
-    # Failing that, the width is taken where the same main line is darker, or else from the mask.
-    is_read = ~np.isnan(widths)
-    has_width = np.bincount(lines[owners], is_read - _LEAST_READ, count)[lines[vessels]] > 0
-    whole, masks = (typical_by(lines[owners], each, count)[lines[vessels]] for each in (widths, drawn))
-    is_local = np.count_nonzero(~np.isnan(stretches), axis=1) > _LEAST_READ * (last - first)
-    return np.nan_to_num(np.select([is_local, has_width], [local, whole], masks)), ~(is_local | has_width)
 
+def _near_median(rows: Floats) -> tuple[Floats, Indices]:
+    """The mean of each row's values near its median, and how many of them are not NaN.
 
-def _near_median(rows: Floats) -> Floats:
-    """The mean of each row's values near its median, NaN aside. Unlike a plain mean, it keeps the step at a fork."""
-    ordered, counts = np.sort(rows, axis=1), np.count_nonzero(~np.isnan(rows), axis=1)
-    medians = ordered[np.arange(len(rows)), counts // 2]
-    weights = np.nan_to_num(np.exp(-0.5 * (np.log(rows / medians[:, None]) / _ALIKE) ** 2))
-    return np.asarray((weights * np.nan_to_num(rows)).sum(axis=1) / weights.sum(axis=1).clip(min=1))
+    Unlike a plain mean, it keeps the step at a fork.
+    """
+    counts = np.count_nonzero(~np.isnan(rows), axis=1)
+    medians = np.sort(rows, axis=1)[np.arange(len(rows)), counts // 2]
+    weights = np.fmax(np.exp(-0.5 / _ALIKE**2 * np.log(rows / medians[:, None]) ** 2), 0)  # fmax takes 0 over NaN.
+    return np.einsum("ij,ij->i", weights, np.fmax(rows, 0)) / np.einsum("ij->i", weights).clip(min=1), counts

@@ -1,5 +1,6 @@
 """What can be measured of some vessels over a region. Each feature is None where it cannot be told."""
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +9,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.field import DIAMETER
+from defnet_deploy.analysis.field import BOX, DIAMETER, merged
 from defnet_deploy.analysis.regions import Layout, Region
 from defnet_deploy.analysis.segments import SHORTEST_SEGMENT, STEP, Segments
-from defnet_deploy.analysis.tree import Vessel
-from defnet_deploy.arrays import Floats, Mask
-from defnet_deploy.imaging.canvases.frame import shrink
+from defnet_deploy.arrays import Floats, Indices, Mask
 
-BOX_SIDES = (4, 8, 16, 32, 64)
+BOX_SIDES = [BOX << doublings for doublings in range(5)]
 _MAIN_LENGTH = 3 * DIAMETER
 _LEAST_LENGTH = 50  # of centre line, below which there is no shape to speak of
 _FEWEST_FORKS = 3
@@ -45,34 +44,33 @@ class Subject:
         segments = self.segments
         return np.asarray((2 * segments.sums(self.points) > segments.table.sizes) & (segments.arcs >= SHORTEST_SEGMENT))
 
-    @property
+    @cached_property
     def has_vessels(self) -> bool:
         return bool(self.segments.steps[self.points].sum() >= _LEAST_LENGTH)
 
     @cached_property
-    def forks(self) -> list[Vessel]:
-        """The vessels that fork in the region."""
-        parents = [vessel for vessel in self.segments.vessels if len(vessel.daughters) > 1]
-        places = np.array([vessel.points[-1] for vessel in parents], complex)
-        return [parents[index] for index in np.flatnonzero(self.region.contains(places))]
+    def daughters(self) -> Indices:
+        """How many each vessel has; none if it ends outside the region."""
+        parents = self.segments.parents
+        return np.bincount(parents + 1, minlength=len(parents) + 1)[1:] * self.points[self.segments.lines.lasts]
 
 
 def density(subject: Subject) -> float | None:
-    mask = subject.region.mask.view(np.uint8)
-    return float(cv2.sumElems(subject.segments.coverage * mask)[0] / 255 / cv2.countNonZero(mask))
+    coverage, region = subject.segments.coverage, subject.region
+    covered = cv2.sumElems(coverage * region.mask if region.holds else coverage)[0] / 255
+    return float(covered / np.count_nonzero(region.mask))
 
 
 def fractal_dimension(subject: Subject) -> float | None:
     """A line has 1. Less means that the pieces are smaller than the boxes, and says nothing of their shape."""
-    mask = (subject.segments.coverage > 127) & subject.region.mask
-    occupied = np.pad(mask, [(0, -side % BOX_SIDES[-1]) for side in mask.shape])
-    counts = {}
-    for side in (2, *BOX_SIDES):
-        occupied = (occupied[::2] | occupied[1::2]).view(np.uint16) > 0  # which also merges columns in pairs
-        counts[side] = np.count_nonzero(occupied)
-    if counts[BOX_SIDES[-1]] < 2:
+    occupied = subject.segments.boxes & subject.region.boxes
+    counts = []
+    for _ in BOX_SIDES:
+        counts.append(np.count_nonzero(occupied))
+        occupied = merged(occupied)
+    if counts[-1] < 2:
         return None
-    dimension = round(-float(np.polyfit(np.log(BOX_SIDES), np.log([counts[side] for side in BOX_SIDES]), 1)[0]), 9)
+    dimension = round(-statistics.linear_regression(np.log(BOX_SIDES), np.log(counts)).slope, 9)
     return dimension if dimension >= 1 else None
 
 
@@ -105,17 +103,18 @@ def branching_angle(subject: Subject) -> float | None:
     if not subject.layout:
         return None
     near, far = (round(share * subject.layout.ruler / STEP) for share in _DAUGHTER)
-    angles = []
-    for fork in subject.forks:
-        lines = [subject.segments.centre_lines[daughter][near : far + 1] for daughter in fork.daughters]
-        if len(lines) == 2 and min(map(len, lines)) > (far - near) / 2:
-            first, second = (line[-1] - line[0] for line in lines)
-            angles.append(abs(np.angle(first * second.conjugate(), deg=True)))
-    return float(np.median(angles)) if len(angles) >= _FEWEST_FORKS else None
+    lines, parents = subject.segments.lines, subject.segments.parents
+    daughters = np.flatnonzero(np.isin(parents, np.flatnonzero(subject.daughters == 2), kind="table"))
+    pairs = daughters[np.argsort(parents[daughters], kind="stable")].reshape(-1, 2)
+    firsts, lasts = lines.firsts[pairs] + near, np.minimum(lines.firsts[pairs] + far, lines.lasts[pairs])
+    is_long = (lasts - firsts + 1 > (far - near) / 2).all(axis=1)
+    first, second = (lines.points[lasts[is_long]] - lines.points[firsts[is_long]]).T
+    angles = np.abs(np.angle(first * second.conj(), deg=True))
+    return statistics.median(angles.tolist()) if len(angles) >= _FEWEST_FORKS else None
 
 
 def branch_points(subject: Subject) -> float | None:
-    return len(subject.forks)
+    return int(np.count_nonzero(subject.daughters > 1))
 
 
 def arcade_angle(subject: Subject) -> float | None:
@@ -123,30 +122,26 @@ def arcade_angle(subject: Subject) -> float | None:
     if not ((layout := subject.layout) and layout.temporal):
         return None
     segments = subject.segments
-    places = layout.around_disc(segments.lines.points) * layout.radius / layout.ruler
+    places = layout.around_disc(segments.lines.points) * (layout.radius / layout.ruler)
     circles = np.floor((np.abs(places) - _ARCADES[0]) / np.ptp(_ARCADES) * _ARCADE_CIRCLES)
-    angles, widths = np.angle(places, deg=True), segments.widths[segments.table.owners]
+    widths = segments.widths[segments.table.owners]
     is_candidate = (circles >= 0) & (circles < _ARCADE_CIRCLES) & (places.real > 0) & ~np.isnan(widths)
     total = 0.0
     for side in (-1, 1):
-        own = np.flatnonzero(is_candidate & (side * angles > 0))
+        own = np.flatnonzero(is_candidate & (side * places.imag > 0))
         own = own[np.argsort(-widths[own], kind="stable")]
         widest = own[np.unique(circles[own], return_index=True)[1]]
         if 2 * len(widest) < _ARCADE_CIRCLES:
             return None
-        total += side * float(np.median(angles[widest]))
+        total += side * statistics.median(np.angle(places[widest], deg=True).tolist())
     return total
 
 
 def sparsity(subject: Subject) -> float | None:
     if not subject.layout:
         return None
-    height, width = subject.segments.field.shape
-    half = max(1, height // 2), max(1, width // 2)
-    is_far = shrink(subject.segments.coverage, half) < 64
-    distances = cv2.distanceTransform(is_far.view(np.uint8), cv2.DIST_L2, 3)
-    region = cv2.resize(subject.region.mask.view(np.uint8), half[::-1], interpolation=cv2.INTER_NEAREST)
-    return float(2 * cv2.mean(distances, region)[0] / subject.layout.ruler)
+    distances = cv2.distanceTransform((~subject.segments.boxes).view(np.uint8), cv2.DIST_L2, 3)
+    return float(BOX * cv2.mean(distances, subject.region.boxes.view(np.uint8))[0] / subject.layout.ruler)
 
 
 def _mean(values: Floats, weights: Floats) -> float | None:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from defnet_deploy.arrays import Indices, Points
@@ -37,7 +39,7 @@ class Polylines:
         return _counting(self.sizes)
 
     def split(self) -> list[Points]:
-        return [self.points[first : last + 1] for first, last in zip(self.firsts, self.lasts, strict=True)]
+        return [self.points[first:after] for first, after in pairwise([0, *np.cumsum(self.sizes).tolist()])]
 
     def resampled(self, step: float) -> "Polylines":
         """The same lines, each with evenly spaced points that lie about `step` apart."""
@@ -54,14 +56,18 @@ class Polylines:
         """
         radius = int(3 * sigma) + 1
         kernel, reach = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2), radius + margin
-        longer = self.sizes + 2 * reach
-        starts, lasts, places = np.repeat(self.firsts, longer), np.repeat(self.sizes - 1, longer), _counting(longer)
-        nearest = (places - reach).clip(0, lasts)
-        mirrored = (2 * nearest - places + reach).clip(0, lasts)
-        extended = 2 * self.points[starts + nearest] - self.points[starts + mirrored]
-        x, y = (np.convolve(each, kernel / kernel.sum(), "same") for each in (extended.real, extended.imag))
-        own, smooth = np.flatnonzero(places - reach == nearest), x + 1j * y
-        return [smooth[own + shift] for shift in range(-margin, margin + 1)]
+        shifts = reach * (2 * np.arange(len(self.sizes)) + 1)
+        own = np.arange(len(self.points)) + np.repeat(shifts, self.sizes)
+        extended = np.empty(len(self.points) + 2 * reach * len(self.sizes), complex)
+        extended[own] = self.points
+        beyond = np.arange(1, reach + 1)
+        within = np.minimum(beyond, self.sizes[:, None] - 1)
+        for ends, outwards in ((self.firsts[:, None], -1), (self.lasts[:, None], 1)):
+            mirrored = 2 * self.points[ends] - self.points[ends - outwards * within]
+            extended[ends + shifts[:, None] + outwards * beyond] = mirrored
+        pairs = extended.view(float).reshape(1, -1, 2)
+        smooth = cv2.sepFilter2D(pairs, -1, kernel / kernel.sum(), np.ones(1)).view(complex).ravel()
+        return [smooth.take(own + shift) for shift in range(-margin, margin + 1)]
 
 
 def _counting(sizes: Indices) -> Indices:

@@ -3,13 +3,14 @@
 A mask says only where to look. How wide a network draws a vessel depends on the camera's field, and on its labels.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.field import Field
-from defnet_deploy.arrays import Floats, Pixels, Points
+from defnet_deploy.analysis.field import BLACK, Field
+from defnet_deploy.arrays import Floats, Mask, Pixels, Points
 
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 20  # to each side
@@ -33,49 +34,57 @@ class Profiles(NamedTuple):
 
 
 def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Profiles:
-    """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points."""
-    count, middle = len(points), points.shape[1] // 2
-    outwards = np.arange(_WIDEST // 2) + 0.5
-    across = points[:, middle, None] + normals[:, middle, None] * np.r_[-outwards, outwards]
-    reaches = _runs(field.sample(coverage, across))
+    """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points.
+
+    Arrays here run outwards on their first axis, so that NumPy works on all profiles at once; then come the two sides.
+    """
+    point = points[:, points.shape[1] // 2, None]
+    reaches = _runs(field.sample_across(coverage, point, normals, _WIDEST // 2)[:, :, 0])
     radii = reaches.mean(axis=0).clip(min=1)
     steps = (_REACH * radii + _BACKGROUND) / _SAMPLES
-    offsets = np.arange(-_SAMPLES, _SAMPLES, dtype=np.float32) + np.float32(0.5)
-    strides = (normals * steps[:, None]).astype(np.complex64)
-    places = points.astype(np.complex64)[..., None] + strides[..., None] * offsets
-    means = field.sample(field.green, places.reshape(count, -1), cv2.INTER_CUBIC).reshape(places.shape).mean(axis=1)
+    each_point = field.sample_across(field.levels, points, normals * steps, _SAMPLES, cv2.INTER_CUBIC)
+    sides = each_point.sum(axis=2, dtype=np.uint16) / np.float32(points.shape[1]) + np.float32(BLACK)
 
-    # Each side has its own background, and its own darkest place, since a reflex may lighten the middle.
-    sides = np.exp(np.vstack([means[:, _SAMPLES - 1 :: -1], means[:, _SAMPLES:]]))
-    halfway, depths, runs = (each.reshape(2, count) for each in _edges(sides, np.tile(radii / steps, 2)))
+    halfway, depths, runs = _edges(sides, radii / steps)
     halfway *= steps
     if others is not None:  # Where an artery and a vein touch, the photo shows no edge, and only the classes part them.
-        room = _runs(~field.sample(others, across))
+        room = _runs(~field.sample_across(others, point, normals, _WIDEST // 2)[:, :, 0])
         touches = (room < reaches + _TOUCHING) & (room > reaches - _TOUCHING) & (halfway > room)
         halfway = np.where(touches, (reaches + room) / 2, halfway)
     widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
-    is_in_view = field.shows(places[:, middle, [0, -1]], margin=2).all(axis=1)
+    is_in_view = field.shows(point.T + normals * steps * (_SAMPLES - 0.5) * [[-1], [1]], margin=2).all(axis=0)
     # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
-    middles, beside = (sides[:, each].reshape(2, count, -1).mean(axis=(0, 2)) for each in (0, _BESIDE))
-    is_seen = is_in_view & (np.log(beside / middles) > _FAINTEST) & (depths.min(axis=0) > _FAINTEST)
+    is_dark = np.log(sides[_BESIDE].mean(axis=(0, 1)) / sides[0].mean(axis=0)) > _FAINTEST
+    is_seen = is_in_view & is_dark & (depths.min(axis=0) > _FAINTEST)
     widths, depths, edges = np.where(is_seen, (widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps), np.nan)
     return Profiles(widths, depths, edges, np.where(is_in_view, 2 * radii, np.nan))
 
 
 def _runs(levels: Pixels) -> Floats:
-    """For each side of each row, how far its levels go on unbroken."""
-    return np.asarray(np.minimum.accumulate(levels.reshape(len(levels), 2, -1), axis=2).sum(axis=2).T / 255)
+    """How far a mask's levels go on unbroken."""
+    for inner, outer in pairwise(levels):  # np.minimum.accumulate takes five times as long.
+        np.minimum(inner, outer, out=outer)
+    return np.asarray(levels.sum(axis=0, dtype=np.uint16) / 255)
 
 
 def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
-    """For rows that run outwards from a centre line: where each is halfway up, its depth, and its edge's run."""
-    rows, places = np.arange(len(sides)), np.arange(_SAMPLES)
-    darkest = np.where(places < radii[:, None], sides, np.inf).argmin(axis=1)
-    floors = sides[rows, darkest]
-    outside = np.where(places > darkest[:, None], sides, floors[:, None])
-    backgrounds = ((outside[:, 2:] + outside[:, 1:-1] + outside[:, :-2]) / 3).max(axis=1)
+    """For each side: where it is halfway up, its depth, and its edge's run.
+
+    Each has its own background, and its own darkest place, since a reflex may lighten the middle.
+    """
+    places = np.arange(_SAMPLES, dtype=np.uint8)[:, None, None]
+    inside = np.where(places < radii, sides, np.float32(np.inf))
+    floors = inside.min(axis=0)
+    outside = np.where(places > _first(inside == floors), sides, floors)
+    backgrounds = (outside[2:] + outside[1:-1] + outside[:-2]).max(axis=0) / 3
     halves = (floors + backgrounds) / 2
-    above = (outside > halves[:, None]).argmax(axis=1).clip(min=1)
-    slopes = (outside[rows, above] - outside[rows, above - 1]).clip(min=1e-6)
-    halfway, rises = above + 0.5 - (outside[rows, above] - halves) / slopes, (backgrounds - floors).clip(min=1e-6)
-    return halfway, np.log(backgrounds / floors), rises / slopes
+    above = _first(outside > halves).clip(1, _SAMPLES - 1)
+    before, after = np.take_along_axis(outside, np.stack([above - 1, above]), axis=0).astype(float)
+    slopes, rises = (after - before).clip(min=1e-6), (backgrounds - floors).clip(min=1e-6)
+    return above + 0.5 - (after - halves) / slopes, np.log(backgrounds / floors), rises / slopes
+
+
+def _first(is_so: Mask) -> Pixels:
+    """The first place along the first axis that is True, or its length. np.argmax is slow on that axis."""
+    to_the_end = np.arange(len(is_so), 0, -1, dtype=np.uint8)[:, None, None]
+    return np.asarray(len(is_so) - (is_so * to_the_end).max(axis=0))

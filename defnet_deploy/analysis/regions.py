@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.field import DIAMETER, Field
+from defnet_deploy.analysis.field import BOX, DIAMETER, Field
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.arrays import Mask, Points
 from defnet_deploy.imaging.decoding.photo import Eye
@@ -18,7 +18,6 @@ DISC_FOVEA_IN_DISCS = 2.5
 ZONE_B, ZONE_C = (2, 3), (2, 5)
 """In disc radii from its centre: from half a diameter beyond the margin to one diameter, and to two."""
 _MACULA = 0.6  # of the distance to the disc: the ETDRS grid's outer circle, of about 3 mm
-_GRID = 4  # pixels between the points by which a region is drawn
 
 Shape = Callable[[Points], Mask]
 
@@ -57,7 +56,7 @@ class Layout:
 
     def around_disc(self, points: Points) -> Points:
         """In disc radii from its centre, turned so that the real axis is temporal."""
-        return np.asarray((points - self.disc) / (self.radius * (self.temporal or 1)))
+        return np.asarray((points - self.disc) * (1 / (self.radius * (self.temporal or 1))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +69,23 @@ class Region:
         return self.holds(points) if self.holds else np.ones(points.shape, bool)
 
     @cached_property
+    def boxes(self) -> Mask:
+        """Which of the field's squares of `BOX` pixels are in view of it."""
+        height, width = self.field.shape
+        return self.field.boxes & self.holds(_grid(0, width, 0, height)) if self.holds else self.field.boxes
+
+    @cached_property
     def mask(self) -> Mask:
         """What is in view of it, at the field's size."""
         if not self.holds:
             return self.field.inside
         height, width = self.field.shape
-        coarse = self.holds(_grid(0, width, 0, height)).view(np.uint8)
-        return np.asarray(
-            cv2.resize(coarse, (width, height), interpolation=cv2.INTER_NEAREST).view(bool) & self.field.inside
-        )
+        pixels = cv2.resize(self.boxes.view(np.uint8), None, fx=BOX, fy=BOX, interpolation=cv2.INTER_NEAREST)
+        return np.asarray(pixels[:height, :width].view(bool) & self.field.inside)
 
 
 def _grid(left: float, right: float, top: float, bottom: float) -> Points:
-    x, y = (np.arange(start, stop, _GRID) + _GRID / 2 for start, stop in ((left, right), (top, bottom)))
+    x, y = (np.arange(start, stop, BOX) + BOX / 2 for start, stop in ((left, right), (top, bottom)))
     return np.asarray(x + 1j * y[:, None])
 
 

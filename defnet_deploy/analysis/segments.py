@@ -9,7 +9,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.field import Field, values_at
+from defnet_deploy.analysis.field import Field, merged, values_at
 from defnet_deploy.analysis.polylines import Polylines
 from defnet_deploy.analysis.profiles import Profiles, read_profiles
 from defnet_deploy.analysis.regions import Layout
@@ -23,7 +23,6 @@ SHORTEST_SEGMENT = 10
 """A shorter one has no shape to measure."""
 _POINTS_PER_PROFILE = 4
 _STAIRCASE = 2  # Smoothing by this keeps the pixel grid from adding up to 8% to a straight line.
-_DIRECTION = 4  # the smoothing behind a line's direction
 _USUAL_DISC, _PER_SLIT = 80, 9  # its radius in a 45° field; and how much more widens a slit by a pixel each way
 _CLEARANCE = 2  # points around a crossing, and after a fork, whose profiles run into the other vessel
 
@@ -57,8 +56,12 @@ class Segments:
 
     @classmethod
     def between_junctions(cls, field: Field, coverage: Pixels) -> "Segments":
-        """Where classes are mixed, trees mean nothing, so every junction simply ends a segment."""
-        paths = (path.inwards for path in find_paths(coverage > 127) if len(path.inwards) >= SHORTEST_SEGMENT - 2)
+        """Where classes are mixed, trees mean nothing, so every junction simply ends a segment.
+
+        The mask is thinned at half its size, in a quarter of the time. Its tortuosity and width repeat nearly as well
+        with that, but calibres would not.
+        """
+        paths = find_paths(merged(coverage > 127), shortest=SHORTEST_SEGMENT - 2, pixel=2).lines.split()
         return cls._of(field, coverage, [Vessel(points, [FREE, FREE], []) for points in paths], None)
 
     @classmethod
@@ -116,8 +119,8 @@ class Segments:
         groups = _in_groups(np.flatnonzero(near[_CLEARANCE - 1 :][: len(is_blocked)] == 0))
         if not groups.size:
             return groups, Profiles(*np.zeros((len(Profiles._fields), 0)))
-        before, _, after = lines.smoothed(_DIRECTION / STEP, margin=1)
-        normals = 1j * np.exp(1j * np.angle((after - before)[groups]))
+        along = lines.points[groups[:, -1] + _CLEARANCE] - lines.points[groups[:, 0] - _CLEARANCE]
+        normals = 1j * along / np.abs(along).clip(min=1e-9)
         return groups, read_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
 
     @cached_property
@@ -143,6 +146,11 @@ class Segments:
         turns = np.abs(np.angle((after - here) * (here - before).conj())) / np.abs(after - here).clip(min=1e-6)
         from_end = np.minimum(lines.places, lines.sizes[lines.owners] - 1 - lines.places)
         return np.where(from_end * STEP >= smoothing, turns, np.nan)
+
+    @cached_property
+    def boxes(self) -> Mask:
+        """Which squares of `BOX` pixels hold some of the mask."""
+        return merged(merged(self.coverage > 127))
 
     @cached_property
     def centre_lines(self) -> dict[Vessel, Points]:

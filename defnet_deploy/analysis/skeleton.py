@@ -1,68 +1,78 @@
 """A mask's centre lines, as paths between junctions."""
 
-from dataclasses import dataclass, field
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.field import values_at
 from defnet_deploy.analysis.polylines import Polylines
-from defnet_deploy.analysis.thinning import thin
-from defnet_deploy.arrays import Indices, Mask, Pixels, Points
+from defnet_deploy.analysis.thinning import centre_pixels
+from defnet_deploy.arrays import Indices, Mask, Pixels
 
 FREE = 0
 """In place of a junction, where a path simply ends."""
 SHORTEST_TWIG = 12  # Thinning leaves shorter ones at every bulge.
-_HEADING = (3, 12)  # pixels along a path, between which its direction is taken
+_ONE_JUNCTION = 3  # pixels apart
+_ROW = 1 << 16  # A pixel's key is its row times this, plus its column.
 
 
-@dataclass(eq=False, slots=True)
-class End:
-    """One end of a path."""
+class Paths(NamedTuple):
+    """They go from the shortest to the longest."""
 
-    inwards: Points
-    """The path, starting here."""
-    place: complex
-    heading: complex
-    """The direction in which the path leaves."""
-    junction: int
-    other: "End" = field(init=False, repr=False)
+    lines: Polylines
+    junctions: Indices
+    """A row for each: the numbers of those at its start and at its end."""
 
 
-def find_paths(mask: Mask) -> list[End]:
-    """Gives one end of each, from the shortest path to the longest, and leaves out spurs."""
-    neighbours = thin(mask)
-    # Grown by a pixel, junctions reach the ends of their paths, and those that nearly touch become one.
-    grown = cv2.dilate((neighbours > 2).view(np.uint8), np.ones((3, 3), np.uint8))
-    labels = cv2.connectedComponents(grown)[1]
-    points, firsts, lasts = _lines(cv2.inRange(neighbours, np.array(1), np.array(2)))
-    ends, steps = np.stack([firsts, lasts], axis=1), np.array([1, -1])
-    junctions, lengths = values_at(labels, points[ends]), lasts - firsts
-    kept = np.flatnonzero((lengths >= SHORTEST_TWIG) | (np.count_nonzero(junctions, axis=1) != 1))
-    kept = kept[np.argsort(lengths[kept], kind="stable")]
-    ends, far = ends[kept], np.minimum(lengths[kept], _HEADING[1])[:, None]
-    headings = np.exp(
-        1j * np.angle(points[ends + steps * far] - points[ends + steps * (far * _HEADING[0] // _HEADING[1])])
-    )
-
-    paths = []
-    for (first, last), *about in zip(
-        *(each.tolist() for each in (ends, points[ends], headings, junctions[kept])), strict=True
-    ):
-        start, end = map(End, (line := points[first : last + 1], line[::-1]), *about)
-        start.other, end.other = end, start
-        paths.append(start)
-    return paths
+def find_paths(mask: Mask, shortest: int = 0, pixel: int = 1) -> Paths:
+    """Leaves out spurs, and paths under `shortest`. Lengths are in the field's pixels; the mask's are `pixel` wide."""
+    places, neighbours = centre_pixels(mask)
+    picture = np.zeros(mask.shape, np.uint8)
+    picture.put(places.compress((neighbours == 1) | (neighbours == 2)), 1)
+    keys, ends = _lines(picture)
+    rows, columns = np.divmod(places.compress(neighbours > 2), mask.shape[1])
+    junctions = _junctions_at(keys[ends], rows * _ROW + columns, math.ceil(_ONE_JUNCTION / pixel))
+    sizes = ends[:, 1] - ends[:, 0] + 1
+    is_spur = (sizes * pixel <= SHORTEST_TWIG) & (np.count_nonzero(junctions, axis=1) == 1)
+    kept = np.flatnonzero(~is_spur & (sizes * pixel >= shortest))
+    kept = kept[np.argsort(sizes[kept], kind="stable")]
+    own = Polylines(keys, sizes[kept])
+    own_keys = keys.take(own.places + np.repeat(ends[kept, 0], own.sizes))
+    points = np.empty(len(own_keys), complex)
+    points.imag, points.real = np.divmod(own_keys, _ROW)
+    return Paths(Polylines((points + (0.5 + 0.5j)) * pixel, own.sizes), junctions[kept])
 
 
-def _lines(picture: Pixels) -> tuple[Points, Indices, Indices]:
-    """Gives points, and each line's first and last among them. Its contour runs there and back, and turns at both."""
+def _lines(picture: Pixels) -> tuple[Indices, Indices]:
+    """Gives keys, and each line's first and last among them. Its contour runs there and back, and turns at both."""
     contours, _ = cv2.findContours(picture, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    pixels = np.concatenate([np.zeros((0, 1, 2), np.int32), *contours]) + 0.5
-    around = Polylines(pixels.view(complex).ravel(), np.array([len(contour) for contour in contours], int))
-    firsts, sizes = around.firsts[around.owners], around.sizes[around.owners]
-    before, after = (around.points[firsts + (around.places + step) % sizes] for step in (-1, 1))
+    pixels = np.concatenate([np.zeros((0, 1, 2), np.int32), *contours])
+    keys = pixels[:, 0, 1].astype(int) * _ROW + pixels[:, 0, 0]
+    around = Polylines(keys, np.fromiter(map(len, contours), int, len(contours)))
+    before, after = np.roll(keys, 1), np.roll(keys, -1)
+    before[around.firsts], after[around.lasts] = keys[around.lasts], keys[around.firsts]
     turns = np.flatnonzero(before == after)
-    owners = around.owners[turns]
-    turns = turns[np.bincount(owners)[owners] == 2]
-    return around.points, turns[::2], turns[1::2]
+    owners = np.searchsorted(around.lasts, turns)
+    return keys, turns[np.bincount(owners)[owners] == 2].reshape(-1, 2)
+
+
+def _junctions_at(ends: Indices, crowded: Indices, reach: int) -> Indices:
+    """The junction beside each end, or `FREE`. Pixels with over two neighbours are one junction within `reach`."""
+    numbers = np.arange(1, len(crowded) + 1)
+    ones, others = _nearby(crowded, crowded, reach)
+    while (numbers[ones] != numbers[others]).any():
+        np.minimum.at(numbers, ones, numbers[others])
+        np.minimum.at(numbers, others, numbers[ones])
+    found = np.full(ends.shape, FREE)
+    beside, pixels = _nearby(ends.ravel(), crowded, 1)
+    found.put(beside, numbers[pixels])
+    return found
+
+
+def _nearby(keys: Indices, ordered: Indices, reach: int) -> tuple[Indices, Indices]:
+    """The indices of all pairs of a key and one of the ordered keys that are at most `reach` apart on both axes."""
+    middles = (_ROW * np.arange(-reach, reach + 1)[:, None] + keys).ravel()
+    firsts = np.searchsorted(ordered, middles - reach)
+    runs = Polylines(ordered, np.searchsorted(ordered, middles + reach + 1) - firsts)
+    return runs.owners % max(len(keys), 1), firsts[runs.owners] + runs.places

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from defnet_deploy.analysis.polylines import Polylines
-from defnet_deploy.analysis.skeleton import FREE, SHORTEST_TWIG, End
+from defnet_deploy.analysis.skeleton import FREE, SHORTEST_TWIG, Paths
 from defnet_deploy.arrays import Points
 
 _LARGEST_HOLE = 30  # as a central reflex leaves in a mask
@@ -21,9 +21,23 @@ _LONGEST_WAIST = 36  # Vessels that cross at a narrow angle share a centre line 
 _LONGEST_GAP = 24
 _STRAIGHT = math.cos(math.radians(35))
 _SHARP = math.radians(60)
+_HEADING = (3, 12)  # pixels along a path, between which its direction is taken
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
+class End:
+    """One end of a path."""
+
+    inwards: Points
+    """The path, starting here."""
+    place: complex
+    heading: complex
+    """The direction in which the path leaves."""
+    junction: int
+    other: "End" = field(init=False, repr=False)
+
+
+@dataclass(eq=False, slots=True)
 class Vessel:
     points: Points
     forks: list[int]
@@ -37,9 +51,9 @@ class Vessel:
 _Pair: TypeAlias = tuple[End, End]
 
 
-def grow_trees(paths: list[End], root: complex, radius: float) -> list[Vessel]:
+def grow_trees(paths: Paths, root: complex, radius: float) -> list[Vessel]:
     """Every vessel runs away from the disc of that `radius` around `root`, and comes after its parent."""
-    ends = [end for start in _without_holes(paths) for end in (start, start.other)]
+    ends = [end for start in _without_holes(_starts(paths)) for end in (start, start.other)]
     junctions: dict[int, list[End]] = defaultdict(list)
     for end in ends:
         junctions[end.junction].append(end)
@@ -53,7 +67,23 @@ def grow_trees(paths: list[End], root: complex, radius: float) -> list[Vessel]:
     return _rooted([part for each in kept for part in _without_hairpin(each, root, radius)], root)
 
 
-def _without_holes(paths: list[End]) -> Iterator[End]:
+def _starts(paths: Paths) -> Iterator[End]:
+    """One end of each path."""
+    lines = paths.lines
+    points, ends, steps = lines.points, np.stack([lines.firsts, lines.lasts], axis=1), np.array([1, -1])
+    far = np.minimum(lines.sizes - 1, _HEADING[1])[:, None]
+    near = far * _HEADING[0] // _HEADING[1]
+    headings = np.exp(1j * np.angle(points[ends + steps * far] - points[ends + steps * near]))
+    table = np.c_[points[ends], headings].tolist()
+    for line, (first, last, onwards, backwards), junctions in zip(
+        lines.split(), table, paths.junctions.tolist(), strict=True
+    ):
+        start, end = End(line, first, onwards, junctions[0]), End(line[::-1], last, backwards, junctions[1])
+        start.other, end.other = end, start
+        yield start
+
+
+def _without_holes(paths: Iterator[End]) -> Iterator[End]:
     """Of the two sides of a small hole, the shorter one stays."""
     linked = set()
     for start in paths:
