@@ -9,7 +9,10 @@ import pytest
 from PIL import Image
 from support import defnet, many_photos, masks, read_mask, rows, start, wait_for
 
-AS_ON_MANY_CORES = "import defnet_deploy.execution.threads as threads; threads._CORES_PER_GIL_ON_CPU = 0"
+AS_ON_MANY_CORES = (
+    "import defnet_deploy.execution.threads as threads;"
+    " threads._CORES_PER_GIL_ON_CPU = threads._PHOTOS_WORTH_A_PROCESS = 0"
+)
 JOURNAL = Path("defnet-out/journal/1-of-1.jsonl")
 
 
@@ -33,7 +36,7 @@ def test_processes_give_what_threads_give(rgb):
     Image.new("1", (9000, 9000)).save(photos / "huge.png")
     options = photos, "--workers", 2, "--measure", "--save", "overlay", "--flips"
     defnet("segment", *options, "-o", "threads", status=1)
-    in_parent = "; import defnet_deploy.pipeline as pipeline; del pipeline.prepare"
+    in_parent = "; import defnet_deploy.screening.worker as w; del w.file_digest, w.Making, w.Outputs.prepare"
     defnet("segment", *options, status=1, prelude=AS_ON_MANY_CORES + in_parent)
     assert rows() == rows("threads")
     assert masks() == masks("threads")
@@ -59,6 +62,13 @@ def test_without_shared_memory_the_pipe_serves(obstacle, rgb, segmenter):
     photos = many_photos("photos", rgb, 4)
     defnet("segment", photos, "--workers", 1, "--backend", "cpu", prelude=f"{AS_ON_MANY_CORES}; {obstacle}")
     assert np.array_equal(read_mask("defnet-out/masks/003.jpg.png"), segmenter.segment(photos / "003.jpg").mask)
+
+
+def test_a_full_disk_stops_the_run_and_fails_no_photo(rgb):
+    no_room = "; import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (60_000,) * 2)"  # enough for a table
+    options = many_photos("photos", rgb, 4), "--workers", 1, "--save", "overlay"
+    assert "cannot write to" in defnet("segment", *options, prelude=AS_ON_MANY_CORES + no_room, status=2)
+    assert all(row["error"].startswith("not processed") for row in rows().values())
 
 
 def test_a_killed_process_costs_no_photo(rgb):
