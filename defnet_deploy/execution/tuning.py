@@ -6,7 +6,7 @@ import platform
 import cv2
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_KEPT, _MOST_KEPT = 2**24, 2**26  # bytes
+_LARGEST_KEPT, _MOST_KEPT = 2**25, 2**26  # bytes: the most to which glibc would raise them by itself
 
 
 def tune_for_many_photos() -> None:
