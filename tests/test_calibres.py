@@ -145,6 +145,14 @@ def test_a_branch_whose_fork_is_lost_does_not_count_beside_its_trunk(segmenter):
     assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
 
 
+def test_a_stub_at_the_rim_does_not_count_on_the_circles_beyond(segmenter):
+    drawing = Drawing(disc=-0.375, fovea=-0.075)
+    for degrees in (-100, -60, -20, 20, 60, 100):
+        drawing.line("veins", drawing.around_disc(1, degrees), drawing.around_disc(6, degrees), 10)
+    drawing.line("veins", drawing.around_disc(1.45, 180), drawing.around_disc(1.85, 180), 18)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([10]), rel=0.03)
+
+
 def test_a_trunk_that_leaves_the_view_still_counts(segmenter):
     drawing = Drawing(disc=-0.385, fovea=-0.085).spokes("veins", [18], turn=180)
     for degrees, width in zip((-100, -60, -20, 20, 60, 100), [*OTHERS, 4], strict=True):
