@@ -4,7 +4,7 @@ Lengths are divided by the distance from disc to fovea between visits, since tho
 """
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import combinations, compress, pairwise
 from pathlib import Path
 
 import cv2
@@ -21,6 +21,8 @@ CHANGES = {
     "turned": (np.rot90, 1),
     "doubled": (lambda rgb: cv2.resize(rgb, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC), 2),
 }
+CALIBRES = [side + name for side in ("", "zone_c_", "temporal_") for name in ("crae_px", "crve_px", "avr")]
+SMALLEST_CHANGE = 1.96 * 2**0.5  # errors: two photos of an unchanged eye differ by more once in twenty
 NOT_COMPARED = ("disc_x", "disc_y", "fovea_x", "fovea_y", "artery_count", "vein_count")
 
 
@@ -38,6 +40,29 @@ def trusted(result, scale=1, regions=False):
 
 def measured(photos, segmenter, **how):
     return [trusted(result, **how) for result in segmenter.segment_many(photos, anatomy=True)]
+
+
+def errors(eyes, rows):
+    """Each calibre's error: one photo's standard deviation, from all pairs of photos of one eye, so that tails count.
+
+    It is that of the logarithm, and so about a share of the value. `given` counts the photos with a good value.
+    """
+    figures = {"photos": len(rows), "with_any_avr": sum("avr" in row or "temporal_avr" in row for row in rows)}
+    for name in CALIBRES:
+        by_eye = defaultdict(list)
+        for eye, row in zip(eyes, rows, strict=True):
+            if np.isfinite(row.get(name, np.nan)):
+                by_eye[eye].append(np.log(row[name]))
+        if changes := [after - before for each in by_eye.values() for before, after in combinations(each, 2)]:
+            error = np.sqrt(np.mean(np.square(changes)) / 2)
+            given = sum(name in row for row in rows)
+            figures[name] = {
+                "given": given,
+                "pairs": len(changes),
+                "error": error,
+                "smallest_change": SMALLEST_CHANGE * error,
+            }
+    return figures
 
 
 def between_shots(photos, rows):
@@ -59,8 +84,7 @@ def between_visits(photos, rows):
     eyes, columns = defaultdict(dict), defaultdict(list)
     for photo, row in zip(photos, rows, strict=True):
         eye, _, visit = photo.stem.rpartition("_")
-        ruler = row.pop("ruler", np.nan)
-        eyes[eye][int(visit)] = {name: value / (ruler if "_px" in name else 1) for name, value in row.items()}
+        eyes[eye][int(visit)] = row
     pairs = [pair for visits in eyes.values() for pair in pairwise(row for _, row in sorted(visits.items()))]
     for first, second in pairs:
         for name in first.keys() & second.keys() - {"disc_fovea_px", "disc_diameter"}:
@@ -115,16 +139,22 @@ def one_photo(options, segmenter):
 
 def shots(options, segmenter):
     photos = sorted(options.data.glob("RIDB/*"))
-    return between_shots(photos, measured(photos, segmenter, regions=True))
+    rows = measured(photos, segmenter, regions=True)
+    return {"errors": errors([photo.stem.split("_")[1] for photo in photos], rows)} | between_shots(photos, rows)
 
 
 def visits(options, segmenter):
-    photos = sorted(options.grape.iterdir())
-    rows = [
-        trusted(each, regions=True) | {"ruler": each.anatomy.measurements.disc_fovea_px or np.nan}
-        for each in segmenter.segment_many(photos, anatomy=True)
-    ]
-    return between_visits(photos, rows)
+    """The calibres' definitions were chosen on the subjects numbered 1 mod 4, so the others' errors are given apart."""
+    photos, rows = sorted(options.grape.iterdir()), []
+    for result in segmenter.segment_many(photos, anatomy=True):
+        ruler = result.anatomy.measurements.disc_fovea_px or np.nan
+        values = trusted(result, regions=True)
+        rows.append({name: value / (ruler if "_px" in name else 1) for name, value in values.items()})
+    eyes = np.array([photo.stem.rpartition("_")[0] for photo in photos])
+    is_seen = np.array([int(eye.partition("_")[0]) % 4 == 1 for eye in eyes])
+    parts = {"errors": np.ones_like(is_seen), "errors_of_seen_subjects": is_seen, "errors_of_other_subjects": ~is_seen}
+    figures = {name: errors(eyes[chosen], list(compress(rows, chosen))) for name, chosen in parts.items()}
+    return figures | between_visits(photos, rows)
 
 
 def main():
