@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from support import ROOT, defnet, rows
 
 from defnet_deploy import __version__
@@ -36,6 +37,29 @@ def test_every_extra_that_a_message_names_exists():
     named = set(re.findall(r"""(?:install_hint\(|require_extra\(|, extra=)["'](\w+)""", source))
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert {"torch", "serve"} < named <= declared.keys()
+
+
+def test_a_plain_install_needs_neither_scikit_image_nor_scipy():
+    """The tests' own extras install them, so nothing else would notice."""
+    source = "".join(each.read_text() for each in ROOT.glob("defnet_deploy/**/*.py") if each.parent.name != "training")
+    assert not re.findall(r"^ *(?:from|import) (?:skimage|scipy)\b.*", source, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("image", "extras"), [("cpu", ["serve"]), ("gpu", ["serve", "cuda", "tensorrt"])])
+def test_an_image_pins_every_dependency_within_its_range(image, extras):
+    """If not, run docker/pin."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], *(line for name in extras for line in project["optional-dependencies"][name])]
+    lines = (ROOT / "docker" / f"{image}.txt").read_text().splitlines()
+    pins = {each.name: str(each.specifier).removeprefix("==") for each in in_the_image(lines)}
+    for requirement in in_the_image(wanted):
+        assert requirement.specifier.contains(pins[requirement.name]), requirement
+
+
+def in_the_image(lines):
+    machine = {"sys_platform": "linux", "platform_machine": "x86_64", "python_full_version": "3.11.2"}
+    requirements = (Requirement(line) for line in lines if not line.startswith("#"))
+    return [each for each in requirements if not each.marker or each.marker.evaluate(machine)]
 
 
 def test_help_loads_no_heavy_library():
