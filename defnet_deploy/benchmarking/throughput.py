@@ -72,8 +72,8 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
         totals[stage] += (now - last) * 1000 / len(images)
         last = now
 
-    def timed(making: Any) -> Any:
-        return making(pipeline, lap)
+    def timed(job: Any) -> Any:
+        return job(pipeline, lap)
 
     for image in images:
         folder.outputs.deliver(worker(Task(Record.unprocessed(image), f"timed/{image}"), timed), lambda record: None)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from defnet_deploy.errors import DefnetError, blaming_the_photo
-from defnet_deploy.execution.executor import Job
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.results.making import Made, Making
+from defnet_deploy.results.outputs import Delivery
 from defnet_deploy.results.plan import Task
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.shards import Shard
@@ -74,11 +73,9 @@ class Backlog:
             mirror.journal(record)
             self._table_lags = True
 
-        def execute(making: Job[Made]) -> Made:
-            assert isinstance(making, Making)
-            assert self._pipeline
+        def execute(job: Callable[..., Delivery]) -> Delivery:
             with blaming_the_photo():
-                return making(self._pipeline, lambda stage: check())
+                return job(self._pipeline, lambda stage: check())
 
         with folder.reserved(Shard()):
             worker = Worker(mirror.run, folder.outputs, folder.scratch(Shard()))
