@@ -21,7 +21,7 @@ from defnet_deploy.arrays import Mask, Pixels, Points
 
 MOSTLY_UNDECIDED = "most vessels have no class"
 _SLIVER = 3  # of the field's pixels across
-_LEAST_CORE = 1  # pixels that are left without the slivers, for each of the disc's radius
+_LEAST_CORE = 1  # pixels that are left without the slivers, for each pixel of the zone's breadth
 _SHORTEST_MARK = 0.3  # disc radii
 
 
@@ -181,7 +181,7 @@ class Survey:
 
 
 def _may_hold_a_trunk(coverage: Pixels, layout: Layout) -> bool:
-    """Whether zone C has more of it than slivers beside other vessels. Most photos are thus spared two tracings."""
+    """Whether a zone has more of it than slivers beside other vessels. Most photos are thus spared two tracings."""
     reach = ZONE_C[1] * layout.radius
     rows, columns = (
         slice(max(0, int(at - reach)), max(0, int(at + reach))) for at in (layout.disc.imag, layout.disc.real)
@@ -190,4 +190,7 @@ def _may_hold_a_trunk(coverage: Pixels, layout: Layout) -> bool:
     corner = complex(columns.start, rows.start)
     down, across = np.divmod(np.flatnonzero(cores > 127), cores.shape[1])
     radii = np.abs(layout.around_disc(corner + across + 1j * down))
-    return bool(np.count_nonzero((radii > ZONE_C[0]) & (radii < ZONE_C[1])) > _LEAST_CORE * layout.radius)
+    return any(
+        np.count_nonzero((radii > inner) & (radii < outer)) > _LEAST_CORE * (outer - inner) * layout.radius
+        for inner, outer in (ZONE_B, ZONE_C)
+    )
