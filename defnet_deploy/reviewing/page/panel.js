@@ -5,6 +5,8 @@ import { all, byId, element, sentence } from "./dom.js";
 const MAIN_VALUES = {
   quality: "Quality",
   calibre_quality: "Calibre quality",
+  artery_count: "Arteries in zone B’s CRAE",
+  vein_count: "Veins in zone B’s CRVE",
   disc_diameter: "Disc diameter, px",
   disc_fovea_px: "Disc to fovea, px",
   vessel_density: "Vessel density",
@@ -29,7 +31,7 @@ export function showPanel(view, earlier) {
   const cell = (tag, column) => {
     const text = format(values[column]?.value);
     const className = text === format(before[column]?.value) ? "" : "changed";
-    return element(tag, { className, title: values[column]?.definition ?? "" }, column ? text : "");
+    return element(tag, { className, title: values[column]?.definition ?? "" }, text);
   };
   const pairs = (labels) => labels.flatMap(([column, label]) => [element("dt", {}, label), cell("dd", column)]);
   const items = (texts) => texts.map((text) => element("li", {}, sentence(text)));
@@ -64,9 +66,9 @@ function calibreRows(values) {
   const [unit, shown] = values.pixel_size_um?.value ? ["um", "µm"] : ["px", "px"];
   const ofEachKind = (column) => [column, `zone_c_${column}`, `temporal_${column}`];
   return [
-    [`CRAE, ${shown}`, ...ofEachKind(`crae_${unit}`), "artery_count"],
-    [`CRVE, ${shown}`, ...ofEachKind(`crve_${unit}`), "vein_count"],
-    ["AVR", ...ofEachKind("avr"), null],
+    [`CRAE, ${shown}`, ...ofEachKind(`crae_${unit}`)],
+    [`CRVE, ${shown}`, ...ofEachKind(`crve_${unit}`)],
+    ["AVR", ...ofEachKind("avr")],
   ];
 }
 
