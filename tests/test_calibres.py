@@ -145,6 +145,17 @@ def test_a_branch_whose_fork_is_lost_does_not_count_beside_its_trunk(segmenter):
     assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
 
 
+def test_a_trunk_that_is_traced_towards_the_disc_keeps_its_own_width(segmenter):
+    """A thinner vein starts nearer to the disc and meets the trunk far out, so the tree reaches it from there."""
+    drawing = among_others()
+    meeting = drawing.line("veins", drawing.around_disc(1.5, -20), drawing.around_disc(4.5, -40), 16)
+    bend = drawing.line("veins", drawing.around_disc(1, -80), drawing.around_disc(3.2, -80), 6)
+    drawing.line("veins", bend, drawing.around_disc(4.2, -68), 6)
+    drawing.line("veins", drawing.around_disc(4.2, -68), meeting, 6)
+    drawing.line("veins", meeting, drawing.around_disc(6, -40), 6)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([16]), rel=0.02)
+
+
 def test_a_stub_at_the_rim_does_not_count_on_the_circles_beyond(segmenter):
     drawing = Drawing(disc=-0.375, fovea=-0.075)
     for degrees in (-100, -60, -20, 20, 60, 100):

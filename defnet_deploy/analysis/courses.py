@@ -17,6 +17,7 @@ _LONGEST_GAP = 1.5
 _GAP_SIDEWAYS, _GAP_SLANT = 0.2, 0.5  # how far to the side a vessel may go on, and how much farther per length of gap
 _SHORTEST = 0.15  # A shorter piece has no direction to go on in.
 _SHORTEST_TREE = 1  # A shorter one that stands alone may be no vessel.
+_INWARDS = 1  # A branch may lean towards the disc by less.
 _BESIDE = 0.3  # A vessel that begins so near a wider one is its branch.
 _AT_THE_RIM = 0.4  # Masks fade before the rim.
 _FEWEST_PROFILES = 2  # for a width that counts where the mask lacks the vessel; one wild width would be on every circle
@@ -42,18 +43,22 @@ def follow(segments: Segments, layout: Layout, radii: Floats) -> Courses:
     places = layout.around_disc(lines.points)
     distances = np.abs(places)
     inner, outer = (each.reduceat(distances, lines.firsts) for each in (np.minimum, np.maximum))
-    parents = _across_gaps(segments.parents, places[lines.firsts], places[lines.lasts], inner, outer)
+    # Where a mask has a loop, the tree may reach a vessel from its far end. It is then no branch, and has none.
+    runs_inwards = distances[lines.lasts] < distances[lines.firsts] - _INWARDS
+    starts, tips = np.where(runs_inwards, (lines.lasts, lines.firsts), (lines.firsts, lines.lasts))
+    parents = np.where(runs_inwards | runs_inwards[segments.parents], -1, segments.parents)
+    parents = _across_gaps(parents, places[starts], places[tips], inner, outer)
 
     points, profiles = segments.readings
     drawn = np.nan_to_num(typical_by(lines.owners[points[:, 0]], profiles.drawn, len(parents)))
 
-    begins = np.where(parents < 0, inner, np.minimum(inner, distances[lines.lasts[parents]]))
+    begins = np.where(parents < 0, inner, np.minimum(inner, distances[tips[parents]]))
     for vessel in np.flatnonzero((parents < 0) & (inner > radii[0]) & (inner < radii[-1] + _LONGEST_GAP)).tolist():
-        beside = lines.owners[np.abs(places - places[lines.firsts[vessel]]) < _BESIDE]
+        beside = lines.owners[np.abs(places - places[starts[vessel]]) < _BESIDE]
         is_branch = ((drawn[beside] > drawn[vessel]) & (parents[beside] != vessel)).any()
         if not is_branch and _farthest(vessel, parents, outer) - inner[vessel] > _SHORTEST_TREE:
             begins[vessel] -= _LONGEST_GAP
-    is_at_rim = ~layout.field.shows(lines.points[lines.lasts], margin=_AT_THE_RIM * layout.radius)
+    is_at_rim = ~layout.field.shows(lines.points[tips], margin=_AT_THE_RIM * layout.radius)
     ends = np.where(is_at_rim & _is_last(parents), np.inf, outer)
 
     on = circles, vessels = np.nonzero((begins <= radii[:, None]) & (radii[:, None] <= ends))
