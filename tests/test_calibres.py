@@ -156,6 +156,12 @@ def test_a_trunk_that_is_traced_towards_the_disc_keeps_its_own_width(segmenter):
     assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([16]), rel=0.02)
 
 
+def test_a_band_that_does_not_come_from_the_disc_is_not_counted_farther_in(segmenter):
+    drawing = among_others().spokes("veins", [10], turn=-80)
+    drawing.line("veins", drawing.around_disc(3.1, -55), drawing.around_disc(4.5, -15), 22)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([10]), rel=0.02)
+
+
 def test_a_stub_at_the_rim_does_not_count_on_the_circles_beyond(segmenter):
     drawing = Drawing(disc=-0.375, fovea=-0.075)
     for degrees in (-100, -60, -20, 20, 60, 100):
@@ -193,6 +199,14 @@ def test_arteries_much_wider_than_the_veins_give_no_calibres(segmenter):
     values = drawing.measured(segmenter).values()
     assert not [name for name in values if is_calibre(name)]
     assert "veins may have been taken for arteries" in values["measure_note"]
+
+
+def test_wide_temporal_arteries_cost_only_the_temporal_calibres(segmenter):
+    """In some eyes a main vein leaves the disc on the nasal side."""
+    drawing = Drawing().spokes("arteries", [11, 7, 7, 7, 7, 11], turn=15).spokes("veins", [6, 6, 17, 17, 6, 6], turn=35)
+    found = drawing.measured(segmenter).anatomy.measurements
+    assert (found.temporal_avr, found.temporal_crae_px, found.avr < 0.9) == (None, None, True)
+    assert "the temporal arteries are wider than the temporal veins" in found.note
 
 
 @pytest.mark.parametrize("count", [4, 5])

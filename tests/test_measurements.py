@@ -242,6 +242,12 @@ def test_two_daughters_whose_trunk_is_short_or_lost_are_no_hairpin(radii, segmen
     assert drawing.measured(segmenter).anatomy.measurements.veins.tortuosity < 1.01
 
 
+def test_two_vessels_that_join_at_their_tips_are_not_one_tortuous_vessel(segmenter):
+    drawing = polyline(Drawing(), "veins", [0.1 - 0.05j, 0.3 - 0.02j, 0.31, 0.3 + 0.02j, 0.1 + 0.08j], 6)
+    drawing.line("veins", 0.2j - 0.2, 0.2j + 0.2, 9)
+    assert drawing.measured(segmenter).measurements.tortuosity < 1.01
+
+
 def test_a_few_classified_vessels_do_not_stand_for_their_class(segmenter):
     drawing = Drawing().spokes("undecided", [9] * 8).spokes("veins", [9], turn=30)
     values = drawing.measured(segmenter).values(regions=True)

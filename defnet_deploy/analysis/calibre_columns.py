@@ -55,8 +55,11 @@ def calibre_columns(
                     values[f"{prefix}_count"] = calibre.size
         if (crae := values.get(f"{side}crae_px")) and (crve := values.get(f"{side}crve_px")):
             values[f"{side}avr"] = crae / crve
-    if any(values.get(f"{side}avr", 0) > _LARGEST_RATIO for side in KINDS):
+    if max(values.get("avr", 0), values.get("zone_c_avr", 0)) > _LARGEST_RATIO:
         return {}, [WIDER_ARTERIES]
+    if values.get("temporal_avr", 0) > _LARGEST_RATIO:  # A main vein may just lie on the nasal side.
+        values = {name: value for name, value in values.items() if not name.startswith("temporal_")}
+        notes.append("the temporal arteries are wider than the temporal veins")
     return values, notes
 
 

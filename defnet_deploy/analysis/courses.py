@@ -18,6 +18,7 @@ _GAP_SIDEWAYS, _GAP_SLANT = 0.2, 0.5  # how far to the side a vessel may go on, 
 _SHORTEST = 0.15  # A shorter piece has no direction to go on in.
 _SHORTEST_TREE = 1  # A shorter one that stands alone may be no vessel.
 _INWARDS = 1  # A branch may lean towards the disc by less.
+_RADIAL = 0.8  # of its chord. What runs more across the disc's rays may be a band of the choroid.
 _BESIDE = 0.3  # A vessel that begins so near a wider one is its branch.
 _AT_THE_RIM = 0.4  # Masks fade before the rim.
 _FEWEST_PROFILES = 2  # for a width that counts where the mask lacks the vessel; one wild width would be on every circle
@@ -53,7 +54,9 @@ def follow(segments: Segments, layout: Layout, radii: Floats) -> Courses:
     drawn = np.nan_to_num(typical_by(lines.owners[points[:, 0]], profiles.drawn, len(parents)))
 
     begins = np.where(parents < 0, inner, np.minimum(inner, distances[tips[parents]]))
-    for vessel in np.flatnonzero((parents < 0) & (inner > radii[0]) & (inner < radii[-1] + _LONGEST_GAP)).tolist():
+    is_radial = distances[tips] - distances[starts] > _RADIAL * np.abs(places[tips] - places[starts])
+    begins_late = (parents < 0) & (inner > radii[0]) & (inner < radii[-1] + _LONGEST_GAP)
+    for vessel in np.flatnonzero(begins_late & is_radial).tolist():
         beside = lines.owners[np.abs(places - places[starts[vessel]]) < _BESIDE]
         is_branch = ((drawn[beside] > drawn[vessel]) & (parents[beside] != vessel)).any()
         if not is_branch and _farthest(vessel, parents, outer) - inner[vessel] > _SHORTEST_TREE:

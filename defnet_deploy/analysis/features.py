@@ -75,9 +75,9 @@ def fractal_dimension(subject: Subject) -> float | None:
 
 
 def tortuosity(subject: Subject) -> float | None:
-    """A path that nearly closes is a loop around a hole, not a vessel."""
+    """A path over twice as long as its chord is a loop around a hole, or two vessels that touch."""
     arcs, chords = subject.segments.arcs, subject.segments.chords
-    kept = subject.rows & (chords > arcs / 4)
+    kept = subject.rows & (chords > arcs / 2)
     return _mean(arcs[kept] / chords[kept], arcs[kept])
 
 
