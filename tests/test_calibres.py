@@ -138,10 +138,12 @@ def test_a_trunk_counts_where_the_mask_has_lost_it(stretches, segmenter):
     assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([16]), rel=0.02)
 
 
-def test_a_branch_whose_fork_is_lost_does_not_count_beside_its_trunk(segmenter):
+@pytest.mark.parametrize(("start", "end"), [((3.3, -47), (6, -75)), ((3.7, -49), (6, -55))], ids=["near", "far"])
+def test_a_branch_whose_fork_is_lost_does_not_count_beside_its_trunk(start, end, segmenter):
     drawing = among_others()
-    drawing.line("veins", drawing.around_disc(1, -40), drawing.around_disc(6, -40), 15)
-    drawing.line("veins", drawing.around_disc(3.3, -44.5), drawing.around_disc(6, -75), 13)
+    bend = drawing.line("veins", drawing.around_disc(1, -46), drawing.around_disc(2.9, -46), 15)
+    drawing.line("veins", bend, drawing.around_disc(6, -25), 15)
+    drawing.line("veins", drawing.around_disc(*start), drawing.around_disc(*end), 13)
     assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
 
 

@@ -19,7 +19,8 @@ _SHORTEST = 0.15  # A shorter piece has no direction to go on in.
 _SHORTEST_TREE = 1  # A shorter one that stands alone may be no vessel.
 _INWARDS = 1  # A branch may lean towards the disc by less.
 _RADIAL = 0.8  # of its chord. What runs more across the disc's rays may be a band of the choroid.
-_BESIDE = 0.3  # A vessel that begins so near a wider one is its branch.
+_BESIDE = 0.3  # A vessel that comes so near another may be its branch.
+_THINNEST_TRUNK = 0.8  # of its branch's width
 _AT_THE_RIM = 0.4  # Masks fade before the rim.
 _FEWEST_PROFILES = 2  # for a width that counts where the mask lacks the vessel; one wild width would be on every circle
 
@@ -57,10 +58,11 @@ def follow(segments: Segments, layout: Layout, radii: Floats) -> Courses:
     is_radial = distances[tips] - distances[starts] > _RADIAL * np.abs(places[tips] - places[starts])
     begins_late = (parents < 0) & (inner > radii[0]) & (inner < radii[-1] + _LONGEST_GAP)
     for vessel in np.flatnonzero(begins_late & is_radial).tolist():
-        beside = lines.owners[np.abs(places - places[starts[vessel]]) < _BESIDE]
-        is_branch = ((drawn[beside] > drawn[vessel]) & (parents[beside] != vessel)).any()
-        if not is_branch and _farthest(vessel, parents, outer) - inner[vessel] > _SHORTEST_TREE:
-            begins[vessel] -= _LONGEST_GAP
+        family = _family(vessel, parents)
+        if outer[family].max() - inner[vessel] > _SHORTEST_TREE:
+            may_be_trunk = drawn > _THINNEST_TRUNK * drawn[vessel]
+            may_be_trunk[family] = False
+            begins[vessel] = min(inner[vessel], _beginning(places[starts[vessel]], places[may_be_trunk[lines.owners]]))
     is_at_rim = ~layout.field.shows(lines.points[tips], margin=_AT_THE_RIM * layout.radius)
     ends = np.where(is_at_rim & _is_last(parents), np.inf, outer)
 
@@ -76,12 +78,19 @@ def _is_last(parents: Indices) -> Mask:
     return np.asarray(np.bincount(parents + 1, minlength=len(parents) + 1)[1:] == 0)
 
 
-def _farthest(vessel: int, parents: Indices, outer: Floats) -> float:
-    """How far from the disc a vessel or any of its branches gets."""
+def _family(vessel: int, parents: Indices) -> list[int]:
+    """A vessel and all its branches."""
     family = [vessel]
     for member in family:
         family += np.flatnonzero(parents == member).tolist()
-    return float(outer[family].max())
+    return family
+
+
+def _beginning(start: complex, trunks: Points) -> float:
+    """How near the disc a vessel begins that the mask has from `start` on: where its way in meets a trunk, if so."""
+    turned = trunks * (abs(start) / start)
+    is_met = (np.abs(turned.imag) < _BESIDE) & (turned.real < abs(start) + _BESIDE)
+    return float(turned.real[is_met].max(initial=abs(start) - _LONGEST_GAP))
 
 
 def _across_gaps(parents: Indices, starts: Points, ends: Points, inner: Floats, outer: Floats) -> Indices:
@@ -94,12 +103,6 @@ def _across_gaps(parents: Indices, starts: Points, ends: Points, inner: Floats, 
     rows, columns = np.nonzero(is_on_the_way & (sideways < _GAP_SIDEWAYS + _GAP_SLANT * gaps.clip(min=0)))
     linked, order = parents.copy(), np.argsort(np.abs(start - end)[rows, columns], kind="stable")
     for orphan, last in zip(orphans[rows[order]].tolist(), lasts[columns[order]].tolist(), strict=True):
-        if linked[orphan] < 0 and last not in linked and not _descends(last, orphan, linked):
+        if linked[orphan] < 0 and last not in linked and last not in _family(orphan, linked):
             linked[orphan] = last
     return linked
-
-
-def _descends(vessel: int, ancestor: int, parents: Indices) -> bool:
-    while vessel not in (-1, ancestor):
-        vessel = parents[vessel]
-    return vessel == ancestor
