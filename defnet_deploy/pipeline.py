@@ -17,6 +17,7 @@ from defnet_deploy.model.description import Description
 from defnet_deploy.model.identity import model_hash
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
 from defnet_deploy.segmentation import Anatomy, Segmentation
+from defnet_deploy.settings import Preprocessing
 
 Infer = Callable[[Kind, Pixels, Mask], Pixels]
 """Gives that kind of network's 8-bit levels for its inputs, which are 0 outside the mask."""
@@ -28,6 +29,10 @@ class Pipeline:
     models: Mapping[Kind, Description]
     options: Options
     infer: Infer
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.models[VESSELS].preprocessing
 
     @property
     def threshold(self) -> float:
@@ -42,11 +47,11 @@ class Pipeline:
         return model_hash(self.models[VESSELS]) == vessel_model
 
     def prepare(self, photo: Source | Held) -> Canvas:
-        return prepare(photo, self.models[VESSELS].preprocessing)
+        return prepare(photo, self.preprocessing)
 
     def predict(self, canvas: Canvas, mask: Mask | None = None) -> Segmentation:
         """With a mask, no network runs."""
-        vessels = self.infer(VESSELS, canvas.inputs, canvas.inside)[0] if mask is None else mask
+        vessels = self.infer(VESSELS, canvas.inputs, canvas.answered)[0] if mask is None else mask
         return Segmentation(canvas, vessels, self.threshold, self.options)
 
     def with_anatomy(

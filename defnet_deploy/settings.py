@@ -60,10 +60,19 @@ class Preprocessing(Settings, frozen=True):
     """How a photo becomes the network's input, in training and inference alike."""
 
     diameter: Annotated[int, Meta(ge=256, le=4096)] | Literal["native"] = 768
-    channel: Literal["grey", "green"] = "green"
+    channel: Literal["grey", "green", "colour"] = "green"
+    """One channel is enhanced as in the paper, by the settings below. Colours enter the network as they are."""
     clahe_clip: Annotated[float, Meta(gt=0)] = 2.0
     clahe_grid: Annotated[int, Meta(ge=1, le=64)] = 8
     gamma: Annotated[float, Meta(gt=0)] = 1.2
+
+    @property
+    def scaled_to(self) -> int | None:
+        return None if self.diameter == "native" else self.diameter
+
+    @property
+    def is_colour(self) -> bool:
+        return self.channel == "colour"
 
 
 class Versioned(msgspec.Struct):

@@ -30,37 +30,40 @@ for each, flag in ((2, cv2.IMREAD_REDUCED_COLOR_2), (4, cv2.IMREAD_REDUCED_COLOR
         bgr, factor = cv2.imdecode(content, flag), each
 centre, radius = np.array([y, x]) / factor, diameter / 2 / factor
 
-# 2 and 3. Cut out the circle's box, or the given one, and scale one channel of it.
+# 2 and 3. Cut out the circle's box, or the given one, and scale it.
 edges = np.reshape(box, (2, 2)) / factor if box else (centre - radius, centre + radius)
 start, stop = np.rint(edges).astype(int).clip(0, bgr.shape[:2])
 crop = bgr[start[0] : stop[0], start[1] : stop[1]]
-plane = crop[..., 1] if settings["channel"] == "green" else cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY)
-scale = working / max(2 * radius, *plane.shape)
-height, width = (round(side * scale) for side in plane.shape)
+channel = settings["channel"]
+crop = {"colour": crop[..., ::-1], "green": crop[..., 1], "grey": cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY)}[channel]
+scale = working / max(2 * radius, *crop.shape[:2])
+height, width = shape = [round(side * scale) for side in crop.shape[:2]]
 method = cv2.INTER_CUBIC if scale >= 1 else cv2.INTER_LINEAR if scale > 0.9 else cv2.INTER_AREA
-plane = cv2.resize(plane, (width, height), interpolation=method)
+pixels = cv2.resize(crop, (width, height), interpolation=method)
 
 
 def retina(radius, margin):
-    """On the scaled plane, less `margin` of its pixels."""
+    """On the scaled picture, less `margin` of its pixels."""
     rows, columns = (
         (np.arange(count) + 0.5) * length / count + offset
-        for count, length, offset in zip(plane.shape, stop - start, start - centre, strict=True)
+        for count, length, offset in zip(shape, stop - start, start - centre, strict=True)
     )
     inside = np.hypot(rows[:, None], columns) <= radius - margin / scale
-    return inside & np.pad(np.ones(np.subtract(plane.shape, 2 * int(margin)), bool), int(margin))
+    return inside & np.pad(np.ones(np.subtract(shape, 2 * int(margin)), bool), int(margin))
 
 
-# 4 and 5. Enhance, with black outside the retina and on its rim.
+# 4 and 5. Make the outside of the retina and its rim black. Only a single channel needs enhancing.
 seen = retina(radius - 1.5, 0.01 * radius * scale)
-low, high = float(plane[seen].min()), float(plane[seen].max())
-stretched = np.rint((plane - low) * 255 / max(high - low, 1) * seen).astype(np.uint8)
-equalised = cv2.createCLAHE(settings["clahe_clip"], (settings["clahe_grid"],) * 2).apply(stretched)
-enhanced = np.rint(255 * (equalised / 255) ** (1 / settings["gamma"]) * seen).astype(np.uint8)
+if channel != "colour":
+    low, high = float(pixels[seen].min()), float(pixels[seen].max())
+    stretched = np.rint((pixels - low) * 255 / max(high - low, 1) * seen).astype(np.uint8)
+    equalised = cv2.createCLAHE(settings["clahe_clip"], (settings["clahe_grid"],) * 2).apply(stretched)
+    pixels = np.rint(255 * (equalised / 255) ** (1 / settings["gamma"])).astype(np.uint8)
+planes = np.atleast_3d(pixels).transpose(2, 0, 1) * seen
 
 # 6. Pad with black, and run the network.
-tile = np.pad(enhanced, [(16, 16 + -side % 32) for side in plane.shape])
-probability = session.run(["probability"], {"tiles": tile[None, None]})[0][0, 0, 16 : 16 + height, 16 : 16 + width]
+tile = np.pad(planes, [(0, 0), *((16, 16 + -side % 32) for side in shape)])
+probability = session.run(["probability"], {"tiles": tile[None]})[0][0, 0, 16 : 16 + height, 16 : 16 + width]
 
 # 7. Bring the answer back to the photo's size, and cut it at the threshold.
 levels = np.rint(255 * probability * retina(radius, 1.5)).astype(np.uint8)

@@ -9,9 +9,10 @@ from defnet_deploy.datasets.labels import Labelled, read_label
 from defnet_deploy.imaging.canvases.canvas import prepare
 from defnet_deploy.settings import Architecture
 from defnet_deploy.training.learner import Learner
-from defnet_deploy.training.patches import Batches, TrainingPhoto
+from defnet_deploy.training.patches import Batches
 from defnet_deploy.training.position import Position
 from defnet_deploy.training.recipe import Recipe, Schedule
+from defnet_deploy.training.vessel_patches import VesselPhoto
 
 STEPS = 40  # past SOAP's first regular turn of its bases
 RECIPE = Recipe(
@@ -26,7 +27,7 @@ def test_resumed_steps_learn_what_plain_ones_do(device, monkeypatch, tmp_path):
     monkeypatch.setattr("defnet_deploy.training.learner.best_device", lambda: torch.device(device))
     canvas = prepare(PHOTO, RECIPE.preprocessing)
     labelled = Labelled(canvas, read_label(LABEL, canvas.photo.shape), canvas.fov())
-    batches, position = Batches([TrainingPhoto.of("one", labelled)], [], RECIPE), Position(RECIPE, "", None)
+    batches, position = Batches([VesselPhoto.of("one", labelled)], [], RECIPE), Position(RECIPE, "", None)
 
     def losses(learner, steps):
         return torch.stack([learner.learn(batches[step], step, step / STEPS) for step in steps]).tolist()

@@ -1,15 +1,18 @@
 """What the network learns from."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from defnet_deploy.datasets.labels import Labelled
+from defnet_deploy.settings import Preprocessing
 from defnet_deploy.training.loss import segmentation_loss
-from defnet_deploy.training.patches import Batches, TrainingPhoto
+from defnet_deploy.training.patches import Batches
 from defnet_deploy.training.recipe import Augmentation, Loss, Recipe
+from defnet_deploy.training.vessel_patches import VesselPhoto
 
 
 @pytest.mark.parametrize(
@@ -29,12 +32,16 @@ def test_the_loss_of_four_pixels_one_of_them_outside_the_retina(weights, added):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_labels_stay_on_their_vessels_through_every_augmentation(seed, clean):
+@pytest.mark.parametrize("channel", ["green", "colour"])
+def test_labels_stay_on_their_vessels_through_every_augmentation(channel, seed, clean):
     """A label that is shifted by one pixel must fit worse."""
-    photo = TrainingPhoto.of("own", Labelled(clean.canvas, clean.mask, clean.fov))
-    photo.planes[..., 0] = 200 - photo.planes[..., 1] // 2
+    photo = VesselPhoto.of("own", Labelled(clean.canvas, clean.mask, clean.fov))
+    drawn = 160 - photo.targets[..., 0] // 2
+    photo = replace(photo, pixels=np.dstack([drawn] * 3) if channel == "colour" else drawn)
     everything = Augmentation(scale=1.5, rotation=0.7, exposure=1, blur=1, noise=1, compression=1)
-    for pixels, vessels, *_ in Batches([photo], [], Recipe(seed=seed, augmentation=everything))[0].numpy():
+    recipe = Recipe(seed=seed, preprocessing=Preprocessing(channel=channel), augmentation=everything)
+    for patch in Batches([photo], [], recipe)[0].numpy():
+        pixels, vessels = patch[len(recipe.inputs) // 2], patch[-3]
         if vessels.mean() > 10 and pixels.all():
             shifts = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
             fits = {

@@ -4,6 +4,7 @@ import torch
 from support import ROOT
 from torch.nn import functional as F
 
+from defnet_deploy.network.contrast import LocalContrast
 from defnet_deploy.network.defnet import DEFNet
 from defnet_deploy.network.deployed import Deployed
 from defnet_deploy.network.fusion import Fusion
@@ -33,6 +34,18 @@ def test_folding_keeps_the_output(network):
     folded = Deployed(network, fold=True)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     torch.testing.assert_close(folded(tiles), Deployed(network, fold=False)(tiles), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("cell", [1, 2, 4])
+def test_contrasts_hardly_depend_on_exposure_tint_or_haze(cell, rgb):
+    plain = torch.tensor(rgb[256:512, 256:512]).permute(2, 0, 1)[None].float()
+    contrasts, green = LocalContrast(cell), slice(*{1: (1, 2), 2: (1, 5), 4: (4, 20)}[cell])
+    expected = contrasts(plain)
+    assert 0.05 < expected[:, green].abs().mean() < 0.3
+    tinted = contrasts(plain * torch.tensor([0.5, 1.6, 2]).view(3, 1, 1))
+    assert (tinted - expected).abs().mean() < 0.15 * expected.abs().mean()
+    # This veil leaves a third of the plain contrast.
+    assert contrasts(plain / 2 + plain.mean(dim=(2, 3), keepdim=True)).std() > 0.55 * expected.std()
 
 
 def test_the_papers_network_has_its_width():

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import onnx
@@ -87,27 +88,26 @@ def trace(model: Model, precision: Precision) -> bytes:
     with FlopCounterMode(display=False) as counter:
         Deployed(network, fold=True)(example)
 
+    proto = onnx_graph(
+        deployed, example, input_names=[GRAPH_INPUT], output_names=[GRAPH_OUTPUT], dynamic_shapes=(GRAPH_AXES,)
+    )
+    description = msgspec.json.encode(model.description.shareable()).decode()
+    flops = counter.get_total_flops() / example[:, 0].numel()
+    onnx.helper.set_model_props(proto, {GRAPH_METADATA_KEY: description, GRAPH_FLOPS_KEY: f"{flops:.0f}"})
+    return bytes(proto.SerializeToString())
+
+
+def onnx_graph(network: torch.nn.Module, example: torch.Tensor, **naming: Any) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            deployed,
-            (example,),
-            input_names=[GRAPH_INPUT],
-            output_names=[GRAPH_OUTPUT],
-            opset_version=_OPSET,
-            dynamic_shapes=(GRAPH_AXES,),
-            verbose=False,
-        )
+        program = torch.onnx.export(network, (example,), opset_version=_OPSET, verbose=False, **naming)
     assert program is not None
     proto = program.model_proto
     # The exporter notes source files and their paths on this machine.
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
-    description = msgspec.json.encode(model.description.shareable()).decode()
-    flops = counter.get_total_flops() / example[:, 0].numel()
-    onnx.helper.set_model_props(proto, {GRAPH_METADATA_KEY: description, GRAPH_FLOPS_KEY: f"{flops:.0f}"})
-    return bytes(proto.SerializeToString())
+    return proto
 
 
 def _save_probe(model: Model, canvas: Frame) -> None:

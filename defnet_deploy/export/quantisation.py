@@ -47,7 +47,10 @@ class _Rewriter:
         nodes = model.graph.node
         self._rectified = {node.input[0] for node in nodes if node.op_type == "Relu"}
         convolutions = [node.output[0] for node in nodes if node.op_type == "Conv"]
-        self._cells, self._logits = convolutions[0], convolutions[-1]
+        contrasts = [node.output[0] for node in nodes if node.op_type == "Tanh"]
+        # The network proper begins there. What makes contrasts of plain colours stays in FP32.
+        self._cells, self._cell_step = (contrasts[0], 1 / LEVELS) if contrasts else (convolutions[0], INPUT_STEP)
+        self._logits = convolutions[-1]
         self._gates = [node.output[0] for node in nodes if node.op_type == "Sigmoid"][:-1]
         self._unrounded: set[str] = set()
 
@@ -64,7 +67,7 @@ class _Rewriter:
         self.nodes.append(node)
 
         if name == self._cells:
-            self._round(node, INPUT_STEP)  # which loses nothing
+            self._round(node, self._cell_step)
         elif name in self._gates:
             self._round(node, 1 / LEVELS)
         elif not is_quantised:

@@ -46,7 +46,7 @@ class Description(Settings, frozen=True, omit_defaults=True):
     @property
     def kind(self) -> Kind:
         for kind in KINDS.values():
-            if (kind.inputs, kind.outputs) == (self.inputs, self.outputs):
+            if (kind.inputs_with(self.preprocessing), kind.outputs) == (self.inputs, self.outputs):
                 return kind
         channels = f"{', '.join(self.inputs)} to {', '.join(self.outputs)}"
         raise DefnetError(f"this release has no use for a model that maps {channels}; upgrade defnet")

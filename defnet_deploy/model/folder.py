@@ -22,6 +22,7 @@ _BUNDLE = Path(__file__).parent.parent / "bundled"
 BUNDLED_FOLDER = _BUNDLE / "model"
 BUNDLED_MODELS = {"bundled": BUNDLED_FOLDER, "accurate": _BUNDLE / "accurate"}
 BUNDLED_ANATOMY = {"arteries": _BUNDLE / "arteries", "landmarks": _BUNDLE / "landmarks"}
+BUNDLED_GRADE = _BUNDLE / "grade"
 _BY_NAME = BUNDLED_MODELS | BUNDLED_ANATOMY
 SAMPLE_PHOTO = _BUNDLE / "retina.jpg"
 

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from defnet_deploy.settings import Preprocessing
+
 KindName: TypeAlias = Literal["vessels", "arteries", "landmarks"]
 
 
@@ -11,6 +13,9 @@ class Kind(NamedTuple):
     outputs: tuple[str, ...]
     marks_spots: bool = False
     """Such masks are so small that a few pixels decide them. So two views are averaged, and masks compared pooled."""
+
+    def inputs_with(self, preprocessing: Preprocessing) -> tuple[str, ...]:
+        return ("red", "green", "blue") if preprocessing.is_colour else self.inputs
 
 
 VESSELS = Kind("vessels", ("enhanced",), ("vessels",))

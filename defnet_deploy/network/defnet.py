@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from defnet_deploy.network.blocks import PlainBlock, RCBlock, RRCBlock
+from defnet_deploy.network.contrast import LocalContrast
 from defnet_deploy.network.fusion import Fusion, upsample
 from defnet_deploy.network.refinement import Refinement
 from defnet_deploy.settings import Architecture, Encoder
@@ -24,7 +25,7 @@ class EncoderPath(nn.Module):
 
     def __init__(self, kind: Encoder, architecture: Architecture, inputs: int) -> None:
         super().__init__()
-        widths = (inputs * architecture.cell**2, *architecture.channels[:-1])
+        widths = (inputs, *architecture.channels[:-1])
         shapes = zip(widths, architecture.channels, architecture.units, strict=True)
         self.blocks = nn.ModuleList(_block(kind, *shape, architecture.recurrence) for shape in shapes)
 
@@ -35,14 +36,34 @@ class EncoderPath(nn.Module):
         return features
 
 
-class DEFNet(nn.Module):
-    """Maps pixels (N, inputs, H, W, from 0 to 255) to logits (N, outputs, H, W)."""
+class Cells(nn.Module):
+    """Centres and scales pixels, and turns each cell's pixels into channels."""
 
-    def __init__(self, architecture: Architecture, inputs: int = 1, outputs: int = 1) -> None:
+    def __init__(self, cell: int, inputs: int) -> None:
+        super().__init__()
+        self.cell, self.channels = cell, inputs * cell**2
+        self.gather = nn.Buffer(INPUT_STEP * torch.eye(self.channels).view(-1, inputs, cell, cell), persistent=False)
+        self.centre = nn.Buffer(torch.full((self.channels,), -2.0), persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            # The same numbers as a convolution, which ONNX Runtime does in a tenth of a transposition's time.
+            return F.conv2d(pixels, self.gather, self.centre, stride=self.cell)
+        return F.pixel_unshuffle(pixels * INPUT_STEP - 2, self.cell).to(memory_format=torch.channels_last)
+
+
+class DEFNet(nn.Module):
+    """Maps pixels (N, inputs, H, W, from 0 to 255) to logits (N, outputs, H, W).
+
+    If `is_colour`, the inputs are a photo's plain red, green and blue, which it enhances itself.
+    """
+
+    def __init__(self, architecture: Architecture, inputs: int = 1, outputs: int = 1, is_colour: bool = False) -> None:
         super().__init__()
         channels, encoders = architecture.channels, architecture.encoders
         self.cell, self.outputs = architecture.cell, outputs
-        self.encoders = nn.ModuleList(EncoderPath(kind, architecture, inputs) for kind in encoders)
+        self.cells = LocalContrast(self.cell) if is_colour else Cells(self.cell, inputs)
+        self.encoders = nn.ModuleList(EncoderPath(kind, architecture, self.cells.channels) for kind in encoders)
         window = architecture.fusion_window // architecture.alignment
         self.fusion = Fusion(channels, window) if architecture.fusion else None
         # A single-encoder ablation is built of its own block throughout.
@@ -59,9 +80,6 @@ class DEFNet(nn.Module):
         self.refinements = nn.ModuleList(
             Refinement(channels, self.head.out_channels) for _ in range(architecture.refinements)
         )
-        identity = torch.eye(inputs * self.cell**2)
-        self.gather = nn.Buffer(INPUT_STEP * identity.view(-1, inputs, self.cell, self.cell), persistent=False)
-        self.centre = nn.Buffer(torch.full((len(identity),), -2.0), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self._pixels(self._answers_in_cells(pixels)[-1])
@@ -71,7 +89,7 @@ class DEFNet(nn.Module):
         return [self._pixels(logits) for logits in self._answers_in_cells(pixels)]
 
     def _answers_in_cells(self, pixels: Tensor) -> list[Tensor]:
-        x = self._cells(pixels)
+        x = self.cells(pixels)
         paths = [encoder(x) for encoder in self.encoders]
         features = [sum(others, first) for first, *others in zip(*paths, strict=True)]
         skips = self.fusion(features) if self.fusion else features[:-1]
@@ -88,10 +106,3 @@ class DEFNet(nn.Module):
 
     def _pixels(self, logits: Tensor) -> Tensor:
         return F.pixel_shuffle(logits, self.cell) if self.cell > 1 else logits
-
-    def _cells(self, pixels: Tensor) -> Tensor:
-        """Centred and scaled, with each cell's pixels as channels."""
-        if torch.compiler.is_exporting():
-            # The same numbers as a convolution, which ONNX Runtime does in a tenth of a transposition's time.
-            return F.conv2d(pixels, self.gather, self.centre, stride=self.cell)
-        return F.pixel_unshuffle(pixels * INPUT_STEP - 2, self.cell).to(memory_format=torch.channels_last)

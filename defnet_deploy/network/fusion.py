@@ -15,6 +15,14 @@ def upsample(x: Tensor, factor: int = 2) -> Tensor:
     return F.interpolate(x, scale_factor=float(factor), mode="bilinear")
 
 
+def sliding_mean(x: Tensor, reach: int) -> Tensor:
+    """Over a square that extends so far to each side, less any part that lies beyond the edge."""
+    side = 2 * reach + 1
+    for kernel, padding in (((1, side), (0, reach)), ((side, 1), (reach, 0))):
+        x = F.avg_pool2d(x, kernel, stride=1, padding=padding, count_include_pad=False)
+    return x
+
+
 class MFBlock(nn.Module):
     """Brings all levels to one level's shape, sums them, and gates the sum by their pooled context."""
 
@@ -60,7 +68,4 @@ class Fusion(nn.Module):
             return x.mean(dim=(2, 3), keepdim=True)
         # A patch-sized sliding window keeps the training statistics on tiles of any size (TLC, Chu et al., 2022).
         # It runs in FP32, since a runtime may accumulate FP16 sums in FP16.
-        mean, side = x.to(torch.promote_types(x.dtype, torch.float32)), 2 * self.reach + 1
-        for kernel, padding in (((1, side), (0, self.reach)), ((side, 1), (self.reach, 0))):
-            mean = F.avg_pool2d(mean, kernel, stride=1, padding=padding, count_include_pad=False)
-        return mean.to(x.dtype)
+        return sliding_mean(x.to(torch.promote_types(x.dtype, torch.float32)), self.reach).to(x.dtype)

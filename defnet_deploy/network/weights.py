@@ -18,7 +18,7 @@ def snapshot(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def load_network(model: Model) -> DEFNet:
     about = model.description
-    network = DEFNet(about.architecture, len(about.inputs), len(about.outputs))
+    network = DEFNet(about.architecture, len(about.inputs), len(about.outputs), about.preprocessing.is_colour)
     path = model.folder / WEIGHTS_FILE
     try:
         network.load_state_dict(safetensors.torch.load(path.read_bytes()))

@@ -10,6 +10,7 @@ from defnet_deploy.arrays import Floats, Pixels
 from defnet_deploy.imaging.canvases.colour_canvas import NEUTRAL
 from defnet_deploy.training.anatomy_photos import AnatomyPhoto
 from defnet_deploy.training.augmentation import cut, grain, random_view
+from defnet_deploy.training.pale_arteries import Trunks
 from defnet_deploy.training.recipe import Augmentation, Recipe
 from defnet_deploy.training.retakes import disc_centre, retake
 
@@ -32,12 +33,25 @@ def cut_anatomy_patch(photo: AnatomyPhoto, recipe: Recipe, random: Generator) ->
     view = random_view(_centre(photo, side * step / 3, random), side, changes, random, step)
     inputs, targets = cut(photo.inputs, view, side), cut(photo.targets, view, side)
     inside: Pixels = (inputs[..., 2] > 0).view(np.uint8)
+    if photo.trunks:
+        inputs, targets = _with_pale_arteries(photo.trunks, inputs, targets, view, changes, random)
     if field < 0.9:
         x, y = side / 2 + random.uniform(-0.3, 0.3, 2) * diameter
         inside = cv2.copyTo(
             inside, cv2.circle(np.zeros_like(inside), (round(x), round(y)), diameter // 2, (1,), cv2.FILLED)
         )
     return np.dstack([cv2.copyTo(each, inside) for each in (_recoloured(inputs, changes, random), targets)])
+
+
+def _with_pale_arteries(
+    trunks: Trunks, inputs: Pixels, targets: Pixels, view: Floats, settings: Augmentation, random: Generator
+) -> tuple[Pixels, Pixels]:
+    vessels, *others = cv2.split(inputs)
+    colours, drawn = trunks.changed(cv2.merge(others), view, settings, random)
+    # On top of another vessel, a pale artery cannot be seen.
+    is_seen = ((drawn > 127) & (vessels <= 127)).view(np.uint8)
+    targets = cv2.copyTo(cv2.merge([255 * is_seen, np.zeros_like(drawn), drawn, drawn]), is_seen, targets)
+    return cv2.merge([cv2.max(vessels, drawn), *cv2.split(colours)]), targets
 
 
 def _patch_of_retake(photo: AnatomyPhoto, side: int, settings: Augmentation, random: Generator) -> Pixels:

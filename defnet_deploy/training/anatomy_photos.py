@@ -13,6 +13,7 @@ from defnet_deploy.imaging.canvases.colour_canvas import ColourCanvas, diameter_
 from defnet_deploy.imaging.canvases.frame import Frame, shrink
 from defnet_deploy.model.kinds import ARTERIES, Kind
 from defnet_deploy.segmenter import Segmenter
+from defnet_deploy.training.pale_arteries import Trunks
 
 _BACKGROUND_WEIGHT = 12  # out of 255: enough to settle the outputs between the vessels
 _DOUBTFUL_RADII = (0.65, 1.4)  # Around a listed centre, the disc's edge lies between these.
@@ -30,6 +31,8 @@ class AnatomyPhoto:
     """As photographed, for landmarks."""
     is_outlined: bool = False
     """Whether the disc's edge is known."""
+    trunks: Trunks | None = None
+    """For arteries."""
 
     @classmethod
     def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
@@ -40,7 +43,9 @@ class AnatomyPhoto:
         planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
         targets = cv2.merge([plane * canvas.inside for plane in planes])
         if kind == ARTERIES:
-            return cls(sample.dataset, canvas.planes, targets)
+            is_vessel = canvas.planes[..., 0] > 127
+            trunks = Trunks.of(canvas.planes[..., 1:], is_vessel, is_vessel & (targets[..., 0] > targets[..., 1]))
+            return cls(sample.dataset, canvas.planes, targets, trunks=trunks)
         return cls(sample.dataset, canvas.planes, targets, shrink(canvas.colours, canvas.shape), has_outline(sample))
 
 

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.random import Generator
 
 from defnet_deploy.arrays import Floats, Pixels
@@ -41,7 +42,7 @@ def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels
     """Change an enhanced patch's appearance, leaving the black outside the retina as it is."""
     values: Floats = pixels.astype(np.float32)
     if random.random() < settings.blotches:
-        values = _blotched(values, random)
+        values *= 1 + islands(len(values), random) * float(random.choice((-0.45, 0.6))) * random.uniform(0.3, 1)
     if random.random() < settings.blur:
         values = cv2.GaussianBlur(values, (0, 0), random.uniform(0.4, 1.4))
     if random.random() < settings.exposure:
@@ -52,19 +53,25 @@ def degrade(pixels: Pixels, settings: Augmentation, random: Generator) -> Pixels
         values += grain(pixels.shape, random)
     changed = np.rint(values.clip(0, 255)).astype(np.uint8)
     if random.random() < settings.compression:
-        _, data = cv2.imencode(".jpg", changed, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 90))])
-        changed = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+        changed = compressed(changed, random, qualities=(35, 90))
     return np.where(pixels > 0, changed, pixels)
 
 
-def _blotched(values: Floats, random: Generator) -> Floats:
-    """Add dark or bright islands of irregular outline, like haemorrhages and exudates."""
-    side = len(values)
+def compressed(pixels: Pixels, random: Generator, qualities: tuple[int, int]) -> Pixels:
+    """Grey or RGB pixels, saved as a JPEG of a quality in that range."""
+    planes = np.ascontiguousarray(np.atleast_3d(pixels))
+    space = "RGB" if pixels.ndim == 3 else "GRAY"
+    content = simplejpeg.encode_jpeg(
+        planes, int(random.integers(*qualities)), space, "420" if space == "RGB" else "Gray"
+    )
+    return np.asarray(simplejpeg.decode_jpeg(content, space)).reshape(pixels.shape)
+
+
+def islands(side: int, random: Generator) -> Floats:
+    """From 0 to 1, over spots of irregular outline like haemorrhages and exudates."""
     cells = int(random.integers(3, side // 6 + 4))
     field: Floats = cv2.resize(
         random.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
     )
     field += 0.25 * cv2.resize(random.standard_normal((side // 4, side // 4), np.float32), (side, side))
-    islands = ((field - random.uniform(1.0, 2.0)) * random.uniform(1, 5)).clip(0, 1)
-    blotched: Floats = values * (1 + islands * random.choice((-0.45, 0.6)) * random.uniform(0.3, 1))
-    return blotched.astype(np.float32)
+    return ((field - random.uniform(1.0, 2.0)) * random.uniform(1, 5)).clip(0, 1)

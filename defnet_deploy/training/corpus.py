@@ -29,13 +29,14 @@ from defnet_deploy.training.patches import TrainingPhoto
 from defnet_deploy.training.recipe import Recipe
 from defnet_deploy.training.retakes import retakes_for_validation
 from defnet_deploy.training.validation import HeldOut
+from defnet_deploy.training.vessel_patches import VesselPhoto
 
 Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    training: list[TrainingPhoto | AnatomyPhoto]
+    training: list[TrainingPhoto]
     validation: dict[str, list[HeldOut]]
     held_out: dict[Sample, bool]
     lesions: dict[Sample, Lesions]
@@ -87,19 +88,29 @@ def load_corpus(
 
 
 def _load_photos(held_out: dict[Sample, bool], recipe: Recipe) -> Sequence[TrainingPhoto | HeldOut]:
-    if recipe.kind != VESSELS:
+    with Segmenter(BUNDLED_FOLDER, CPU.name, threads=1) as bundled:
+        if recipe.kind == VESSELS:
+            return _load_vessels(held_out, recipe, bundled)
         diameters = {True: int(recipe.preprocessing.diameter), False: stored_diameter(recipe)}
-        with Segmenter(BUNDLED_FOLDER, CPU.name, threads=1) as segmenter:
-            return _load_all(
-                lambda each: AnatomyPhoto.load(each, recipe.kind, diameters[held_out[each]], segmenter), held_out
-            )
+        return _load_all(
+            lambda each: AnatomyPhoto.load(each, recipe.kind, diameters[held_out[each]], bundled), held_out
+        )
+
+
+def _load_vessels(held_out: dict[Sample, bool], recipe: Recipe, bundled: Segmenter) -> list[VesselPhoto | Labelled]:
+    """Which of the labelled vessels are arteries is the bundled model's word."""
     with_vessels: set[str] = set()
 
-    def load(sample: Sample) -> TrainingPhoto | Labelled:
+    def load(sample: Sample) -> VesselPhoto | Labelled:
         labelled = load_sample(sample, recipe.preprocessing)
         if (labelled.vessels & labelled.fov).any():
             with_vessels.add(sample.dataset)
-        return labelled if held_out[sample] else TrainingPhoto.of(sample.dataset, labelled)
+        if held_out[sample]:
+            return labelled
+        if not recipe.augmentation.needs_classes:
+            return VesselPhoto.of(sample.dataset, labelled)
+        anatomy = bundled.pipeline.with_anatomy(bundled.pipeline.predict(labelled.canvas, labelled.vessels)).anatomy
+        return VesselPhoto.of(sample.dataset, labelled, anatomy.arteries if anatomy else None)
 
     photos = _load_all(load, held_out)
     blank = {sample.dataset for sample in held_out} - with_vessels

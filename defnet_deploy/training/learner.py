@@ -3,18 +3,20 @@
 import copy
 import math
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from defnet_deploy.backends.pytorch_device import best_device
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import write_atomically
 from defnet_deploy.network.defnet import DEFNet
+from defnet_deploy.network.replay import Replayed
 from defnet_deploy.network.weights import snapshot
 from defnet_deploy.training.loss import segmentation_loss
 from defnet_deploy.training.position import Position
@@ -29,7 +31,7 @@ def learning_rate(schedule: Schedule, progress: float) -> float:
     return schedule.learning_rate * warmth * (1 + math.cos(math.pi * min(progress, 1))) / 2
 
 
-def _optimisers(network: DEFNet, schedule: Schedule) -> list[Optimizer]:
+def optimisers_for(network: nn.Module, schedule: Schedule) -> list[Optimizer]:
     if schedule.optimiser == "adamw":
         return [AdamW(network.parameters(), weight_decay=schedule.weight_decay, fused=True)]
     kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
@@ -44,17 +46,20 @@ class Learner:
         on_gpu = self.device.type == "cuda"
         torch.backends.cudnn.benchmark = on_gpu
         torch.manual_seed(recipe.seed)
-        network = DEFNet(recipe.architecture, len(recipe.kind.inputs), len(recipe.kind.outputs))
+        network = DEFNet(
+            recipe.architecture, len(recipe.inputs), len(recipe.kind.outputs), recipe.preprocessing.is_colour
+        )
         self.network: DEFNet = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.candidate: DEFNet = copy.deepcopy(self.network) if recipe.schedule.averaging else self.network
         """What is validated: the running average, if there is one."""
         self.best: dict[str, Tensor] = {}
-        self.optimisers = _optimisers(self.network, recipe.schedule)
+        self.optimisers = optimisers_for(self.network, recipe.schedule)
         has_bf16 = not on_gpu or torch.cuda.is_bf16_supported(including_emulation=False)
-        self.autocast = torch.autocast(
-            self.device.type, torch.bfloat16 if has_bf16 else torch.float16, enabled=on_gpu or recipe.schedule.bfloat16
-        )
+        half, is_mixed = torch.bfloat16 if has_bf16 else torch.float16, on_gpu or recipe.schedule.bfloat16
+        self.autocast = torch.autocast(self.device.type, half, enabled=is_mixed, cache_enabled=False)
         self.scaler = torch.amp.GradScaler(enabled=on_gpu and not has_bf16)
+        self._batch = torch.empty(0)
+        self._backpropagate = Replayed(self._find_gradients, self.device)
 
     def start_from(self, network: DEFNet) -> None:
         for own in (self.network, self.candidate):
@@ -63,27 +68,38 @@ class Learner:
 
     def learn(self, batch: Tensor, step: int, progress: float) -> Tensor:
         """One step. Returns the loss on the device, so that a GPU need not wait for the host."""
-        batch, inputs = batch.to(self.device, non_blocking=True), len(self.recipe.kind.inputs)
-        with self.autocast:
-            answers = self.network.answers(batch[:, :inputs].float())
-        loss = segmentation_loss(answers, batch[:, inputs:], self.recipe.loss)
-        self.network.zero_grad()
-        self.scaler.scale(loss).backward()
+        if self._batch.shape != batch.shape:
+            self._batch = torch.empty_like(batch, device=self.device)
+        self._batch.copy_(batch, non_blocking=True)
+        loss = self._backpropagate().clone()
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(self.recipe.schedule, progress)
             self.scaler.step(optimiser)
         self.scaler.update()
         if self.candidate is not self.network:
             self._average(min(self.recipe.schedule.averaging, step / (step + 10)))
+        return loss
+
+    def _find_gradients(self) -> Tensor:
+        inputs = len(self.recipe.inputs)
+        with self.autocast:
+            answers = self.network.answers(self._batch[:, :inputs].float())
+        loss = segmentation_loss(answers, self._batch[:, inputs:], self.recipe.loss)
+        self.network.zero_grad()
+        self.scaler.scale(loss).backward()
         return loss.detach()
 
     @torch.no_grad()
     def _average(self, decay: float) -> None:
+        torch._foreach_lerp_(*self._averaged_and_current, 1 - decay)
+
+    @cached_property
+    def _averaged_and_current(self) -> tuple[list[Tensor], list[Tensor]]:
         averaged, current = (
             [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
             for network in (self.candidate, self.network)
         )
-        torch._foreach_lerp_(averaged, current, 1 - decay)
+        return averaged, current
 
     def keep_candidate(self) -> None:
         self.best = snapshot(self.candidate.state_dict())

@@ -53,7 +53,7 @@ def stage_model(
         threshold=position.best.threshold,
         weights_sha256=sha256(weights),
         provenance=provenance,
-        inputs=recipe.kind.inputs,
+        inputs=recipe.inputs,
         outputs=recipe.kind.outputs,
     )
     (folder / WEIGHTS_FILE).write_bytes(weights)

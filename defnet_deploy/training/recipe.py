@@ -4,11 +4,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from defnet_deploy.model.kinds import KINDS, LANDMARKS, VESSELS, Kind, KindName
+from defnet_deploy.model.kinds import ARTERIES, KINDS, LANDMARKS, VESSELS, Kind, KindName
 from defnet_deploy.settings import Architecture, Count, Preprocessing, Settings, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1000)]
 LESION_SHARE = 0.2
+# The changes that need a vessel model's colours, each with the other kinds that take it.
+_IN_COLOUR: dict[str, tuple[Kind, ...]] = {
+    "grey": (ARTERIES, LANDMARKS),
+    **dict.fromkeys(("pale_arteries", "paired_vessels"), (ARTERIES,)),
+    **dict.fromkeys(("haze", "sharpening", "flames"), ()),
+}
 
 
 class Schedule(Settings, frozen=True):
@@ -40,7 +46,7 @@ class Augmentation(Settings, frozen=True):
     scale: Annotated[float, Meta(ge=1, le=4)] = 1.2
     """Patches are zoomed in or out by up to this factor."""
     field: Annotated[float, Meta(ge=0.25, le=1)] = 1.0
-    """For anatomy: the narrowest field to imitate, as a share of the photos' own."""
+    """The narrowest field to imitate, as a share of the photos' own."""
     rotation: Share = 0.5
     exposure: Share = 0.5
     blur: Share = 0.0
@@ -48,7 +54,16 @@ class Augmentation(Settings, frozen=True):
     compression: Share = 0.0
     blotches: Share = 0.0
     grey: Share = 0.0
-    """Only anatomy models take this."""
+    """For anatomy, and for vessels in colour."""
+    haze: Share = 0.0
+    """For vessels in colour, like the next two: a veil washes the photo out."""
+    sharpening: Share = 0.0
+    flames: Share = 0.0
+    """Flame haemorrhages are drawn."""
+    pale_arteries: Share = 0.0
+    """For arteries, and for vessels in colour: the wide arteries fade, and gain a reflex."""
+    paired_vessels: Share = 0.0
+    """Likewise: a pale artery is drawn beside each wide vein."""
     disguise: Share = 0.0
     """For arteries: in places the vessels lose or change their contrast, so that only their course tells them."""
     atrophy: Share = 0.0
@@ -63,6 +78,11 @@ class Augmentation(Settings, frozen=True):
     """A part of the field, or all of it, is so blurred that vessels are lost."""
     lesions: Share | None = None
     """Real ones, from the photos that `--lesions` names. With those, `LESION_SHARE` by default."""
+
+    @property
+    def needs_classes(self) -> bool:
+        """These changes treat arteries and veins differently."""
+        return any((self.pale_arteries, self.paired_vessels))
 
     @property
     def needs_retakes(self) -> bool:
@@ -95,10 +115,18 @@ class Recipe(Settings, frozen=True):
     def kind(self) -> Kind:
         return KINDS[self.learn]
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.kind.inputs_with(self.preprocessing)
+
     def __post_init__(self) -> None:
-        changes = self.augmentation
-        if self.kind == VESSELS and (changes.field < 1 or changes.grey):
-            raise ValueError("`augmentation.field` and `augmentation.grey` are for anatomy; see `learn`")
+        changes, is_colour = self.augmentation, self.preprocessing.is_colour
+        if self.kind != VESSELS and is_colour:
+            raise ValueError("`preprocessing.channel` is for vessels only")
+        for name, others in _IN_COLOUR.items():
+            if getattr(changes, name) and not is_colour and self.kind not in others:
+                also = "".join(f", and for {kind.name}" for kind in others)
+                raise ValueError(f'`augmentation.{name}` is for vessels with `preprocessing.channel = "colour"`{also}')
         if self.kind != VESSELS and (self.loss.skeleton or changes.lesions or self.preprocessing.diameter == "native"):
             raise ValueError("`loss.skeleton`, `augmentation.lesions` and a native diameter are for vessels only")
         if self.kind != LANDMARKS and changes.needs_retakes:

@@ -4,9 +4,12 @@ Neighbouring pixels make a kernel's inputs strongly correlated, which Adam's wei
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
+
+from defnet_deploy.network.replay import Replayed, side_by_side
 
 _MOMENTUM = 0.9
 _DECAY = 0.99
@@ -22,16 +25,51 @@ class Soap(torch.optim.Optimizer):
     """For convolution kernels, each seen as a matrix of outputs by inputs."""
 
     def __init__(self, kernels: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+        self._kernels = list(kernels)
+        super().__init__(self._kernels, {"lr": 0.0, "weight_decay": weight_decay})
+        device = self._kernels[0].device
+        # A replay sees no new Python number, so those that change from step to step are tensors.
+        self._rate, self._shrinking, self._unbiasing = torch.zeros(3, device=device)
+        self._observe, self._move = (
+            Replayed(partial(side_by_side, work, self._kernels), device) for work in (self._observe_one, self._move_one)
+        )
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for kernel in group["params"]:
-                gradient = kernel.grad.flatten(1)
-                state = self.state[kernel] = self.state[kernel] or _fresh_state(gradient)
-                kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(_direction(gradient, state).view(kernel.shape), alpha=group["lr"])
+        for kernel in self._kernels:
+            state = self.state[kernel] = self.state[kernel] or _fresh_state(_gradient(kernel))
+            state["step"] += 1
+        step, (group,) = int(state["step"]), self.param_groups
+        self._rate.fill_(group["lr"])
+        self._shrinking.fill_(1 - group["lr"] * group["weight_decay"])
+        self._unbiasing.fill_((1 - _DECAY**step) ** 0.5 / (1 - _MOMENTUM**step))
+
+        self._observe()
+        # The bases settle over the first few steps, and drift slowly afterwards.
+        if step % _REFRESH_STEPS == 0 or step.bit_count() == 1:
+            side_by_side(self._refresh_one, self._kernels)
+        self._move()
+
+    def _observe_one(self, kernel: Tensor) -> None:
+        gradient = _gradient(kernel)
+        for axis, lines in zip(_AXES, (gradient, gradient.T), strict=True):
+            if (covariance := self.state[kernel].get(f"{axis}_covariance")) is not None:
+                covariance.addmm_(lines, lines.T, beta=_DECAY)
+
+    def _refresh_one(self, kernel: Tensor) -> None:
+        state = self.state[kernel]
+        for axis, square in zip(_AXES, (state["square"], state["square"].T), strict=True):
+            if f"{axis}_basis" in state:
+                _refresh(state[f"{axis}_basis"], state[f"{axis}_covariance"], square)
+
+    def _move_one(self, kernel: Tensor) -> None:
+        direction = _direction(_gradient(kernel), self.state[kernel], self._unbiasing)
+        kernel.mul_(self._shrinking).addcmul_(direction.view(kernel.shape), self._rate, value=-1)
+
+
+def _gradient(kernel: Tensor) -> Tensor:
+    assert kernel.grad is not None
+    return kernel.grad.flatten(1)
 
 
 def _fresh_state(gradient: Tensor) -> State:
@@ -43,23 +81,13 @@ def _fresh_state(gradient: Tensor) -> State:
     return state
 
 
-def _direction(gradient: Tensor, state: State) -> Tensor:
-    step = int(state["step"].add_(1))
-    # The bases settle over the first few steps, and drift slowly afterwards.
-    is_due = step % _REFRESH_STEPS == 0 or step.bit_count() == 1
-    for axis, lines, square in zip(_AXES, (gradient, gradient.T), (state["square"], state["square"].T), strict=True):
-        if (covariance := state.get(f"{axis}_covariance")) is not None:
-            covariance.addmm_(lines, lines.T, beta=_DECAY)
-            if is_due:
-                _refresh(state[f"{axis}_basis"], covariance, square)
-
+def _direction(gradient: Tensor, state: State, unbiasing: Tensor) -> Tensor:
     rows, columns = (state.get(f"{axis}_basis") for axis in _AXES)
     mean = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
     square = state["square"].lerp_(_rotated(gradient, rows, columns).square(), 1 - _DECAY)
     scaled = _rotated(mean, rows, columns) / (square.sqrt() + 1e-9)
-    unbiased = (1 - _DECAY**step) ** 0.5 / (1 - _MOMENTUM**step)
     # The carried variances ignore correlations, so just after a refresh they can still be too small.
-    return _rotated(scaled.mul_(unbiased).clamp_(-1, 1), rows, columns, back=True)
+    return _rotated(scaled.mul_(unbiasing).clamp_(-1, 1), rows, columns, back=True)
 
 
 def _refresh(basis: Tensor, covariance: Tensor, square: Tensor) -> None:

@@ -1,12 +1,16 @@
-"""What a vessel network sees: the retina cut out, scaled to the working diameter and enhanced."""
+"""What a vessel network sees: the retina cut out, and scaled to the working diameter."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from defnet_deploy.arrays import Pixels
+import cv2
+import numpy as np
+
+from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.canvases.enhancement import enhance, single_channel
-from defnet_deploy.imaging.canvases.frame import Frame, resize
+from defnet_deploy.imaging.canvases.enhancement import network_pixels
+from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.decoding.photo import Photo
 from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.imaging.decoding.sources import Held, Source, take
@@ -17,34 +21,52 @@ from defnet_deploy.settings import Preprocessing
 _RIM_SHARE = 0.005
 # Enlarging a JPEG's reduced picture this little costs less accuracy than decoding it twice as large costs time.
 _MIN_DECODED_SHARE = 0.9
+_FLAT_STEP, _FLAT_SQUARE = 4, np.ones((7, 7), np.uint8)
 
 
 @dataclass(frozen=True)
 class Canvas(Frame):
     pixels: Pixels
-    """Enhanced."""
-    plane: Pixels
-    """The same before enhancement."""
+    """One enhanced channel, or height x width x RGB. It is black outside the retina."""
 
     @property
     def inputs(self) -> Pixels:
-        return self.pixels[None]
+        return np.moveaxis(np.atleast_3d(self.pixels), 2, 0)
+
+    @cached_property
+    def answered(self) -> Mask:
+        """A network that makes its own contrasts finds none in an area of one flat colour, and may draw blots there."""
+        if self.pixels.ndim == 2:
+            return self.inside
+        samples = np.ascontiguousarray(self.pixels[::_FLAT_STEP, ::_FLAT_STEP, 1])
+        is_flat = cv2.morphologyEx(samples, cv2.MORPH_GRADIENT, _FLAT_SQUARE) == 0
+        is_flat &= self.inside[::_FLAT_STEP, ::_FLAT_STEP]
+        if not is_flat.any():
+            return self.inside
+        areas: Pixels = cv2.dilate(is_flat.view(np.uint8), _FLAT_SQUARE)
+        # No square fits into what is left beside the black rim.
+        areas |= cv2.dilate(areas, _FLAT_SQUARE) & cv2.dilate((samples == 0).view(np.uint8), _FLAT_SQUARE)
+        return self.inside & (cv2.resize(areas, self.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0)
 
 
 def prepare(source: Source | Held, settings: Preprocessing) -> Canvas:
     """Raises `PhotoError` if the source cannot be read or shows no retina."""
-    diameter = None if settings.diameter == "native" else settings.diameter
-    held = take(source)
+    held, diameter = take(source), settings.scaled_to
     photo, found = (held, find_retina(held.rgb)) if isinstance(held, Photo) else _read_sharp_enough(held, diameter)
+    return canvas_of(photo, found, settings)
+
+
+def canvas_of(photo: Photo, found: Retina, settings: Preprocessing) -> Canvas:
+    """`found` is the retina in the photo as it was decoded."""
     retina = found.enlarged(photo.reduction)
     if retina.diameter < MIN_DIAMETER:
         raise PhotoError(Cause.NO_RETINA, f"the only circle found is {retina.diameter:.0f} pixels across")
 
-    shape, scale = found.shape_at(diameter), found.scale_at(diameter)
-    plane = resize(single_channel(photo.rgb[found.box.slices], settings), shape)
+    shape, scale = found.shape_at(settings.scaled_to), found.scale_at(settings.scaled_to)
     seen = found.without_blur().inside(shape, margin=_RIM_SHARE * found.diameter * scale)
+    pixels = network_pixels(photo.rgb[found.box.slices], seen, settings)
     # This margin, a pixel's diagonal, keeps interpolated values inside the retina at the photo's size too.
-    return Canvas(found.inside(shape, margin=1.5), retina, photo, enhance(plane, seen, settings), plane)
+    return Canvas(found.inside(shape, margin=1.5), retina, photo, pixels)
 
 
 def _read_sharp_enough(file: Path | bytes, diameter: int | None) -> tuple[Photo, Retina]:

@@ -28,6 +28,11 @@ class Frame(ABC):
         """What the network takes: (channels, H, W)."""
 
     @property
+    def answered(self) -> Mask:
+        """Where the network's answer counts."""
+        return self.inside
+
+    @property
     def shape(self) -> Shape:
         return self.inside.shape[0], self.inside.shape[1]
 

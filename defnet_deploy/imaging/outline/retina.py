@@ -188,7 +188,7 @@ def _find_oval(rgb: Pixels, small: Pixels, to_beat: float) -> Retina | None:
     return Retina(circle, Box(*edges.astype(int).tolist()), has_rim=True, squeeze=squeeze)
 
 
-def has_tissue_colour(rgb: Pixels) -> Mask:
+def _has_tissue_colour(rgb: Pixels) -> Mask:
     """Red to yellow, or else grey or green as red-free photos are."""
     red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
     is_warm = red >= np.maximum(green * 0.8, blue - 2)
@@ -202,7 +202,7 @@ def _require_tissue(small: Pixels) -> None:
     if high - low < 8:
         raise PhotoError(Cause.NO_RETINA, "the frame is blank")
     is_flat = np.bincount(small[..., 1].ravel()).max() > 0.4 * small[..., 1].size
-    if is_flat or has_tissue_colour(smooth).mean() < 0.8:
+    if is_flat or _has_tissue_colour(smooth).mean() < 0.8:
         raise PhotoError(
             Cause.NO_RETINA, "it shows neither most of a fundus camera's circle, nor a retina from edge to edge"
         )
