@@ -3,15 +3,21 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
-from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.errors import Cause
+from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.outline.retina import Retina
 from defnet_deploy.results.naming import OF_ANATOMY, OUTPUTS, Output
 from defnet_deploy.results.records import Failure, FileState, Omission, OurFile, Record, Result, SeenFile
 from defnet_deploy.results.runs import Definitions, Run
 from defnet_deploy.results.stages import Stages
 
-BUNDLED_THRESHOLDS = {"3f2e0a9a8abde02c": 0.53, "7c8d142ddee893c0": 0.54, "c313b7a40f186bb4": 0.51}
+BUNDLED_THRESHOLDS = {
+    "3f2e0a9a8abde02c": 0.53,
+    "7c8d142ddee893c0": 0.54,
+    "c313b7a40f186bb4": 0.51,
+    "7a2f36e53d3060db": 0.54,
+    "3e51da7b539d6bdd": 0.52,
+}
 """The own threshold of each vessel model that was ever bundled, by its hash. Any other in a folder is the user's."""
 
 _BUNDLED_IN_0_3 = {"aed8677669f52b57": "arteries", "76aae0098d4984be": "landmarks"}
