@@ -217,10 +217,11 @@ def paper_width(step):
     from defnet_deploy.network.weights import snapshot
     from defnet_deploy.training.recipe import Recipe
 
-    architecture = read_toml(ROOT / "train" / "paper.toml", Recipe).architecture
-    network, device, patches = DEFNet(architecture).eval(), best_device(), step.amount(256, 1)
+    paper = read_toml(ROOT / "train" / "paper.toml", Recipe)
+    network, device, patches = DEFNet(paper.architecture).eval(), best_device(), step.amount(256, 1)
     safetensors.torch.save_file(snapshot(network.state_dict()), step.scratch / WEIGHTS_FILE)
-    model = Model(step.scratch, replace(load_model(BUNDLED_FOLDER).description, architecture=architecture))
+    changes = {name: getattr(paper, name) for name in ("architecture", "preprocessing", "inputs")}
+    model = Model(step.scratch, replace(load_model(BUNDLED_FOLDER).description, **changes))
     tiles, seconds = np.random.default_rng(0).integers(0, 256, (patches, 1, 64, 64), np.uint8), step.amount(1, 0)
     network.to(device)
     with torch.inference_mode(), closing(open_torch(model, Options(tile=64, batch_size=patches))) as backend:

@@ -3,7 +3,7 @@
 Usage: monai_peer.py paper|best INPUT OUTPUT PART PARTS
 
 `paper` takes 64-pixel windows at a stride of 16. `best` takes one window as large as the photo, so that no pixel is
-computed twice. Both fold the batch norms, and read and enhance with defnet.
+computed twice. Both fold the batch norms, and read photos with defnet.
 """
 
 import sys
@@ -30,7 +30,7 @@ def main(setting, inputs, output, part, parts):
     Path(output).mkdir(exist_ok=True)
     for path in sorted(Path(inputs).iterdir())[int(part) :: int(parts)]:
         canvas = prepare(path, model.description.preprocessing)
-        pixels = canvas.pixels[None]
+        pixels = canvas.inputs
         padded = torch.tensor(pad(pixels), dtype=torch.float32)[None]
         window, batch = ((64, 64), 32) if setting == "paper" else (padded.shape[2:], 1)
         (probability,) = sliding_window_inference(padded, window, batch, network, overlap=0.75)[0][unpadded(pixels)]

@@ -1,8 +1,9 @@
 """Whether the two grades mean it: on untouched photos, on degraded copies, and on real bad and widefield ones.
 
-The limits in defnet_deploy/analysis were set on what `--split train` names. This reports on other photos.
+The limits in defnet_deploy/grading were set on what `--split train` names. This reports on other photos.
 """
 
+import csv
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,17 +12,19 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from common import argument_parser, record
-from degradations import DEGRADATIONS, degraded, narrowed, shrunk
+from degradations import UNSEEN, narrowed, shrunk
 
 from defnet_deploy import PhotoError, Segmenter
 from defnet_deploy.datasets.catalogue import find_datasets
 from defnet_deploy.hardware import available_cores
+from defnet_deploy.training.grade.damage import REASONS, damaged
 
-COPIES = dict.fromkeys(DEGRADATIONS, 1) | dict.fromkeys(("blur", "smudge", "double", "glare", "lashes", "eyelid"), 2)
+DAMAGE = {each.__name__: each for each in (*REASONS, *UNSEEN)}
+COPIES = dict.fromkeys(DAMAGE, 1) | dict.fromkeys(("blur", "smudge", "double", "lashes"), 2)
 LARGEST_DIAMETER, SMALL_DIAMETER = 1300, 512
 NARROW_FIELD = 2 / 3
 WHOLE_RETINA, CENTRAL = ("vessel_density", "width_px"), ("crae_px", "crve_px")
-CALIBRES = (*CENTRAL, "temporal_crae_px", "temporal_crve_px")
+CALIBRES = (*CENTRAL, "temporal_crae_px", "temporal_crve_px", "zone_c_crae_px", "zone_c_crve_px")
 HEALTHY = {"HRF": "_h", "Fundus-AVSeg": "_N"}
 """These sets say in a photo's name whether its eye is healthy."""
 # Model-labelled from a thumbnail and a crop of each test photo, without its grade. The other 36 were unclear.
@@ -66,6 +69,16 @@ def graded(photo, segmenter):
         return Graded("refused", "refused", 0, {})
 
 
+def eyeq_sets(folder, is_test):
+    """By the grade that people gave. Patients numbered 1 mod 4 are those on which a limit was set."""
+    sets = defaultdict(list)
+    for table in sorted(folder.glob("Label_EyeQ_*.csv")):
+        for row in csv.DictReader(table.read_text().splitlines()):
+            if (folder / row["image"]).exists() and (int(row["image"].split("_")[0]) % 4 != 1) == is_test:
+                sets[f"EyeQ, {('good', 'usable', 'rejected')[int(row['quality'])]}"].append(folder / row["image"])
+    return sets
+
+
 def untouched_sets(options):
     data, is_test = options.data, options.split == "test"
     named = [data / name for name in ("CHASE_DB1", "HRF", "Fundus-AVSeg")]
@@ -77,6 +90,8 @@ def untouched_sets(options):
         sets["GRAPE"] = [photo for photo in photos if (int(photo.name.split("_")[0]) % 4 != 1) == is_test]
     if options.wide:
         sets["widefield"] = sorted(options.wide.glob("*.jpg"))[is_test::2]
+    if options.eyeq:
+        sets |= eyeq_sets(options.eyeq, is_test)
     if not is_test:
         return sets
     hrf = sorted(data.glob("HRF/images/1[1-5]*"))
@@ -100,7 +115,7 @@ def copies_of(seed, photo, segmenter):
 
     for kind, count in COPIES.items():
         for strength in (np.arange(count) + random.random(count)) / count:
-            add(kind, degraded(rgb, result.fov, circle, kind, float(strength), random))
+            add(kind, damaged(rgb, result.fov, circle, DAMAGE[kind], float(strength), random))
     scale = SMALL_DIAMETER / (2 * circle.radius)
     add("small", shrunk(rgb, scale), scale)
     for name, place in (("disc", landmarks.disc), ("fovea", landmarks.fovea)):
@@ -154,13 +169,14 @@ def main():
     parser.add_argument("--drive", type=Path, help="DRIVE's folder; without it, DRIVE is left out")
     parser.add_argument("--grape", type=Path, help="a folder of GRAPE's photos")
     parser.add_argument("--wide", type=Path, help="a folder of widefield photos")
+    parser.add_argument("--eyeq", type=Path, help="a folder of EyePACS photos, with EyeQ's two tables of labels")
     parser.add_argument("--each", type=int, default=2, help="photos to degrade from each set")
     parser.add_argument("--model", default="bundled")
     parser.add_argument("--anatomy-model", action="append", default=[], help="in place of a bundled one")
     parser.add_argument("--workers", type=int, default=available_cores())
     options = parser.parse_args()
     sets = untouched_sets(options)
-    sharp = (photos for name, photos in sets.items() if name not in ("IDRiD, bad", "RIDB", "widefield"))
+    sharp = (photos for name, photos in sets.items() if not name.startswith(("IDRiD, bad", "RIDB", "wide", "EyeQ")))
     chosen = [photos[index * len(photos) // options.each] for photos in sharp for index in range(options.each)]
     cv2.setNumThreads(0)
     with (
@@ -174,6 +190,7 @@ def main():
     kinds = defaultdict(list)
     for copy in copies:
         kinds[copy.kind].append(copy)
+        kinds["unseen"] += [copy] if DAMAGE.get(copy.kind) in UNSEEN else []
     figures = {
         "model": segmenter.model.hash,
         "untouched": {name: yields(each) for name, each in rows.items()},

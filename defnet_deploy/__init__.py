@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from defnet_deploy.segmentation import Segmentation
     from defnet_deploy.segmenter import Segmenter
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["DefnetError", "Options", "PhotoError", "Segmentation", "Segmenter"]
 
 # ONNX Runtime reads this when it is imported; its API switch can come too late.

@@ -8,7 +8,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.calibre_quality import why_calibres_are_poor
 from defnet_deploy.analysis.classes import CLASSES
 from defnet_deploy.analysis.drawings import Drawings
 from defnet_deploy.analysis.features import Subject
@@ -16,15 +15,17 @@ from defnet_deploy.analysis.field import Field
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.analysis.listing import Segment, list_segments
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, Measurements
-from defnet_deploy.analysis.quality import Quality, Signals, assess, read_signals
 from defnet_deploy.analysis.regions import Region
 from defnet_deploy.analysis.scale import BORDERLESS, find_scale, parse_pixel_size
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.analysis.survey import Findings, Survey, measure_shapes, measure_vessels
-from defnet_deploy.analysis.visibility import read_visibility
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.grading.calibres import why_calibres_are_poor, without_spoilt_zone_c
+from defnet_deploy.grading.estimates import Estimates, estimate
+from defnet_deploy.grading.features import read_features
+from defnet_deploy.grading.quality import Quality, assess
 from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.levels import to_probabilities
 from defnet_deploy.imaging.outline.rim import Circle
@@ -39,7 +40,7 @@ class Anatomy:
     landmarks: Landmarks
     vessels: "Segmentation" = field(repr=False)
     modelled: "Segmentation" = field(repr=False)
-    """The model's own vessels. The grades' limits hold for no other style of drawing."""
+    """The model's own vessels. The grades' network has met no other style of drawing."""
     drawings: Drawings = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
     territories: Mapping[str, Pixels] = field(repr=False)
@@ -63,8 +64,12 @@ class Anatomy:
         return self.vessels.canvas.to_mask(self.disc_probability, 0.5)
 
     @cached_property
+    def findings(self) -> Findings:
+        return without_spoilt_zone_c(self.survey, self.modelled.estimates)
+
+    @cached_property
     def measurements(self) -> AnatomyMeasurements:
-        return self.survey.as_measurements()
+        return self.survey.as_measurements(self.findings)
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -73,7 +78,7 @@ class Anatomy:
     @cached_property
     def calibre_reason(self) -> str:
         """Why the calibres are poor, or empty."""
-        return why_calibres_are_poor(self.survey, self.modelled.signals)
+        return why_calibres_are_poor(self.survey, self.modelled.estimates)
 
     @property
     def calibre_quality(self) -> str:
@@ -133,16 +138,12 @@ class Segmentation:
 
     @cached_property
     def quality(self) -> Quality:
-        return assess(self.signals)
+        return self.anatomy.modelled.quality if self.anatomy else assess(self.canvas, self.estimates)
 
     @cached_property
-    def signals(self) -> Signals:
-        """What `quality` is judged by. Like all that follows, it needs only the photo and the mask."""
-        if self.anatomy:
-            return self.anatomy.modelled.signals
-        boxed = self.mask[self.canvas.retina.box.slices].view(np.uint8)
-        vessels = cv2.resize(boxed, self.canvas.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        return read_signals(self.canvas, vessels, read_visibility(self.canvas, vessels))
+    def estimates(self) -> Estimates:
+        """What the grades are judged by. Like all that follows, it needs only the photo and the mask."""
+        return estimate(read_features(self.canvas, self.mask))
 
     @cached_property
     def field(self) -> Field:
@@ -166,7 +167,7 @@ class Segmentation:
         """All measurements in pixels, under their columns' names."""
         found = measure_shapes(Subject(self.segments, Region(self.field), None))
         if anatomy := self.anatomy:
-            found |= Findings(notes=list(filter(None, anatomy.landmarks.note.split("; ")))) | anatomy.survey.findings
+            found |= Findings(notes=list(filter(None, anatomy.landmarks.note.split("; ")))) | anatomy.findings
             found.values["calibre_quality"] = anatomy.calibre_quality
             found.values |= {"calibre_reason": anatomy.calibre_reason} if anatomy.calibre_reason else {}
             found |= anatomy.survey.regional(self.segments) if regions else Findings()

@@ -28,7 +28,7 @@ class Segmenter:
     """Segments fundus photos. One instance serves any number of threads, and on a GPU batches their photos.
 
     Args:
-        model: A model folder, "bundled" or "accurate"; by default ./defnet-model if there is one, else "bundled".
+        model: A model folder, "bundled" or "accurate"; by default ./defnet-model unless clearly worse, else "bundled".
         backend: Like any other of the `Options`, it may be given by itself, and then overrides `options`.
         anatomy_models: Folders to use in place of the bundled "arteries" and "landmarks".
     """

@@ -102,13 +102,15 @@ def many_photos(folder, rgb, count):
 
 
 def with_network(folder, network, **changes):
-    """Put other weights into a model folder."""
+    """Put other weights into a model folder. With an architecture of their own, they take one enhanced channel."""
     import safetensors.torch
 
     from defnet_deploy.network.weights import snapshot
 
     weights = safetensors.torch.save(snapshot(network.state_dict()))
     description = load_model(folder).description
+    green = msgspec.structs.replace(description.preprocessing, channel="green")
+    changes = {"preprocessing": green, "inputs": ("enhanced",)} | changes if "architecture" in changes else changes
     (folder / "weights.safetensors").write_bytes(weights)
     msgspec.structs.replace(description, weights_sha256=sha256(weights), **changes).save(folder)
     return load_model(folder)

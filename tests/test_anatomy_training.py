@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from PIL import Image
-from support import NO_EXPORT, ROOT, defnet, rows
+from support import NO_EXPORT, ROOT, defnet, read_mask, rows
 
 from defnet_deploy import DefnetError
 from defnet_deploy.datasets.landmark_sets import find_landmark_sets
@@ -55,8 +55,10 @@ def test_train_evaluate_and_use_a_model_of_arteries(own_set):
     assert load_model().is_bundled
     assert "on 2 of these" in defnet("evaluate", own_set, "--model", "defnet-arteries", "--json", "scores.json")
     assert json.loads(Path("scores.json").read_text())["sets"]["data"]["model"]["pooled"]["balanced_accuracy"] > 0.75
-    defnet("segment", "data/images/a.png", "--anatomy", "defnet-arteries", "--measure")
-    assert float(rows()["a.png"]["artery_density"]) > float(rows()["a.png"]["vein_density"])
+    defnet("segment", "data/images/a.png", "--anatomy", "defnet-arteries", "--save", "arteries")
+    found = read_mask(Path("defnet-out", rows()["a.png"]["arteries"]))
+    as_labelled, _, as_bundled = np.asarray(Image.open("data/labels/a.png"))[found].mean(axis=0)
+    assert as_labelled > 2 * as_bundled
 
 
 def test_adapting_an_anatomy_model_takes_its_kind_from_it(own_set):
@@ -65,7 +67,7 @@ def test_adapting_an_anatomy_model_takes_its_kind_from_it(own_set):
     assert load_model("defnet-landmarks").description.architecture == load_model("landmarks").description.architecture
 
 
-@pytest.mark.parametrize("name", ["landmarks-start.toml", "landmarks.toml"])
+@pytest.mark.parametrize("name", ["landmarks-1.toml", "landmarks.toml"])
 def test_landmark_patches_keep_their_targets_in_place(name, own_set):
     recipe = read_toml(ROOT / "train" / name, Recipe)
     changes = replace(recipe.augmentation, atrophy=0, dim_disc=0, shadows=0)  # These hide what is looked for here.

@@ -17,7 +17,6 @@ import torch
 from support import defnet, refusal, rows
 
 from defnet_deploy import DefnetError, Options, Segmenter
-from defnet_deploy.backends.in_process import run_in_process
 from defnet_deploy.backends.predictor import Predictor
 from defnet_deploy.backends.pytorch import TorchBackend
 from defnet_deploy.backends.selection import create_backend, open_backend
@@ -89,11 +88,11 @@ def opened_or_skipped(options):
 
 @pytest.fixture
 def tiles(clean):
-    return np.stack([clean.canvas.pixels[None, top : top + 128, 100:292] for top in (200, 300, 400, 500)])
+    return np.stack([clean.canvas.inputs[:, top : top + 128, 100:292] for top in (200, 300, 400, 500)])
 
 
 def canvas_of(pixels, clean):
-    return replace(clean.canvas, pixels=pixels, inside=np.ones(pixels.shape, bool))
+    return replace(clean.canvas, pixels=pixels, inside=np.ones(pixels.shape[:2], bool))
 
 
 @torch.no_grad()
@@ -103,7 +102,8 @@ def bare_network(tiles):
 
 def bare_stitching(pixels, tile, stride):
     """Gaussian-weighted sums, written out."""
-    whole = np.pad(pixels, [(MARGIN, padded(side) - side - MARGIN) for side in pixels.shape])
+    planes = np.pad(pixels, [*((MARGIN, padded(side) - side - MARGIN) for side in pixels.shape[:2]), (0, 0)])
+    whole = planes[..., 0]
     sides = [min(tile, length) for length in whole.shape]
     starts = [
         {*range(0, length - side, stride), length - side} for length, side in zip(whole.shape, sides, strict=True)
@@ -111,7 +111,8 @@ def bare_stitching(pixels, tile, stride):
     windows = [np.s_[top : top + sides[0], left : left + sides[1]] for top, left in product(*starts)]
     bell = np.outer(*(np.exp(-0.5 * np.linspace(-4, 4, side) ** 2) for side in sides))
     total, weight = np.zeros((2, *whole.shape))
-    for window, answer in zip(windows, bare_network(np.stack([whole[None, *each] for each in windows])), strict=True):
+    answers = bare_network(np.stack([planes[each].transpose(2, 0, 1) for each in windows]))
+    for window, answer in zip(windows, answers, strict=True):
         total[window] += answer[0] * bell
         weight[window] += bell
     return (total / weight)[None, MARGIN : MARGIN + pixels.shape[0], MARGIN : MARGIN + pixels.shape[1]]
@@ -136,7 +137,7 @@ def test_results_belong_to_the_caller(backend, tiles):
 
 
 def test_threads_get_their_own_results(backend, tiles, clean):
-    canvases = [canvas_of(tile[0], clean) for tile in tiles]
+    canvases = [canvas_of(np.dstack(tile), clean) for tile in tiles]
     expected = [bare_stitching(canvas.pixels, 1024, 1024) for canvas in canvases]
     with closing(Predictor(backend, Options())) as predictor, ThreadPoolExecutor(8) as pool:
         assert_close(list(pool.map(predictor, canvases * 4)), expected * 4, backend)
@@ -149,14 +150,14 @@ def test_overlapping_patches_are_blended(backend, clean):
 
 
 def test_threads_stitch_at_once(backend, tiles, clean):
-    canvases = [canvas_of(tile[0, :60, :90], clean) for tile in tiles]
+    canvases = [canvas_of(np.dstack(tile)[:60, :90], clean) for tile in tiles]
     expected = [bare_stitching(canvas.pixels, 64, 32) for canvas in canvases]
     with closing(Predictor(backend, Options(tile=64, stride=32))) as predictor, ThreadPoolExecutor(8) as pool:
         assert_close(list(pool.map(predictor, canvases * 2)), expected * 2, backend)
 
 
 def test_a_whole_photo_gives_the_networks_mask(backend, clean):
-    expected = bare_stitching(clean.canvas.pixels, 1024, 1024) * clean.canvas.inside
+    expected = bare_stitching(clean.canvas.pixels, 1024, 1024) * clean.canvas.answered
     with closing(Predictor(backend, Options())) as predictor:
         assert dice(predictor(clean.canvas) > clean.threshold, expected > clean.threshold) >= 0.998
 
@@ -184,10 +185,6 @@ def test_levels_are_the_rounded_probabilities(backend, tiles):
         assert_close(levels / 255, bare_network(canvas[None])[0], backend, rounding=0.5 / 255)
 
 
-def test_a_small_network_runs_in_the_callers_process_as_it_is(tiles):
-    np.testing.assert_allclose(run_in_process(MODEL, tiles[0]), bare_network(tiles[:1])[0], atol=1e-4)
-
-
 def test_the_exact_probability_is_not_rounded(segmenter, clean):
     errors = np.abs(255 * segmenter.exact_probability(clean.canvas) - clean.vessels)
     assert 0.49 < errors.max() < 0.501
@@ -212,7 +209,7 @@ class Cramped:
 
 
 def test_out_of_memory_shrinks_the_batch_then_names_the_remedy(tiles, clean):
-    canvas = canvas_of(tiles[0, 0], clean)
+    canvas = canvas_of(np.dstack(tiles[0]), clean)
     with closing(Predictor(cramped := Cramped(5), Options(tile=64, stride=16))) as predictor:
         np.testing.assert_allclose(predictor(canvas), tiles[0], atol=1e-3)
     assert cramped.sizes == {1, 4}
@@ -309,7 +306,7 @@ def test_options_travel_with_the_result(rgb):
 @pytest.mark.parametrize("tile", [None, 512])
 def test_nan_is_never_rounded_into_a_mask(tile, monkeypatch, clean):
     with Segmenter(backend="torch", precision="fp32", tile=tile) as segmenter:
-        monkeypatch.setattr("torch.sigmoid", lambda values: values.index_fill(2, torch.tensor(20), torch.nan))
+        monkeypatch.setattr("torch.sigmoid", lambda values: values.index_fill(2, torch.tensor(10), torch.nan))
         with pytest.raises(BackendError, match="returned NaN"):
             segmenter.predict(clean.canvas)
 

@@ -101,4 +101,4 @@ def test_each_row_times_its_own_batch(monkeypatch):
     monkeypatch.setattr("defnet_deploy.benchmarking.latency.timings", lambda run, _: np.array([run().size / 1000]))
     latencies = measure_latencies(load_model(), "cpu", 0, lambda *progress: None)
     assert len(latencies) == 14
-    assert [row.p50_ms for row in latencies] == pytest.approx([row.batch * row.side**2 for row in latencies])
+    assert [row.p50_ms for row in latencies] == pytest.approx([row.batch * 3 * row.side**2 for row in latencies])

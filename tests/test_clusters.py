@@ -21,13 +21,13 @@ DISKS = {
 SHORT_LEASES = "import defnet_deploy.locks as locks; locks._LEASE_SECONDS, locks._RENEWAL_SECONDS = 1, 0.1\n"
 HELD = """
 import time, defnet_deploy.imaging.canvases.canvas as canvas
-enhance = canvas.enhance
+prepare = canvas.network_pixels
 def held(*arguments):
     open("working", "w").close()
     while not os.path.exists("go"):
         time.sleep(0.01)
-    return enhance(*arguments)
-canvas.enhance = held
+    return prepare(*arguments)
+canvas.network_pixels = held
 """
 
 

@@ -22,7 +22,7 @@ def cuda(**options):
 
 
 def tiles(count=1, height=64, width=64):
-    return np.zeros((count, 1, height, width), np.uint8)
+    return np.zeros((count, 3, height, width), np.uint8)
 
 
 @pytest.mark.stand_in

@@ -48,11 +48,12 @@ def test_the_graph_is_symmetric_and_the_cpu_runs_it_in_integers(name, clean):
     assert {zero.dtype for zero in zeros} == {np.dtype(np.int8)}
     assert not any(zero.any() for zero in zeros)
 
-    tiles = clean.canvas.pixels[None, None, 200:456, 100:356].copy()
+    tiles = clean.canvas.inputs[None, :, 200:456, 100:356].copy()
     as_stored, on_the_cpu = run(content, tiles), run(zero_points.unsigned(content), tiles, "optimised.onnx")
     assert dice(as_stored > 0.5, on_the_cpu > 0.5) > 0.97
     nodes = onnx.load("optimised.onnx").graph.node
-    assert not {"Relu", "MaxPool"} & {node.op_type for node in nodes}
+    assert "Relu" not in {node.op_type for node in nodes}
+    assert sum(node.op_type == "MaxPool" for node in nodes) == 1  # It is part of the contrasts, which stay in FP32.
     kernels = (onnx.helper.get_node_attr_value(node, "pads") for node in nodes if node.op_type == "Conv")
     assert not any(any(pads) for pads in kernels), "a 3 x 3 convolution is left in FP32"
 
@@ -91,7 +92,7 @@ def test_another_architecture_is_quantised_too(model_copy, clean):
     torch.manual_seed(0)
     architecture = Architecture(channels=(8, 8), units=(1, 1), encoders=("plain",), fusion=False, cell=1)
     graph = trace(with_network(model_copy, DEFNet(architecture), architecture=architecture), FP32)
-    tiles = clean.canvas.pixels[None, None, 200:456, 100:356].copy()
+    tiles = clean.canvas.inputs[None, 1:2, 200:456, 100:356].copy()
     quantised = zero_points.unsigned(quantise(graph, list(tiles)))
     assert 0 < np.abs(run(quantised, tiles) - run(graph, tiles)).max() < 0.02
 

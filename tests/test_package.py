@@ -28,7 +28,7 @@ def test_the_wheel_holds_one_package_and_small_models(wheel):
     assert {file.filename.split("/")[0] for file in files if ".dist-info" not in file.filename} == {"defnet_deploy"}
     bundled = [file for file in files if "/bundled/" in file.filename]
     assert sum(file.filename.endswith("model.fp16.onnx") for file in bundled) == 4
-    assert sum(file.file_size for file in bundled) < 15e6
+    assert sum(file.file_size for file in bundled) < 20e6
     assert any(file.filename.endswith("report.html.jinja") for file in files)
 
 

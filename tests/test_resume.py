@@ -52,7 +52,7 @@ def test_the_same_command_finishes_a_stopped_run(stop, cohort):
         (("--tile", 64, "--stride", 1), None),
         (
             (),
-            "import time, defnet_deploy.imaging.canvases.canvas as canvas; canvas.enhance = lambda *_: time.sleep(60)",
+            "import time, defnet_deploy.imaging.canvases.canvas as c; c.network_pixels = lambda *_: time.sleep(60)",
         ),
     ],
     ids=["many tiles", "a call that does not return"],

@@ -160,10 +160,16 @@ def test_no_vessel_follows_the_rim_or_leaves_the_retina(rgb, clean, segmenter):
     assert dice(on_white.mask, clean.mask) > 0.95
 
 
+def test_nothing_is_drawn_in_a_burnt_out_area(rgb, clean, segmenter):
+    burnt = clean.fov & (np.arange(rgb.shape[1]) > 400)
+    assert not segmenter.segment(np.where(burnt[..., None], np.uint8(255), rgb)).mask[:, 420:].any()
+
+
 @pytest.mark.parametrize("window", [np.s_[130:-130], np.s_[:, 150:-150]])
 def test_no_vessel_follows_a_clipped_edge(window, rgb, clean, segmenter):
+    """A line along an edge would have over 1,000 pixels. Real vessels are continued up to it."""
     added = segmenter.segment(rgb[window]).mask & ~clean.mask[window]
-    assert max(edge.sum() for edge in (added[:5], added[-5:], added[:, :5], added[:, -5:])) < 60
+    assert max(edge.sum() for edge in (added[:5], added[-5:], added[:, :5], added[:, -5:])) < 150
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ import pytest
 from PIL import Image
 from support import rows, traces
 
-from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.analysis.survey import Findings
 from defnet_deploy.backends.options import Options
+from defnet_deploy.grading.quality import Quality
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.model.kinds import ARTERIES, VESSELS
 from defnet_deploy.model.model_set import load_model_set
@@ -87,7 +87,7 @@ def segment(out, threshold, overwrite=False, save=(), measure=False):
 
 def measure(out):
     again = Remeasuring(folder := ResultsFolder(Path(out)))
-    wishes = Wishes(msgspec.structs.replace(again.run, measure=True), adds_photos=False)
+    wishes = Wishes(msgspec.structs.replace(again.run, measure=True, preprocessing=SMALL), adds_photos=False)
     screen(again.request(wishes), folder, InLine, lambda *_: None)
 
 

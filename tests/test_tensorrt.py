@@ -114,7 +114,7 @@ def test_every_fault_is_noticed(driver, engine, rgb):
 
 @pytest.mark.stand_in
 def test_little_memory_gives_a_smaller_batch_and_none_a_remedy(driver, engine):
-    driver.capacity = 3 * 896**2 * 2
+    driver.capacity = (3 + 2) * 896**2 * 2  # the colours and FP16 answers of two tiles
     with Segmenter(backend="tensorrt") as segmenter:
         assert (segmenter.backend.batch_limit, segmenter.backend.lanes) == (2, 1)
     for driver.capacity, Runtime.failing in ((1000, None), (2**40, "create_execution_context")):

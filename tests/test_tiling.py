@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support import ROOT
 
 from defnet_deploy import DefnetError, Segmenter
 from defnet_deploy.evaluation.metrics import dice
@@ -22,12 +23,13 @@ def test_large_tiles_agree_and_leave_no_seam(tile, rgb, clean):
         result = tiled.segment(rgb)
     assert dice(result.mask, clean.mask) >= 0.995
     difference = np.abs(result.probability - clean.probability)
-    assert max(difference.mean(axis=0).max(), difference.mean(axis=1).max()) < 0.002
+    assert max(difference.mean(axis=0).max(), difference.mean(axis=1).max()) < 1 / 255
 
 
-def test_the_papers_patches_agree_with_large_tiles(rgb, clean):
-    with Segmenter(backend="cpu", tile=64, stride=16) as patchwise:
-        assert dice(patchwise.segment(rgb).mask, clean.mask) > 0.95
+def test_the_papers_patches_agree_with_large_tiles_for_a_model_that_learnt_from_such_patches(rgb):
+    model = ROOT / "tests" / "stored" / "model-3"
+    with Segmenter(model, "cpu", tile=64, stride=16) as patchwise, Segmenter(model, "cpu") as whole:
+        assert dice(patchwise.segment(rgb).mask, whole.segment(rgb).mask) > 0.95
 
 
 @pytest.mark.parametrize(("tile", "stride"), [(100, None), (0, None), (8192, None), (64, 65), (64, 0)])

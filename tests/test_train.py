@@ -19,12 +19,13 @@ from defnet_deploy.settings import Preprocessing, read_toml
 from defnet_deploy.training.adaptation import adaptation_recipe
 from defnet_deploy.training.corpus import load_corpus
 from defnet_deploy.training.learner import Learner
-from defnet_deploy.training.patches import Batches, TrainingPhoto
+from defnet_deploy.training.patches import Batches
 from defnet_deploy.training.position import Position
 from defnet_deploy.training.publishing import publish
 from defnet_deploy.training.recipe import Recipe, Schedule
 from defnet_deploy.training.threads import ThreadGovernor
 from defnet_deploy.training.validation import validate
+from defnet_deploy.training.vessel_patches import VesselPhoto
 from defnet_deploy.training.workspace import Workspace
 
 TINY = """
@@ -124,7 +125,7 @@ def test_loading_uses_none_of_the_schedule():
 def test_the_default_recipe_needs_no_warm_up():
     recipe = Recipe(schedule=Schedule(warmup=0))
     sample = Sample("own", "photo", "photo", None, PHOTO, LABEL, None, None)
-    batches = Batches([TrainingPhoto.of("own", load_sample(sample, recipe.preprocessing))], [], recipe)
+    batches = Batches([VesselPhoto.of("own", load_sample(sample, recipe.preprocessing))], [], recipe)
     learner = Learner(recipe)
     losses = [float(learner.learn(batches[step], step, 0)) for step in range(20)]
     assert max(losses) < 1.2 * losses[0]
@@ -264,6 +265,7 @@ def test_validation_holds_out_whole_children_and_no_test_photo(data):
         ("[schedule]\nstpes = 5", "stpes"),
         ("[schedule]\npatch = 70", "patch"),
         ("seed = 'a'", "seed"),
+        ("[augmentation]\npale_arteries = 0.3", 'channel = "colour"'),
         ("[", "bad.toml"),
     ],
 )
@@ -273,7 +275,7 @@ def test_a_wrong_recipe_is_refused(text, named):
 
 
 def test_committed_recipes_and_profiles_load():
-    recipes = {path.name: read_toml(path, Recipe) for path in ROOT.glob("train/**/*.toml")}
+    recipes = {path.name: read_toml(path, Recipe) for path in ROOT.glob("train/**/*.toml") if path.stem != "grade"}
     profiles = {path.name: read_toml(path, Profile) for path in ROOT.glob("export/*.toml")}
     assert recipes["default.toml"] == Recipe()
     assert profiles["default.toml"] == Profile()

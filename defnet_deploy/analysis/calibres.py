@@ -16,7 +16,7 @@ from defnet_deploy.analysis.courses import follow
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C, Layout
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.analysis.tree import Vessel
-from defnet_deploy.arrays import Floats, Indices, Mask, Points
+from defnet_deploy.arrays import Floats, Indices, Mask
 
 ARTERY_FACTOR, VEIN_FACTOR = 0.88, 0.95
 WIDEST, FEWEST = 6, 4
@@ -48,11 +48,6 @@ class Zone:
     layout: Layout
 
     @cached_property
-    def points(self) -> Points:
-        """A row for each circle of zone B, starting on the temporal side."""
-        return self._around(_RADII[_OF_ZONE_B, None])
-
-    @cached_property
     def whole_circles(self) -> Indices:
         return _OF_ZONE_B if self._shows(ZONE_B[0]).mean() >= _INNERMOST_IN_VIEW else _OF_ZONE_B[:0]
 
@@ -67,11 +62,10 @@ class Zone:
         is_in_view = self.whole_circles.size and self._shows(ZONE_C[1]).mean() >= _OUTERMOST_IN_VIEW
         return _OF_ZONE_C if is_in_view else _OF_ZONE_C[:0]
 
-    def _around(self, radii: Floats | float) -> Points:
-        return np.asarray(self.layout.disc + self.layout.radius * (self.layout.temporal or 1) * radii * _TURNS)
-
     def _shows(self, radii: float) -> Mask:
-        return self.layout.field.shows(self._around(radii), margin=5)
+        """Which places of that circle are in view, starting on the temporal side."""
+        layout = self.layout
+        return layout.field.shows(layout.disc + layout.radius * (layout.temporal or 1) * radii * _TURNS, margin=5)
 
 
 class Calibres:

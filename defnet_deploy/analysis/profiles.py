@@ -25,10 +25,6 @@ class Profiles(NamedTuple):
     """One entry for each, and NaN where the photo shows no vessel. Lengths are in the field's pixels."""
 
     widths: Floats
-    depths: Floats
-    """The vessel's contrast, as a logarithm."""
-    edges: Floats
-    """The run over which its sides rise by their full depth, at their slope halfway up."""
     drawn: Floats
     """The mask's own width. It is NaN only where the profile is out of view."""
 
@@ -45,7 +41,7 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     each_point = field.sample_across(field.levels, points, normals * steps, _SAMPLES, cv2.INTER_CUBIC)
     sides = each_point.sum(axis=2, dtype=np.uint16) / np.float32(points.shape[1]) + np.float32(BLACK)
 
-    halfway, depths, runs = _edges(sides, radii / steps)
+    halfway, depths = _edges(sides, radii / steps)
     halfway *= steps
     if others is not None:  # Where an artery and a vein touch, the photo shows no edge, and only the classes part them.
         room = _runs(~field.sample_across(others, point, normals, _WIDEST // 2)[:, :, 0])
@@ -56,8 +52,7 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
     is_dark = np.log(sides[_BESIDE].mean(axis=(0, 1)) / sides[0].mean(axis=0)) > _FAINTEST
     is_seen = is_in_view & is_dark & (depths.min(axis=0) > _FAINTEST)
-    widths, depths, edges = np.where(is_seen, (widths, depths.mean(axis=0), 2 / (1 / runs).sum(axis=0) * steps), np.nan)
-    return Profiles(widths, depths, edges, np.where(is_in_view, 2 * radii, np.nan))
+    return Profiles(np.where(is_seen, widths, np.nan), np.where(is_in_view, 2 * radii, np.nan))
 
 
 def _runs(levels: Pixels) -> Floats:
@@ -67,8 +62,8 @@ def _runs(levels: Pixels) -> Floats:
     return np.asarray(levels.sum(axis=0, dtype=np.uint16) / 255)
 
 
-def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each side: where it is halfway up, its depth, and its edge's run.
+def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats]:
+    """For each side: where it is halfway up, and its depth as a logarithm.
 
     Each has its own background, and its own darkest place, since a reflex may lighten the middle.
     """
@@ -80,8 +75,8 @@ def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
     halves = (floors + backgrounds) / 2
     above = _first(outside > halves).clip(1, _SAMPLES - 1)
     before, after = np.take_along_axis(outside, np.stack([above - 1, above]), axis=0).astype(float)
-    slopes, rises = (after - before).clip(min=1e-6), (backgrounds - floors).clip(min=1e-6)
-    return above + 0.5 - (after - halves) / slopes, np.log(backgrounds / floors), rises / slopes
+    slopes = (after - before).clip(min=1e-6)
+    return above + 0.5 - (after - halves) / slopes, np.log(backgrounds / floors)
 
 
 def _first(is_so: Mask) -> Pixels:

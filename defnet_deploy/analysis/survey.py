@@ -135,14 +135,14 @@ class Survey:
             lines += np.split(self.field.to_photo(segments.lines.points[counted]), breaks) if counted.size else []
         return lines
 
-    def as_measurements(self) -> AnatomyMeasurements:
-        values = self.findings.values
+    def as_measurements(self, findings: Findings) -> AnatomyMeasurements:
+        values = findings.values
         shapes = {
             CLASSES[prefix]: ClassShape(*(values.get(column) for column, _ in features_of(prefix)))  # type: ignore[arg-type]
             for prefix in self.classes
         }
         own = {name: values[name] for name in AnatomyMeasurements.__struct_fields__ if name in values}
-        return AnatomyMeasurements(**shapes, **own, note="; ".join(self.findings.notes))  # type: ignore[arg-type]
+        return AnatomyMeasurements(**shapes, **own, note="; ".join(findings.notes))  # type: ignore[arg-type]
 
     @cached_property
     def _measurable(self) -> dict[str, Segments]:

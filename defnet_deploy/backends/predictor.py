@@ -41,7 +41,7 @@ class Predictor:
 
     def __call__(self, canvas: Frame) -> Floats:
         """Probabilities of shape (outputs, H, W), which are 0 outside the retina."""
-        return self.probabilities(canvas.inputs, canvas.inside)
+        return self.probabilities(canvas.inputs, canvas.answered)
 
     def probabilities(self, pixels: Pixels, inside: Mask) -> Floats:
         return answer(self._exact, pixels, inside, flips=self._flips)

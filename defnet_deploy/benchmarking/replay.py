@@ -4,6 +4,7 @@ It is run as a script, and uses only what earlier releases have too, so that the
 """
 
 import os
+import runpy
 from typing import Any
 
 _SAMPLED = 16  # Every so many pixels tell a tile from the others.
@@ -12,7 +13,6 @@ _SAMPLED = 16  # Every so many pixels tell a tile from the others.
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before NumPy is imported
     from defnet_deploy.backends import onnx_cpu
-    from defnet_deploy.cli import app
 
     answers: dict[bytes, Any] = {}
 
@@ -25,7 +25,7 @@ def main() -> None:
             return answers[key]
 
     onnx_cpu.CpuBackend = Replayed  # type: ignore[misc]
-    app.main()
+    runpy.run_module("defnet_deploy", run_name="__main__")
 
 
 if __name__ == "__main__":

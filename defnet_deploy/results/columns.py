@@ -97,7 +97,7 @@ _ALL = (
         "quality_score",
         float,
         "",
-        "From 0 to 1, and under 0.5 if poor. It rises with the vessels' fine contrast",
+        "From 0 to 1, and under 0.5 if poor. It falls as the estimated error rises",
         lambda row, _: row.quality and row.quality.score,
         digits=".3f",
     ),
@@ -154,7 +154,7 @@ _ALL = (
         lambda row, _: row.anatomy_source,
         lambda run: run.has_anatomy,
     ),
-    _measured("calibre_quality", "", "good or poor: whether the calibres, whole and temporal, can be trusted", str),
+    _measured("calibre_quality", "", "good or poor: whether the calibres of all three kinds can be trusted", str),
     _measured("calibre_reason", "", "Why calibre_quality is poor", str),
     _measured(
         "artery_count", "count", "The arteries behind crae_px: six, or four or five, which it is corrected for", int

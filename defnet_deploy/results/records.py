@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.analysis.scale import PixelSize
 from defnet_deploy.errors import Cause
+from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.outline.retina import Retina
 from defnet_deploy.results.naming import Output, name_digest
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from defnet_deploy.analysis.landmarks import EYES_DISAGREE, NO_EYE
-from defnet_deploy.analysis.quality import Quality
 from defnet_deploy.analysis.scale import BORDERLESS, find_scale
 from defnet_deploy.errors import Cause
+from defnet_deploy.grading.quality import Quality
 from defnet_deploy.results.naming import OF_ANATOMY, Output, output_path
 from defnet_deploy.results.overrides import Override, Overrides
 from defnet_deploy.results.records import NOT_PROCESSED, Record, Result

@@ -27,7 +27,7 @@ class Definitions(msgspec.Struct, frozen=True):
     dicom: int
 
 
-DEFINITIONS = Definitions(vessels=1, quality=2, anatomy=2, measurements=2, dicom=2)
+DEFINITIONS = Definitions(vessels=1, quality=3, anatomy=3, measurements=3, dicom=2)
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):

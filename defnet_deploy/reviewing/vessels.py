@@ -58,6 +58,8 @@ def list_vessels(survey: Survey) -> list[Traced]:
 def reclassified(anatomy: Anatomy, clicked: Traced, verdict: Verdict, *, with_branches: bool) -> Classes:
     """Where the vessel meets another, that one keeps its pixels, so a crossing ends up in both classes."""
     survey, before, segments = anatomy.survey, Classes.of(anatomy), clicked.segments
+    if verdict == clicked.kind:
+        return before
     chosen = set(_downstream(clicked.vessel) if with_branches else [clicked.vessel])
     others = [vessel for vessel in segments.vessels if vessel not in chosen]
 

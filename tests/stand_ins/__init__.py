@@ -21,7 +21,7 @@ def environment(cudnn=True, **settings):
     return os.environ | {
         _INSIDE: "1",
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
-        "PYTHONPATH": os.pathsep.join((str(Path(folder, "python")), str(Path(__file__).parent.parent))),
+        "PYTHONPATH": os.pathsep.join((str(Path(folder, "python")), *map(str, Path(__file__).parents[1:3]))),
         **{f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
     }
 

@@ -1,0 +1,85 @@
+"""`calibre_quality`: whether a photo's calibres can be trusted, whatever the rest of its retina is like."""
+
+import numpy as np
+
+from defnet_deploy.analysis.calibre_columns import CENTRAL
+from defnet_deploy.analysis.field import DIAMETER as FIELD_DIAMETER
+from defnet_deploy.analysis.regions import ZONE_B, ZONE_C, Layout
+from defnet_deploy.analysis.segments import typical_by
+from defnet_deploy.analysis.survey import Findings, Survey
+from defnet_deploy.arrays import Floats
+from defnet_deploy.grading.estimates import Estimates, mean
+from defnet_deploy.grading.features import DIAMETER, GRID, SQUARE
+from defnet_deploy.grading.quality import BURNT
+from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK
+
+# docs/quality.md says how the network's limits were set.
+_MOST_TRUNK_ERROR, _MOST_WIDTH_ERROR = 0.1, 0.04
+_FEWEST_PIXELS = 3.6  # of the photo's, across the counted vessels; shrunk copies with fewer were up to 7% too wide
+_WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm: two vessels have merged
+_DARKEST, _SECTOR = 10, 0.08  # a green level; and the share of a zone that holds one trunk
+_SIDES = "", "temporal_"
+_ZONE_C = "zone_c_"
+
+
+def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
+    """The reason is empty if the calibres of zone B, whole and temporal, can be trusted."""
+    if estimates.picture:
+        return estimates.picture
+    if not (zone := survey.zone):
+        return "no disc"
+    if not (zone.whole_circles.size or zone.temporal_circles.size):
+        return "zone B out of view"
+    if not survey.classes:
+        return "no colour"
+
+    widths = {prefix: each for prefix in survey.classes if (each := _counted_widths(survey, prefix)).size}
+    is_whole = any(CENTRAL[prefix][0] in survey.findings.values for prefix in widths) or not zone.temporal_circles.size
+    if any(np.average(each, weights=each**2) / survey.field.scale < _FEWEST_PIXELS for each in widths.values()):
+        return "too small"
+    if cause := _damage_in(_ring(zone.layout, ZONE_B, is_whole=is_whole), estimates):
+        return cause
+    if any(each.max() / zone.layout.radius > _WIDEST[prefix] for prefix, each in widths.items()):
+        return "vessel too wide"
+    return "" if widths else "too few vessels"
+
+
+def without_spoilt_zone_c(survey: Survey, estimates: Estimates) -> Findings:
+    """The survey's findings, less zone C's calibres where only the outer part of that zone is damaged.
+
+    So the one grade holds for all calibres, and such damage does not cost those of zone B.
+    """
+    found, layout = survey.findings, survey.layout
+    kept = {name: value for name, value in found.values.items() if not name.startswith(_ZONE_C)}
+    if not layout or len(kept) == len(found.values) or _damage_in(_ring(layout, ZONE_B), estimates):
+        return found
+    cause = _damage_in(_ring(layout, ZONE_C), estimates)
+    return Findings(kept, [*found.notes, f"zone C cannot be trusted: {cause}"]) if cause else found
+
+
+def _damage_in(ring: Floats, estimates: Estimates) -> str:
+    green = estimates.green[(ring > 0.5) & (estimates.retina > 0.9)]
+    # One trunk in the dark, or in a burnt patch, is too small a part of the zone for the estimates' mean to tell.
+    if green.size and np.quantile(green, _SECTOR) < _DARKEST:
+        return TOO_DARK
+    if green.size and np.quantile(green, 1 - _SECTOR) > BURNT:
+        return OVEREXPOSED
+    is_spoilt = mean(estimates.trunks, ring * estimates.retina) > _MOST_TRUNK_ERROR
+    return estimates.cause(ring) if is_spoilt or estimates.width_error(ring) > _MOST_WIDTH_ERROR else ""
+
+
+def _ring(layout: Layout, radii: tuple[float, float], *, is_whole: bool = True) -> Floats:
+    """How far each of the network's cells belongs to a zone, or to its temporal side."""
+    centres = (np.arange(GRID // 2) + 0.5) * 2 * SQUARE * FIELD_DIAMETER / DIAMETER
+    places = layout.around_disc(centres + 1j * centres[:, None])
+    # A vessel's width is taken over some way to either side of the zone.
+    share = np.minimum(np.abs(places) - radii[0] + 0.75, radii[1] + 0.75 - np.abs(places)).clip(0, 1)
+    return np.asarray(share if is_whole else share * (places.real > -1), np.float32)
+
+
+def _counted_widths(survey: Survey, prefix: str) -> Floats:
+    """Of each vessel behind one class's calibres, in the field's pixels."""
+    segments = survey.segments[prefix]
+    is_counted = np.logical_or(*(survey.counted(prefix, segments, side) for side in _SIDES))
+    widths = typical_by(segments.lines.owners[is_counted], segments.profiles.widths[is_counted], len(segments.vessels))
+    return np.asarray(widths[~np.isnan(widths)])

@@ -1,0 +1,22 @@
+"""The recipe of the grade's network. train/grade.toml explains each key."""
+
+from defnet_deploy.settings import Count, Settings, Share
+from defnet_deploy.training.recipe import Schedule
+
+
+class Copies(Settings, frozen=True):
+    retakes: dict[str, Count]
+    """How often each photo of a set is retaken."""
+    mild_retakes: Count
+    each: Count
+    """Changed copies of each retake."""
+    other_pictures: Share
+    accurate: Share
+
+
+class GradeRecipe(Settings, frozen=True):
+    seed: int
+    copies: Copies
+    schedule: Schedule
+    validation_share: Share
+    unclear_share: Share
