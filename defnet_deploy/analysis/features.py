@@ -70,7 +70,7 @@ def fractal_dimension(subject: Subject) -> float | None:
         occupied = merged(occupied)
     if counts[-1] < 2:
         return None
-    dimension = round(-statistics.linear_regression(*np.log([BOX_SIDES, counts]).tolist()).slope, 9)
+    dimension = round(-statistics.linear_regression(np.log(BOX_SIDES).tolist(), np.log(counts).tolist()).slope, 9)
     return dimension if dimension >= 1 else None
 
 

@@ -45,8 +45,9 @@ class Canvas(Frame):
             return self.inside
         areas: Pixels = cv2.dilate(is_flat.view(np.uint8), _FLAT_SQUARE)
         # No square fits into what is left beside the black rim.
-        areas |= cv2.dilate(areas, _FLAT_SQUARE) & cv2.dilate((samples == 0).view(np.uint8), _FLAT_SQUARE)
-        return self.inside & (cv2.resize(areas, self.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0)
+        areas |= cv2.min(*(cv2.dilate(each, _FLAT_SQUARE) for each in (areas, (samples == 0).view(np.uint8))))
+        is_cleared: Mask = cv2.resize(areas, self.shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
+        return np.asarray(self.inside & ~is_cleared)
 
 
 def prepare(source: Source | Held, settings: Preprocessing) -> Canvas:
