@@ -11,7 +11,7 @@ from defnet_deploy.arrays import Floats
 from defnet_deploy.grading.estimates import Estimates, mean
 from defnet_deploy.grading.features import DIAMETER, GRID, SQUARE
 from defnet_deploy.grading.quality import BURNT
-from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK
+from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 
 # docs/quality.md says how the network's limits were set.
 _MOST_TRUNK_ERROR, _MOST_WIDTH_ERROR = 0.1, 0.04
@@ -39,6 +39,8 @@ def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
         return "too small"
     if cause := _damage_in(_ring(zone.layout, ZONE_B, is_whole=is_whole), estimates):
         return cause
+    if estimates.is_fine and widths:
+        return WIDE_FIELD
     if any(each.max() / zone.layout.radius > _WIDEST[prefix] for prefix, each in widths.items()):
         return "vessel too wide"
     return "" if widths else "too few vessels"

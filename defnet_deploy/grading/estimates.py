@@ -3,12 +3,13 @@
 from functools import cache
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import onnxruntime as ort
 
 from defnet_deploy.arrays import Floats
 from defnet_deploy.backends.onnx_sessions import CPU_PROVIDER, session_options
-from defnet_deploy.grading.features import COLOURS, INSIDE, MASK
+from defnet_deploy.grading.features import COLOURS, GRID, INSIDE, MASK
 from defnet_deploy.grading.reasons import DAMAGE, PICTURES, WIDE_FIELD
 from defnet_deploy.model.folder import BUNDLED_GRADE
 from defnet_deploy.model.precisions import FP32
@@ -16,6 +17,8 @@ from defnet_deploy.model.precisions import FP32
 _USUAL_DENSITY = 0.1
 # The network has met only drawn wide fields, and is unsure of real ones.
 _ODDS = np.where(np.equal(PICTURES, WIDE_FIELD), 9, 1)
+# Of that many 8-pixel squares, the mask covers up to 0.79 in widefield photos, and in nearly all others over 0.8.
+_THICKEST, _LEAST_COVERED = 300, 0.78
 
 
 class Estimates(NamedTuple):
@@ -41,6 +44,8 @@ class Estimates(NamedTuple):
     """How much of each cell is vessel."""
     green: Floats
     """The mean green level of that retina."""
+    is_fine: bool
+    """Whether even the mask's thickest vessels are as thin as in a wide field."""
 
     @property
     def picture(self) -> str:
@@ -65,7 +70,15 @@ def estimate(features: Floats) -> Estimates:
     retina, vessels = (_cells(features[planes].mean(axis=0)) for planes in (INSIDE, MASK))
     green = 255 * _cells(features[COLOURS][1]) / np.maximum(retina, 1e-3)
     lost, gained, trunks, hidden, widening = errors
-    return Estimates(lost, gained, trunks, hidden, widening, damage, pictures, retina, vessels, green)
+    return Estimates(
+        lost, gained, trunks, hidden, widening, damage, pictures, retina, vessels, green, _is_fine(features)
+    )
+
+
+def _is_fine(features: Floats) -> bool:
+    mask = features[MASK].reshape(4, 4, GRID, GRID).transpose(2, 0, 3, 1).reshape(4 * GRID, -1)
+    covered = np.partition(cv2.blur(mask, (2, 2)), -_THICKEST, axis=None)[-_THICKEST:]
+    return bool(covered.mean() < 255 * _LEAST_COVERED)
 
 
 @cache

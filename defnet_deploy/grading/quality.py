@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from defnet_deploy.grading.estimates import Estimates, mean
-from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK
+from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 from defnet_deploy.imaging.canvases.canvas import Canvas
 
 # docs/quality.md says how the network's limits were set.
@@ -50,6 +50,7 @@ def assess(canvas: Canvas, estimates: Estimates) -> Quality:
         (estimates.picture, estimates.picture),
         (estimates.cause(everywhere), excess > 1),
         ("too few vessels", density < _DENSITIES[0]),
+        (WIDE_FIELD, estimates.is_fine),
     )
     reason, score = next((reason for reason, applies in faults if applies), ""), 1 / (1 + excess)
     if reason:
