@@ -67,3 +67,10 @@ def test_set_aside_tables_lose_the_right_rows_whatever_the_photos_were_called(ph
     assert "results - Copy.csv" in defnet("withdraw", finished, "b.jpg", status=1)
     kept = rows(next(finished.glob("set-aside/*")))
     assert ("a.jpg" in kept, kept["b.jpg"]) == (False, before["b.jpg"])
+
+
+def test_anothers_new_correction_does_not_get_the_models_values(photos):
+    defnet("segment", photos, "--measure")
+    correct_mask("a.jpg")
+    defnet("withdraw", "defnet-out", "b.jpg")
+    assert (rows()["a.jpg"]["mask_source"], rows()["a.jpg"]["vessel_density"]) == ("edited", "")

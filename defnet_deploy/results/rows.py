@@ -13,8 +13,6 @@ from defnet_deploy.results.records import NOT_PROCESSED, Record, Result
 from defnet_deploy.results.runs import Run
 from defnet_deploy.results.stages import Stages
 
-_REMEDY = "run `defnet measure`"
-
 
 class Row:
     __slots__ = ("duplicate_of", "failure", "override", "record", "result", "run", "stale")
@@ -39,8 +37,12 @@ class Row:
         return self.result.quality if self.result and not self.stale.quality else None
 
     @property
+    def _remedy(self) -> str:
+        return "run `defnet redo`" if self.run.is_superseded else "run `defnet measure`"
+
+    @property
     def quality_reason(self) -> str:
-        return quality.reason if (quality := self.quality) else f"not graded yet; {_REMEDY}"
+        return quality.reason if (quality := self.quality) else f"not graded yet; {self._remedy}"
 
     @property
     def mask_source(self) -> str:
@@ -67,7 +69,7 @@ class Row:
         if not self.run.measure:
             return {"measure_note": "; ".join(sorted(set(filter(None, map(self.why_omitted, OF_ANATOMY)))))}
         if self.stale.measurements:
-            return {"measure_note": f"not measured yet; {_REMEDY}"}
+            return {"measure_note": f"not measured yet; {self._remedy}"}
         values, notes = dict(result.values), list(result.notes)
         if self.override.eye:
             values["eye"], notes = self.override.eye, [note for note in notes if note not in (NO_EYE, EYES_DISAGREE)]

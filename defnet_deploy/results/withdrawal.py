@@ -125,7 +125,10 @@ def rebuild_table(withdrawal: Withdrawal, folder: ResultsFolder) -> None:
         overrides = folder.read_overrides(set(images), withdrawal.run.input)
     except DefnetError as error:
         raise DefnetError(f"{error}. The photos are erased; mend it, and `defnet report` writes the table") from None
-    folder.write_table(withdrawal.run, withdrawal.staying, images, overrides)
+    # A correction that no run has measured yet must not get the model's values back.
+    in_use = folder.outputs.in_use()
+    records = {image: folder.outputs.look(record, in_use) for image, record in withdrawal.staying.items()}
+    folder.write_table(withdrawal.run, records, images, overrides)
 
 
 def _matching(paths: Sequence[str], known: set[str], input_folder: str) -> set[str]:

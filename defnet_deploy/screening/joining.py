@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -115,6 +116,8 @@ def _require_no_conflict(
         remedy = "give those, or change them with `defnet measure --anatomy`, or "
     if earlier and earlier.masks_are_given and not run.masks_are_given:
         remedy = "repeat that option, or "
+    elif earlier and earlier.model != run.model and earlier.is_resumable and not earlier.has_retired_model:
+        remedy = f"give --model {shlex.quote(earlier.model_source)}, or "
     has_same_input = bool(earlier and earlier.input == run.input)
     if conflict:
         refusal = f"{folder.name} holds results from {conflict}; {remedy}choose a new folder with -o"
