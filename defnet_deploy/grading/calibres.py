@@ -34,7 +34,8 @@ def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
         return "no colour"
 
     widths = {prefix: each for prefix in survey.classes if (each := _counted_widths(survey, prefix)).size}
-    is_whole = any(CENTRAL[prefix][0] in survey.findings.values for prefix in widths) or not zone.temporal_circles.size
+    all_round = [side + column for side in ("", _ZONE_C) for column, _ in CENTRAL.values()]
+    is_whole = any(name in survey.findings.values for name in all_round) or not zone.temporal_circles.size
     if any(np.average(each, weights=each**2) / survey.field.scale < _FEWEST_PIXELS for each in widths.values()):
         return "too small"
     if cause := _damage_in(_ring(zone.layout, ZONE_B, is_whole=is_whole), estimates):

@@ -13,7 +13,7 @@ _LEAST_LIGHT = 12  # the median green level
 BURNT, _MOST_BURNT = 249, 0.1
 _MOST_CUT_OFF = 0.15  # No training photo has over 0.03.
 _SMALLEST = 450  # pixels across
-_DENSITIES = 0.01, 0.3  # Clear training photos have from 0.03 to 0.15, so only a failed model leaves this range.
+_DENSITIES = 0.01, 0.3  # A clear photo has about 0.1.
 
 
 class Quality(msgspec.Struct, frozen=True):
@@ -55,7 +55,7 @@ def assess(canvas: Canvas, estimates: Estimates) -> Quality:
     reason, score = next((reason for reason, applies in faults if applies), ""), 1 / (1 + excess)
     if reason:
         score = min(score, 0.49) if excess > 1 else 0.49 * score
-    gradable_share = 0 if estimates.picture else mean(estimates.hidden < 0.5, estimates.retina)
+    gradable_share = 0.0 if estimates.picture else mean(estimates.hidden < 0.5, estimates.retina)
     return Quality(score, reason, gradable_share)
 
 
