@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,6 +37,25 @@ def move_into_place(source: Path, target: Path) -> None:
 def write_atomically(path: Path, content: bytes, scratch: Path | None = None) -> None:
     with replacing(path, scratch) as temporary:
         temporary.write_bytes(content)
+
+
+def write_durably(path: Path, content: bytes, scratch: Path | None = None) -> None:
+    """Like `write_atomically`, and once it returns, a power cut loses nothing."""
+    with replacing(path, scratch) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    sync_folders([path.parent])
+
+
+def sync_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):  # Windows and some network disks cannot.
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def delete_and_prune(path: Path, root: Path) -> None:

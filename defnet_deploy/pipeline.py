@@ -1,11 +1,11 @@
 """The steps from a photo to its results, wherever the networks run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from defnet_deploy.analysis.classes import CLASSES, decide, has_colour
-from defnet_deploy.analysis.drawings import Drawings, placed_fovea
-from defnet_deploy.analysis.landmarks import Landmarks, find_landmarks, with_drawn_disc
+from defnet_deploy.analysis.classes import CLASSES, Territories, decide, has_colour
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.landmarks import Detection, find_landmarks
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.imaging.canvases.canvas import Canvas, prepare
@@ -14,9 +14,8 @@ from defnet_deploy.imaging.canvases.pose import Pose
 from defnet_deploy.imaging.decoding.sources import Held, Source
 from defnet_deploy.imaging.levels import to_probabilities
 from defnet_deploy.model.description import Description
-from defnet_deploy.model.identity import model_hash
 from defnet_deploy.model.kinds import ARTERIES, LANDMARKS, VESSELS, Kind
-from defnet_deploy.segmentation import Anatomy, Segmentation
+from defnet_deploy.segmentation import Segmentation
 from defnet_deploy.settings import Preprocessing
 
 Infer = Callable[[Kind, Pixels, Mask], Pixels]
@@ -42,10 +41,6 @@ class Pipeline:
         found = self.predict(self.prepare(photo))
         return self.with_anatomy(found) if anatomy else found
 
-    def runs(self, vessel_model: str) -> bool:
-        """Whether its vessel model has that hash."""
-        return model_hash(self.models[VESSELS]) == vessel_model
-
     def prepare(self, photo: Source | Held) -> Canvas:
         return prepare(photo, self.preprocessing)
 
@@ -55,36 +50,30 @@ class Pipeline:
         return Segmentation(canvas, vessels, self.threshold, self.options)
 
     def with_anatomy(
-        self,
-        found: Segmentation,
-        drawings: Drawings = _NO_DRAWINGS,
-        modelled: Segmentation | None = None,
-        *,
-        classes: bool = True,
+        self, found: Segmentation, drawings: Drawings = _NO_DRAWINGS, modelled: Segmentation | None = None
     ) -> Segmentation:
-        """The networks see the mask, never the probabilities, so a stored or corrected mask serves like a new one.
+        """Where `found` is a user's, the grades, disc and fovea come from `modelled`."""
+        detection = self.detect(modelled or found)
+        return found.with_anatomy(modelled or found, detection, self.classify(found, detection), drawings)
 
-        Where `found` is a user's, the grades, disc and fovea come from `modelled`.
-        Without `classes` only the disc and fovea are found, which is much quicker.
-        """
-        canvas, probabilities = self._run(LANDMARKS, modelled or found, self._diameter(LANDMARKS))
-        sighting = undrawn = find_landmarks(canvas, *probabilities)
-        if drawings.disc is not None:
-            sighting = with_drawn_disc(sighting, found.canvas, drawings.disc)
-        disc, fovea, outline, why_no_disc = sighting
-        landmarks = Landmarks.of(disc, placed_fovea(drawings.fovea, fovea, disc), canvas.photo.eye, why_no_disc)
-        territories = {}
-        if classes and (drawings.arteries is None or drawings.veins is None) and has_colour(canvas):
-            diameter = diameter_for_arteries(self._diameter(ARTERIES), undrawn.disc, canvas.retina)
-            _, probabilities = self._run(ARTERIES, found, diameter)
-            territories = dict(zip(CLASSES, decide(probabilities, found.field.shape), strict=True))
-        anatomy = Anatomy(landmarks, found, modelled or found, drawings, outline, territories, undrawn.disc)
-        return replace(found, anatomy=anatomy)
+    def detect(self, found: Segmentation) -> Detection:
+        """Finds the disc and fovea."""
+        canvas, probabilities = self._run(LANDMARKS, found, self._diameter(LANDMARKS))
+        return find_landmarks(canvas, *probabilities)
+
+    def classify(self, found: Segmentation, detection: Detection) -> Territories:
+        """Tells arteries from veins, if the photo has colour."""
+        if not has_colour(found.canvas):
+            return {}
+        diameter = diameter_for_arteries(self._diameter(ARTERIES), detection.disc, found.canvas.retina)
+        _, probabilities = self._run(ARTERIES, found, diameter)
+        return dict(zip(CLASSES, decide(probabilities, found.field.shape), strict=True))
 
     def _diameter(self, kind: Kind) -> int:
         return int(self.models[kind].preprocessing.diameter)
 
     def _run(self, kind: Kind, found: Segmentation, diameter: int) -> tuple[ColourCanvas, Floats]:
+        """The networks see the mask, never the probabilities, so a stored or corrected mask serves like a new one."""
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         planes = canvas.inputs
         pose = Pose.of(planes[0])

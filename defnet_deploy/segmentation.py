@@ -1,22 +1,23 @@
 """One photo's results. Each part is made when it is first asked for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
-from defnet_deploy.analysis.classes import CLASSES
-from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.analysis.classes import CLASSES, Territories
+from defnet_deploy.analysis.drawings import Drawings, placed_fovea
 from defnet_deploy.analysis.features import Subject
 from defnet_deploy.analysis.field import Field
-from defnet_deploy.analysis.landmarks import Landmarks
+from defnet_deploy.analysis.landmarks import Detection, Landmarks, with_drawn_disc
 from defnet_deploy.analysis.listing import Segment, list_segments
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, Measurements
+from defnet_deploy.analysis.notes import Code, Note, note_columns
 from defnet_deploy.analysis.regions import Region
-from defnet_deploy.analysis.scale import BORDERLESS, find_scale, parse_pixel_size
+from defnet_deploy.analysis.scale import find_scale, parse_pixel_size
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.analysis.survey import Findings, Survey, measure_shapes, measure_vessels
 from defnet_deploy.arrays import Floats, Mask, Pixels
@@ -31,6 +32,7 @@ from defnet_deploy.imaging.levels import to_probabilities
 from defnet_deploy.imaging.outline.rim import Circle
 
 _LARGE = 0.8  # of the field's pixels for each of the photo's
+_WITHIN_MASK = 0.99  # of a drawn class; a brush that strays less needs no note
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +45,18 @@ class Anatomy:
     """The model's own vessels. The grades' network has met no other style of drawing."""
     drawings: Drawings = field(repr=False)
     disc_probability: Floats | None = field(repr=False)
-    territories: Mapping[str, Pixels] = field(repr=False)
-    """For each class that the model has told, 1 wherever in the field a vessel would be of it."""
+    territories: Territories = field(repr=False)
     models_disc: Circle | None = field(default=None, repr=False)
     """The disc as it would be without a correction."""
 
     @cached_property
     def arteries(self) -> Mask | None:
         """A crossing is in both classes, and an undecided vessel in neither."""
-        return self._class_mask("artery")
+        return self.vessels.class_mask("artery", self.territories, self.drawings.arteries)
 
     @cached_property
     def veins(self) -> Mask | None:
-        return self._class_mask("vein")
+        return self.vessels.class_mask("vein", self.territories, self.drawings.veins)
 
     @cached_property
     def disc(self) -> Mask | None:
@@ -95,13 +96,11 @@ class Anatomy:
                 classes[prefix] = vessels.field.coverage(mask)
         return Survey(vessels.field, vessels.coverage, classes, self.landmarks)
 
-    def _class_mask(self, prefix: str) -> Mask | None:
-        drawn: Mask | None = getattr(self.drawings, CLASSES[prefix])
-        if drawn is not None or prefix not in self.territories:
-            return drawn
-        mask = self.vessels.canvas.to_photo(self.territories[prefix], cv2.INTER_NEAREST_EXACT).view(bool)
-        mask &= self.vessels.mask
-        return mask
+    def notes_on_drawings(self) -> Iterator[Note]:
+        for name in CLASSES.values():
+            drawn = getattr(self.drawings, name)
+            if drawn is not None and np.count_nonzero(getattr(self, name)) < _WITHIN_MASK * np.count_nonzero(drawn):
+                yield Note(Code.OUTSIDE_MASK, f"part of the corrected {name} lies outside the mask, and is left out")
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,11 +162,26 @@ class Segmentation:
     def measurements(self) -> Measurements:
         return measure_vessels(self.segments)
 
+    def class_mask(self, prefix: str, territories: Territories, drawn: Mask | None) -> Mask | None:
+        """The part of the mask that is of one class, as a person drew it, or else as the model told it."""
+        if drawn is None and prefix in territories:
+            drawn = self.canvas.to_photo(territories[prefix], cv2.INTER_NEAREST_EXACT).view(bool)
+        return None if drawn is None else drawn & self.mask
+
+    def with_anatomy(
+        self, modelled: "Segmentation", detection: Detection, territories: Territories, drawings: Drawings
+    ) -> "Segmentation":
+        """These vessels, with the networks' answers and whatever a person drew in their place."""
+        drawn = detection if drawings.disc is None else with_drawn_disc(detection, self.canvas, drawings.disc)
+        disc, fovea, outline, why_no_disc = drawn
+        landmarks = Landmarks.of(disc, placed_fovea(drawings.fovea, fovea, disc), self.canvas.photo.eye, why_no_disc)
+        return replace(self, anatomy=Anatomy(landmarks, self, modelled, drawings, outline, territories, detection.disc))
+
     def findings(self, *, regions: bool = False) -> Findings:
         """All measurements in pixels, under their columns' names."""
         found = measure_shapes(Subject(self.segments, Region(self.field), None))
         if anatomy := self.anatomy:
-            found |= Findings(notes=list(filter(None, anatomy.landmarks.note.split("; ")))) | anatomy.findings
+            found |= Findings(notes=[*anatomy.landmarks.notes, *anatomy.notes_on_drawings()]) | anatomy.findings
             found.values["calibre_quality"] = anatomy.calibre_quality
             found.values |= {"calibre_reason": anatomy.calibre_reason} if anatomy.calibre_reason else {}
             found |= anatomy.survey.regional(self.segments) if regions else Findings()
@@ -176,8 +190,8 @@ class Segmentation:
         return found
 
     def values(self, *, regions: bool = False, pixel_size: float | str | None = None) -> dict[str, Any]:
-        """The measurements that can be told, as `defnet segment --measure` names them, and `measure_note`."""
+        """The measurements that can be told, as `defnet segment --measure` names them, and their notes' columns."""
         found, asked = self.findings(regions=regions), None if pixel_size is None else parse_pixel_size(pixel_size)
         scale = find_scale(asked, self.canvas.photo.pixel_size_um, self.canvas.retina, found.values)
-        note = "; ".join(filter(None, (*found.notes, scale.note, BORDERLESS * (not self.canvas.retina.has_rim))))
-        return found.values | scale.columns(found.values) | {"measure_note": note}
+        notes = note_columns([*found.notes, *scale.notes(self.canvas.retina)])
+        return found.values | scale.columns(found.values) | notes

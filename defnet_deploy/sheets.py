@@ -4,10 +4,12 @@ import csv
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
+
+_LARGEST = 500 * 10**6  # bytes: our widest table has that with 250,000 rows
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Sheet:
 
     @classmethod
     def read(cls, path: Path) -> "Sheet":
+        if path.stat().st_size > _LARGEST:
+            raise DefnetError(f"{path} is too large for a table; the limit is {_LARGEST // 10**6} MB")
         try:
             text = path.read_bytes().decode("utf-8-sig")
             if "\0" in text:
@@ -50,16 +54,6 @@ class Sheet:
         except ValueError:
             return math.nan
         return number if math.isfinite(number) else math.nan
-
-    def with_columns(self, names: list[str]) -> "Sheet":
-        """With those added to the header, and the rows below padded, since some readers refuse short ones."""
-        if not names:
-            return self
-        rows, ((top, header), *below) = [*self.rows], self._filled()
-        rows[top - 1] = header = header + names
-        for number, row in below:
-            rows[number - 1] = row + [""] * (len(header) - len(row))
-        return replace(self, rows=rows)
 
     def encode(self) -> bytes:
         """With a byte order mark unless it is ASCII, since Excel needs one to see UTF-8."""

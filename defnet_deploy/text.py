@@ -27,17 +27,23 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@", "'")) else text
 
 
+def plain_path(text: str) -> str:
+    """The one spelling of a path, whether it comes from a disk, from our table, or from a spreadsheet."""
+    return unicodedata.normalize("NFC", printable(text)).replace("\\", "/").strip().lstrip("'").removeprefix("./")
+
+
 def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
     """Gives the path that a user means: as a table shows it, or as a spreadsheet, Windows or macOS has changed it."""
 
-    def plain(text: str) -> str:
-        return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./").strip()
-
     @cache
     def spellings() -> dict[str, str]:
-        return {plain(spell(name)): name for spell in (printable, spreadsheet_text) for name in names}
+        return {plain_path(name): name for name in names}
 
-    return lambda text: text if text in names else spellings().get(plain(text))
+    def find(text: str) -> str | None:
+        exact = (each for each in (text, text.removeprefix("'")) if each in names)
+        return next(exact, None) or spellings().get(plain_path(text))
+
+    return find
 
 
 def spellings_of(cell: str) -> set[str]:

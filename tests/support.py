@@ -93,6 +93,11 @@ def correct_mask(image, out="defnet-out"):
     return path.read_bytes()
 
 
+def with_comment(jpeg):
+    """The file's content with one more tag, and the same pixels."""
+    return b"\xff\xd8\xff\xfe\0\6anon" + Path(jpeg).read_bytes()[2:]
+
+
 def many_photos(folder, rgb, count):
     folder = Path(folder)
     folder.mkdir()
@@ -154,6 +159,10 @@ def traces(name, out="defnet-out"):
         for path in Path(out).rglob("*")
         if name in str(path) or (path.is_file() and name.encode() in path.read_bytes())
     ]
+
+
+def kept_drawings(out="defnet-out"):
+    return [path.read_bytes() for path in Path(out).glob("corrections/drawings/*")]
 
 
 def contents(out="defnet-out"):

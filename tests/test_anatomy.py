@@ -168,7 +168,7 @@ def test_the_eye_is_never_wrong_on_chase(data, segmenter):
     pairs = []
     for index, path in enumerate(sorted(data.glob("CHASE_DB1/*.jpg"))):
         rgb, is_mirrored = np.asarray(Image.open(path)), index // 2 % 2
-        found = segmenter.pipeline.with_anatomy(segmenter.segment(rgb[:, ::-1] if is_mirrored else rgb), classes=False)
+        found = segmenter.pipeline.with_anatomy(segmenter.segment(rgb[:, ::-1] if is_mirrored else rgb))
         pairs.append((found.anatomy.landmarks.eye, "left" if path.stem.endswith("L") != is_mirrored else "right"))
     assert len(pairs) == 28
     assert {eye for eye, _ in pairs} == {"left", "right", None}

@@ -122,5 +122,5 @@ def test_each_doubt_of_the_network_has_its_own_reason(spots, reason, clean):
 def test_only_an_empty_drawing_says_that_no_disc_is_in_view(side, reason, segmenter, clean):
     corner = np.zeros_like(clean.mask)
     corner[:side, :side] = True
-    found = segmenter.pipeline.with_anatomy(clean, Drawings(disc=corner), classes=False).anatomy.landmarks
+    found = segmenter.pipeline.with_anatomy(clean, Drawings(disc=corner)).anatomy.landmarks
     assert (found.disc, found.note) == (None, reason)

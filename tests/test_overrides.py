@@ -1,5 +1,6 @@
 """overrides.csv, as people and spreadsheets save it."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -7,10 +8,9 @@ from PIL import Image
 from support import contents, defnet, refusal, rows
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.results.overrides import Override, Overrides
+from defnet_deploy.results.overrides import read_overrides, row_key
 
 PATH = Path("defnet-out/overrides.csv")
-IMAGES = {"a.jpg", "visit 2/\xe9.jpg", "=b.jpg"}
 
 
 def test_each_column_reaches_the_table_and_follows_renames(photos):
@@ -20,7 +20,7 @@ def test_each_column_reaches_the_table_and_follows_renames(photos):
     (photos / "a.jpg").rename(photos / "spare.jpg")
     (photos / "b.jpg").rename(photos / "a.jpg")
     assert "1 done, 2 resumed" in defnet("segment", photos)
-    assert PATH.read_text().splitlines()[1:] == ["spare.jpg;=blink;OD;12,5;;", "a.jpg;;;;400;430"]
+    assert PATH.read_text().splitlines()[1:] == ["a.jpg;=blink;OD;12,5;;", "b.jpg;;;;400;430"]
     moved, placed, untouched = (rows()[name] for name in ("spare.jpg", "a.jpg", "visit 2/a.jpg"))
     assert (moved["excluded"], moved["eye"], moved["pixel_size_source"]) == ("'=blink", "right", "given")
     assert float(moved["crve_um"]) == pytest.approx(12.5 * float(before["a.jpg"]["crve_px"]), rel=1e-3)
@@ -37,11 +37,39 @@ def test_a_bad_row_is_named_before_anything_changes(command, finished):
     assert {path: file for path, file in contents().items() if path.suffix != ".lock"} == before
 
 
-def test_another_photo_under_the_same_name_is_not_reviewed(photos, finished):
+def test_an_unknown_photo_stops_the_command_and_one_that_is_not_found_yet_waits(photos, finished):
+    PATH.write_text("image,excluded\nc.jpg,blink\n")
+    assert "row 2: no photo is called 'c.jpg'" in refusal("report")
+    Image.open(photos / "a.jpg").rotate(20).save(photos / "c.jpg")
+    assert "Not applied until `defnet segment` has read the photo: overrides.csv, row 2" in defnet("report")
+    defnet("segment", photos)
+    assert rows()["c.jpg"]["excluded"] == "blink"
+
+
+def test_a_row_is_for_the_photo_that_had_the_name_when_it_was_saved(photos, finished):
     PATH.write_text("image,excluded,reviewed\na.jpg,blink,yes\n")
-    Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
-    assert "a.jpg has changed; check" in defnet("segment", photos)
-    assert (rows()["a.jpg"]["excluded"], rows()["a.jpg"]["reviewed"]) == ("blink", "")
+    time.sleep(0.05)  # Files' times are this coarse.
+    for name in ("a.jpg", "b.jpg"):
+        Image.open(photos / name).rotate(20).save(photos / name)
+    assert "entered for another photo of that name: overrides.csv, row 2, a.jpg, excluded" in defnet("segment", photos)
+    assert (rows()["a.jpg"]["excluded"], rows()["a.jpg"]["reviewed"]) == ("", "")
+
+    Image.open(photos / "b.jpg").rotate(20).save(photos / "b.jpg")
+    time.sleep(0.05)
+    PATH.write_text("image,excluded\nb.jpg,dark\n")
+    defnet("segment", photos)
+    assert rows()["b.jpg"]["excluded"] == "dark"
+
+
+def test_emptying_a_cell_takes_it_back_and_a_column_of_notes_is_allowed(finished):
+    PATH.write_text("image,excluded,my notes\na.jpg,1,ask the clinic\nb.jpg,dark,\n")
+    assert "a column of your own in overrides.csv: my notes" in defnet("report")
+    PATH.write_text("image,excluded,my notes\na.jpg,,ask the clinic\nb.jpg,dark,\n")
+    assert "Taken back, since its cell has left overrides.csv: excluded of a.jpg" in defnet("report")
+    assert [row["excluded"] for row in rows().values()] == ["", "dark", ""]
+    PATH.unlink()
+    defnet("report")
+    assert not rows()["b.jpg"]["excluded"]
 
 
 @pytest.mark.parametrize(
@@ -54,26 +82,19 @@ def test_another_photo_under_the_same_name_is_not_reviewed(photos, finished):
 )
 def test_a_file_as_it_is_really_saved(text):
     Path("o.csv").write_bytes(text.encode())
-    assert Overrides.read(Path("o.csv"), IMAGES).by_image == {"visit 2/\xe9.jpg": Override(pixel_size_um=6.5)}
-
-
-def test_rows_are_as_long_as_the_header_and_go_once_they_say_nothing():
-    Path("o.csv").write_text("sep=;\nimage;eye\na.jpg;left\n\n'=b.jpg;R\n")
-    overrides = Overrides.read(Path("o.csv"), IMAGES).with_override("a.jpg", Override(eye="left", reviewed=True))
-    assert overrides.sheet.encode().decode().split() == ["sep=;", "image;eye;reviewed", "a.jpg;left;yes", "'=b.jpg;R;"]
-    overrides = overrides.with_override("a.jpg", Override()).with_override("=b.jpg", Override(eye="left"))
-    assert overrides.sheet.encode().decode().split() == ["sep=;", "image;eye;reviewed", "'=b.jpg;left;"]
-    assert overrides.by_image == {"=b.jpg": Override(eye="left")}
+    assert read_overrides(Path("o.csv")).rows[row_key("visit 2/\xe9.jpg")].cells == {"pixel_size_um": 6.5}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"image,exclude\na.jpg,x", "it has image, exclude"),
-        (b"image,eye\nc.jpg,left", "row 2: no photo is called 'c.jpg'"),
+        (b"image,exclude\na.jpg,x", "call it excluded"),
+        (b"file,eye\na.jpg,left", "needs the column image"),
         (b"image,eye\n'=b.jpg,left\n=b.jpg,right", "row 3: =b.jpg is in row 2 too"),
-        (b"image,excluded\na.jpg,FALSE", "leave it empty"),
-        (b"image,excluded\na.jpg,#N/A", "leave it empty"),
+        *(
+            (f"image;excluded\na.jpg;{cell}".encode(), "leave it empty")
+            for cell in ("FALSE", "FALSCH", "Faux", "0.0", "0,00", "-", "\u2013", "--", "?", "#N/A", "#WERT!", "<NA>")
+        ),
         (b"image,excluded\na.jpg,dark, blurred", "stands in no column"),
         (b'image,excluded\na.jpg,"dark\n=b.jpg,x', "quotation marks"),
         (b'image,pixel_size_um\na.jpg,"6,500"', "must be a number"),
@@ -86,4 +107,4 @@ def test_rows_are_as_long_as_the_header_and_go_once_they_say_nothing():
 def test_what_is_wrong_or_ambiguous_is_named(content, message):
     Path("o.csv").write_bytes(content)
     with pytest.raises(DefnetError, match=message):
-        Overrides.read(Path("o.csv"), IMAGES)
+        read_overrides(Path("o.csv"))

@@ -36,7 +36,7 @@ def test_processes_give_what_threads_give(rgb):
     Image.new("1", (9000, 9000)).save(photos / "huge.png")
     options = photos, "--workers", 2, "--measure", "--save", "overlay", "--flips"
     defnet("segment", *options, "-o", "threads", status=1)
-    in_parent = "; import defnet_deploy.screening.worker as w; del w.file_digest, w.Making, w.Outputs.prepare"
+    in_parent = "; import defnet_deploy.screening.worker as w; del w.file_digest, w.PhotoWork, w.prepare_delivery"
     defnet("segment", *options, status=1, prelude=AS_ON_MANY_CORES + in_parent)
     assert rows() == rows("threads")
     assert masks() == masks("threads")

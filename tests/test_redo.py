@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from selenium.webdriver.support.select import Select
-from support import ROOT, contents, correct_mask, defnet, masks, read_mask, refusal, rows, traces
+from support import ROOT, contents, correct_mask, defnet, kept_drawings, masks, read_mask, refusal, rows, traces
 from test_review import Page, review, value  # noqa: F401
 
 from defnet_deploy.model.folder import BUNDLED_MODELS, load_model
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.migration import BUNDLED_THRESHOLDS
+from defnet_deploy.screening.upgrading import BUNDLED_THRESHOLDS
 
 OUT = Path("my results")
 RETIRED = load_model(ROOT / "tests" / "stored" / "model-1")
@@ -64,7 +64,8 @@ def named_command(message):
 
 
 def persons_work():
-    return [path.read_bytes() for path in (*DRAWN, OUT / "overrides.csv")]
+    """The classes are left out of the outputs, where a mask may cut them."""
+    return [*sorted(kept_drawings(OUT)), *(path.read_bytes() for path in (*DRAWN[::2], OUT / "overrides.csv"))]
 
 
 def tables_set_aside():
@@ -81,12 +82,13 @@ def test_segment_and_measure_name_one_command_that_keeps_all_work(folder):
     assert "2 done" in defnet(*command)
     after = rows(OUT)
     assert (persons_work(), tables_set_aside(), after.keys()) == (work, [before], before.keys())
-    for column in ("mask_source", "anatomy_source", "excluded", "reviewed", "pixel_size_um"):
+    for column in ("mask_source", "anatomy_source", "excluded", "pixel_size_um"):
         assert [row[column] for row in after.values()] == [row[column] for row in before.values()]
     assert after["a.jpg"]["eye"] == "left"
+    assert {(row["reviewed"], row["reviewed_earlier"]) for row in after.values()} == {("", "yes")}
 
     defnet("segment", "photos/b.jpg", "-o", "fresh", "--pixel-size", 14, "--save", "arteries,veins,disc")
-    assert after["b.jpg"] == rows("fresh")["b.jpg"] | {"excluded": "cataract", "reviewed": "yes"}
+    assert after["b.jpg"] == rows("fresh")["b.jpg"] | {"excluded": "cataract", "reviewed_earlier": "yes"}
     assert masks(OUT)["b.jpg"] == masks("fresh")["b.jpg"]
     assert "1 done, 2 resumed" in defnet("segment", "photos", "-o", OUT)
     assert "0 done, 3 resumed" in defnet(*command)
@@ -126,7 +128,7 @@ def test_the_users_own_command_resumes_afterwards(options, rgb, clean):
         Image.fromarray(pixels).save(name, compress_level=1)
     defnet("segment", "photos", *options, prelude=EARLIER_RELEASE)
     corrected = correct_mask("a.png")
-    known = f"from defnet_deploy.results import migration; migration.BUNDLED_THRESHOLDS[{RETIRED.hash!r}] = 0.54"
+    known = f"from defnet_deploy.screening import upgrading; upgrading.BUNDLED_THRESHOLDS[{RETIRED.hash!r}] = 0.54"
     assert "1 done" in defnet(*named_command(refusal("segment", "photos", *options)), prelude=known)
     assert "0 done, 1 resumed" in defnet("segment", "photos", *options)
     assert masks()["a.png"] == corrected

@@ -12,14 +12,15 @@ from msgspec.structs import replace
 from PIL import Image
 from support import correct_mask, defnet, many_photos, masks, refusal, rows
 
+from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.reporting.cohort import Cohort
 from defnet_deploy.reporting.page import render_page
+from defnet_deploy.results.corrections import NO_CORRECTIONS, Corrections
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.overrides import Override, Overrides
 from defnet_deploy.results.records import Failure, Record
-from defnet_deploy.results.rows import rows_of
+from defnet_deploy.results.rows import Row, rows_of
+from defnet_deploy.results.stages import Stages
 from defnet_deploy.results.table import write_table
-from defnet_deploy.sheets import Sheet
 
 
 def counts(browser):
@@ -123,20 +124,23 @@ class Study:
 
     def __init__(self, folder):
         self.folder, self.run, self.model = folder, folder.read_run(), folder.journal.read()["a.jpg"]
-        self.records, self.overrides = {}, {}
+        self.records, self.corrections, self.stages = {}, {}, Stages(self.run)
 
-    def add(self, image, content=None, *, values=None, failure=None, **override):
+    def add(self, image, content=None, *, values=None, failure=None, reviewed=False, **corrections):
         result = replace(self.model.result, values=self.model.result.values | (values or {}))
-        self.records[image] = replace(self.model, image=image, digest=content or image, result=result, failure=failure)
-        self.overrides[image] = Override(**override)
+        self.records[image] = replace(
+            self.model, image=image, digest=content or image, pixels="", result=result, failure=failure
+        )
+        mark = Row(self.model, NO_CORRECTIONS, self.stages).result_id if reviewed else None
+        self.corrections[image] = Corrections(**corrections, reviewed=mark)
 
     def rows(self):
-        return list(rows_of(self.run, self.records, [], Overrides(Sheet(self.folder.path, []), self.overrides)))
+        return list(rows_of(self.stages, self.records, [], lambda record: self.corrections[record.image]))
 
     def page(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("defnet_deploy.reporting.page.preview", lambda *_: None)  # Pictures take the most time.
-            return render_page(self.folder.outputs, self.run, self.rows())
+            return render_page(self.folder.path, self.run, self.rows())
 
     def text(self, heading):
         section = self.page().partition(f"<h2>{heading}</h2>")[2].partition("<h2>")[0]
@@ -212,9 +216,9 @@ def test_the_methods_derive_each_number(study):
 def test_each_kind_of_calibre_is_lost_for_its_own_reason(study):
     measured = study.model.result
     lost = {
-        "zone_c_avr": "too little of zone C is in view",
-        "avr": "fewer than 4 arteries in zone B",
-        "temporal_avr": "the temporal arteries in zone B are too pale to measure",
+        "zone_c_avr": Note(Code.NO_ZONE_C_CALIBRE, "in any words"),
+        "avr": Note(Code.NO_CALIBRE, "in other words"),
+        "temporal_avr": Note(Code.NO_TEMPORAL_CALIBRE, "in yet others"),
     }
     study.add("a")
     study.add("b")
@@ -222,7 +226,7 @@ def test_each_kind_of_calibre_is_lost_for_its_own_reason(study):
     study.records["b"] = replace(study.records["b"], result=replace(measured, values=values, notes=(*lost.values(),)))
     methods = study.text("Methods, to paste")
     for label, note in zip(("zone C AVR", "AVR", "temporal AVR"), lost.values(), strict=True):
-        assert f"1 had no reliable {label} ({note}: 1)" in methods
+        assert f"1 had no reliable {label} ({note.text}: 1)" in methods
 
 
 def test_tables_give_micrometres_where_there_are_any(study):

@@ -1,6 +1,5 @@
 """`defnet review`, as a real server on the loopback address: through HTTP, and in a real browser."""
 
-import csv
 import http.client
 import io
 import json
@@ -17,24 +16,28 @@ from PIL import Image
 from selenium.webdriver import ActionChains, Keys
 from support import ROOT, contents, defnet, read_mask, refusal, rows, start, traces, wait_for
 
+from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.history import History, drawing_path
+from defnet_deploy.results.naming import CORRECTABLE, output_path
 from defnet_deploy.results.shards import Shard
+from defnet_deploy.results.state import FolderState
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 BROKEN = f"{MARKUP}.jpg"
 OUT = Path("defnet-out")
-# Lets a test fill the disk, or end the process, between two files of one edit.
+# Lets a test fill the disk, or end the process, between two drawings of one edit.
 FAULTY = """
-import errno, os
-from defnet_deploy.results import transaction
-move = transaction.move_into_place
-def faulty(source, target):
-    if source.name == "1.new" and os.path.exists("full"):
+import errno, itertools, os
+from defnet_deploy.results import history
+write, calls = history.write_durably, itertools.count()
+def faulty(*arguments):
+    if next(calls) % 2 and not os.path.exists("kill"):
         raise OSError(errno.ENOSPC, "No space left on device")
-    if source.name == "1.new" and os.path.exists("kill"):
+    write(*arguments)
+    if os.path.exists("kill"):
         os._exit(9)
-    move(source, target)
-transaction.move_into_place = faulty
+history.write_durably = faulty
 """
 
 
@@ -64,7 +67,7 @@ class Review:
         self.process = process
         line = next((line for line in process.stdout if not line.startswith("Reading")), "")
         link = re.match(r"Review at http://127\.0\.0\.1:(\d+)/#(.{32})$", line)
-        assert link, line + process.stdout.read()
+        assert link, line
         self.port, self.token = link.groups()
         self.link = f"http://localhost:{self.port}/#{self.token}"
         self.ids = {entry["name"]: entry["id"] for entry in self.get("/api/queue?show=all")["entries"]}
@@ -139,13 +142,16 @@ def middle(line):
     return line[len(line) // 4 * 2 :][:2]
 
 
+def corrections(image="a.jpg"):
+    state = FolderState(ResultsFolder(OUT))
+    return state.corrections(state.record(image))
+
+
 def drawn():
-    return [read_mask(OUT / folder / "a.jpg.png") for folder in ("masks", "arteries", "veins")]
-
-
-def overrides():
-    with (OUT / "overrides.csv").open(newline="", encoding="utf-8-sig") as table:
-        return {row["image"]: {name: cell for name, cell in row.items() if cell} for row in csv.DictReader(table)}
+    """The mask and classes of a.jpg: the corrected ones, or else the outputs."""
+    made = corrections().drawings
+    names = (drawing_path(made[each]) if each in made else output_path(each, "a.jpg") for each in CORRECTABLE[:3])
+    return [read_mask(OUT / name) for name in names]
 
 
 def test_a_click_changes_one_vessel_and_all_else_follows(review):
@@ -168,7 +174,7 @@ def test_a_click_changes_one_vessel_and_all_else_follows(review):
 
     erased = server.edit(undone, "classify", vessel=artery, verdict="none", with_branches=True)
     assert erased["corrections"] == ["mask", "arteries", "veins"]  # So no vein can change its class.
-    assert (drawn()[0][y, x], drawn()[0][veins].all(), (drawn()[2] ^ veins).sum()) == (False, True, 1)
+    assert (drawn()[0][y, x], drawn()[0][veins].all(), (drawn()[2] ^ veins).sum()) == (False, True, 0)
     assert [erased["figure"][name] for name in ("disc", "fovea")] == [
         first["figure"][name] for name in ("disc", "fovea")
     ]
@@ -187,7 +193,7 @@ def test_a_click_changes_one_vessel_and_all_else_follows(review):
 
 
 def test_landmarks_and_verdicts_survive_a_kill_and_other_writers(review):
-    server = review()
+    server = review("--grader", "first grader")
     first = server.view()
     x, y, radius = first["figure"]["disc"]
     view = server.edit(first, "disc", circle=None)
@@ -208,12 +214,15 @@ def test_landmarks_and_verdicts_survive_a_kill_and_other_writers(review):
     view = server.edit(view, "accept")
     server.edit(server.view("b.jpg"), "exclude", reason=" =cataract,\n dense")
     server.process.kill()
-    assert overrides() == {
-        "a.jpg": {"image": "a.jpg", "fovea_x": "430", "fovea_y": "410", "eye": "right", "reviewed": "yes"},
-        "b.jpg": {"image": "b.jpg", "pixel_size_um": "17.50", "excluded": "'=cataract, dense", "reviewed": "yes"},
-    }
+    edits = [entry for entry in History(OUT).entries if entry.by == "first grader"]
+    assert [list(entry.changes) for entry in edits] == [
+        *(["disc"], ["disc"], ["fovea"], ["eye"], ["reviewed"]),
+        ["excluded", "reviewed"],
+    ]
+    (OUT / "overrides.csv").write_text("image,pixel_size_um\nb.jpg,17.50\n")  # A spreadsheet saves its older copy.
     defnet("report")
     row = rows()["a.jpg"]
+    assert (rows()["b.jpg"]["excluded"], rows()["b.jpg"]["pixel_size_um"]) == ("'=cataract, dense", "17.5")
     assert (row["reviewed"], row["anatomy_source"], row["eye"]) == ("yes", "edited", "right")
     for column in ("disc_x", "disc_fovea_px", "crve_px"):
         assert float(row[column]) == pytest.approx(value(view, column), rel=1e-4)
@@ -249,7 +258,7 @@ def test_what_the_model_already_says_is_not_stored(review):
     assert server.edit(view, "classify", vessel=counted(view, "vein"), verdict="vein") == view
     other = server.edit(view, "eye", eye={"left": "right", "right": "left"}[eye])
     assert (other["corrections"], server.edit(other, "eye", eye=eye)["corrections"]) == (["eye"], [])
-    assert overrides() == {}
+    assert not any(corrections())
 
 
 def test_no_disc_is_no_correction_where_the_model_finds_none(review, rgb):
@@ -263,21 +272,17 @@ def test_no_disc_is_no_correction_where_the_model_finds_none(review, rgb):
     assert server.edit(drawn_in, "disc", circle=None)["version"] == view["version"]
 
 
-def test_a_failed_edit_leaves_no_half(review, folder):
-    server, before = review(prelude=FAULTY), drawn()
+def test_a_failed_edit_leaves_no_half(review):
+    server = review(prelude=FAULTY)
     view = server.view()
     edit = {"vessel": counted(view, "vein"), "verdict": "artery"}
-    Path("full").touch()
     assert "No space left" in server.refuse(view, "classify", **edit)
     assert server.view() == view
 
-    Path("full").rename("kill")
+    Path("kill").touch()
     with pytest.raises(ConnectionError):
         server.send(view, "classify", **edit)
-    assert (drawn()[1] != before[1]).any()
-    (OUT / "journal/folder.lease").unlink()  # It would lapse in half a minute.
-    with folder.locked():  # as any command does first
-        assert all((now == then).all() for now, then in zip(drawn(), before, strict=True))
+    assert not any(corrections())
 
 
 def test_follows_runs_renames_and_withdrawals(review, folder):
@@ -287,9 +292,9 @@ def test_follows_runs_renames_and_withdrawals(review, folder):
         with folder.locked():
             run.enter_context(folder.reserved(Shard()))
         view = server.edit(view, "classify", vessel=counted(view, "vein"), verdict="none")
-        waiting = server.edit(view, "revert")
-        assert "another run is at work" in waiting["problem"]
-        view = server.edit(server.edit(waiting, "undo"), "accept")
+        reverted = server.edit(view, "revert")
+        assert (reverted["problem"], rows()["a.jpg"]["mask_source"]) == ("", "model")
+        view = server.edit(server.edit(reverted, "undo"), "accept")
 
     Path("photos/a.jpg").rename("photos/c.jpg")
     assert "out of reach" in server.view()["problem"]
@@ -351,14 +356,15 @@ def test_queues_doubtful_photos_first_and_carries_on(review, folder):
         "w/disc-centred.jpg": lacking("fovea_x", "eye"),
         "x/missing.jpg": lacking("fovea_x", "eye", "crae_px"),
         "y/undecided.jpg": {
-            "notes": ("undecided vessels in zone B may be wide veins",),
+            "notes": (Note(Code.UNDECIDED_IN_ZONE_B, "in any words"),),
             "values": values | {"calibre_quality": "poor", "calibre_reason": "blurred"},
         },
         "z/Outlier.jpg": {"values": values | {"avr": 2 * values["avr"]}},
     }
     with folder.journal.appending(Shard()) as append:
         for name, changes in results.items():
-            append(record.revised(image=name, digest=name, result=msgspec.structs.replace(record.result, **changes)))
+            result = msgspec.structs.replace(record.result, **changes)
+            append(record.revised(image=name, digest=name, pixels=name, result=result))
     (OUT / "overrides.csv").write_text("image,reviewed,excluded\na.jpg,yes\nb.jpg,yes,twin\nplain/000.jpg,yes\n")
     server = review()
     page = server.get("/api/queue")

@@ -1,9 +1,14 @@
-"""Seeded sequences of all that users do, kills included, end as a fresh run with the same corrections would.
+"""Seeded sequences of all that users do, kills included, keep three rules after every step.
+
+1. Only `withdraw` deletes what a person made.
+2. That work applies to the photo for which it was made, and to no other.
+3. Nothing that a person put in the folder is ignored in silence.
+
+They also end as a fresh run with the same corrections would.
 
 The networks and the measurements are replaced by quick functions of their inputs. All else is the real thing.
 """
 
-import io
 import itertools
 import os
 import random
@@ -15,29 +20,32 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
-from PIL import Image
-from support import rows, traces
+from PIL import PngImagePlugin
+from support import encode, rows, traces
 
 from defnet_deploy.analysis.survey import Findings
 from defnet_deploy.backends.options import Options
+from defnet_deploy.files import content_digest
 from defnet_deploy.grading.quality import Quality
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.model.kinds import ARTERIES, VESSELS
 from defnet_deploy.model.model_set import load_model_set
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.reporting.job import rebuild_table
-from defnet_deploy.results import withdrawal
+from defnet_deploy.results.adoption import up_to_date
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.naming import output_path
-from defnet_deploy.results.plan import Wishes
+from defnet_deploy.results.plan import RunOptions
 from defnet_deploy.results.runs import describe_run
-from defnet_deploy.screening.job import screen
+from defnet_deploy.results.state import FolderState
+from defnet_deploy.results.unused import unused_work
+from defnet_deploy.screening.job import plan_run, screen
 from defnet_deploy.screening.joining import list_for
 from defnet_deploy.screening.measuring import Remeasuring
 from defnet_deploy.screening.request import Request
 from defnet_deploy.screening.selection import Selection
 from defnet_deploy.segmentation import Segmentation
 from defnet_deploy.settings import Preprocessing
+from defnet_deploy.withdrawing.job import withdrawing
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="kills need fork"),
@@ -72,9 +80,8 @@ class InLine:
         return (work(item, lambda job: job(self.pipeline)) for item in items)
 
 
-def segment(out, threshold, overwrite=False, save=(), measure=False):
-    folder = ResultsFolder(Path(out))
-    listing = list_for(folder, [Path("in")], Selection())
+def request(out, threshold, overwrite=False, save=(), measure=False):
+    listing = list_for(ResultsFolder(Path(out)), [Path("in")], Selection())
     run = msgspec.structs.replace(
         describe_run(MODELS, Options(threshold=threshold)),
         input=str(listing.root),
@@ -82,20 +89,28 @@ def segment(out, threshold, overwrite=False, save=(), measure=False):
         save=frozenset(("mask", *save)),
         measure=measure,
     )
-    screen(Request(listing, Wishes(run, overwrite)), folder, InLine, lambda *_: None)
+    return Request(listing, RunOptions(run, overwrite))
+
+
+def segment(out, *settings, **more):
+    screen(request(out, *settings, **more), ResultsFolder(Path(out)), InLine, lambda *_: None)
 
 
 def measure(out):
     again = Remeasuring(folder := ResultsFolder(Path(out)))
-    wishes = Wishes(msgspec.structs.replace(again.run, measure=True, preprocessing=SMALL), adds_photos=False)
-    screen(again.request(wishes), folder, InLine, lambda *_: None)
+    options = RunOptions(msgspec.structs.replace(again.run, measure=True, preprocessing=SMALL), adds_photos=False)
+    screen(again.request(options), folder, InLine, lambda *_: None)
 
 
 def withdraw(name):
-    with (folder := ResultsFolder(Path("out"))).locked():
-        planned = withdrawal.plan_withdrawal(folder, [name])
-        withdrawal.erase(planned, folder)
-        withdrawal.rebuild_table(planned, folder)
+    with withdrawing(ResultsFolder(Path("out")), [name]):
+        pass
+
+
+def report():
+    with up_to_date(state := FolderState(ResultsFolder(Path("out")))):
+        state.write_table()
+    return state
 
 
 def killed_at(change, command):
@@ -126,8 +141,11 @@ def killed_at(change, command):
 
 @dataclass(eq=False)
 class Photo:
-    corrections: dict = field(default_factory=dict)
+    pixels: np.ndarray
+    drawings: dict = field(default_factory=dict)
     fovea: int | None = None
+    excluded: str | None = None
+    ever_drawn: list = field(default_factory=list)
 
 
 class User:
@@ -136,8 +154,10 @@ class User:
     def __init__(self, seed, rgb):
         self.random, self.numbers = random.Random(seed), itertools.count()
         self.rgb = cv2.resize(rgb, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-        self.photos, self.displaced, self.withdrawn = {}, [], []
-        self.threshold, self.save = 0.8, set()
+        self.present, self.away, self.withdrawn, self.by_digest = {}, [], [], {}
+        self.cells = {}
+        """For each row of overrides.csv, from the oldest on, its fovea and the photo for which that was given."""
+        self.strays, self.threshold, self.save = [], 0.8, set()
         self.is_settled = False
         """Whether the results folder uses the photos' present names."""
         for _ in range(3):
@@ -146,69 +166,137 @@ class User:
 
     def fresh_name(self):
         Path("in/sub").mkdir(parents=True, exist_ok=True)
-        return f"{self.random.choice(('', 'sub/'))}photo{next(self.numbers)}x.bmp"
+        return f"{self.random.choice(('', 'sub/'))}photo{next(self.numbers)}x.png"
 
     def one(self):
-        return self.random.choice(sorted(self.photos))
+        return self.random.choice(sorted(self.present))
+
+    def put(self, name, photo, content=None):
+        """Without `content`, it is the same picture with new tags."""
+        (tags := PngImagePlugin.PngInfo()).add_text("patient", str(next(self.numbers)))
+        Path("in", name).write_bytes(content := content or encode(photo.pixels, "PNG", pnginfo=tags, compress_level=1))
+        self.present[name] = self.by_digest[content_digest(content)] = photo
+        self.is_settled = False
+
+    def take(self, name):
+        content, self.is_settled = Path("in", name).read_bytes(), False
+        Path("in", name).unlink()
+        return self.present.pop(name), content
+
+    # What happens to the photos
 
     def add(self, name=None):
-        name, pixels = name or self.fresh_name(), np.roll(self.rgb, self.random.randrange(-4, 5), axis=1)
-        pixels[SIDE // 2, SIDE // 2] = next(self.numbers)
-        Image.fromarray(pixels).save(Path("in", name))
-        self.photos[name], self.is_settled = Photo(), False
+        pixels = np.roll(self.rgb, self.random.randrange(-4, 5), axis=1)
+        pixels[SIDE // 2 + 1, SIDE // 2] = next(self.numbers)
+        self.put(name or self.fresh_name(), Photo(pixels))
 
-    def replace(self):
-        self.settle()
-        if not self.photos[name := self.one()].fovea:
-            self.displaced += self.photos[name].corrections.values()
-            self.add(name)
-            self.finish()  # Were it renamed too, nothing would tell it from a withdrawn photo.
+    def retake(self):
+        self.away.append(self.take(name := self.one()))
+        self.add(name)
+
+    def leave(self):
+        if len(self.present) > 2:
+            self.away.append(self.take(self.one()))
+
+    def come_back(self):
+        if self.away:
+            photo, content = self.away.pop(self.random.randrange(len(self.away)))
+            self.put(self.fresh_name(), photo, self.random.choice((content, None)))
 
     def rename(self):
-        old, new = self.one(), self.fresh_name()
-        Path("in", old).rename(Path("in", new))
-        self.photos[new], self.is_settled = self.photos.pop(old), False
+        self.put(self.fresh_name(), *self.take(self.one()))
+
+    def anonymise(self):
+        name = self.one()
+        self.put(self.random.choice((name, self.fresh_name())), self.take(name)[0])
+
+    def copy(self):
+        self.put(self.fresh_name(), self.present[name := self.one()], Path("in", name).read_bytes())
 
     def swap(self):
-        first, second = self.random.sample(sorted(self.photos), 2)
-        for old, new in ((first, "spare"), (second, first), ("spare", second)):
-            Path("in", old).rename(Path("in", new))
-        self.photos[first], self.photos[second], self.is_settled = self.photos[second], self.photos[first], False
+        names = self.random.sample(sorted(self.present), 2)
+        for name, taken in zip(names, [self.take(name) for name in reversed(names)], strict=True):
+            self.put(name, *taken)
+
+    # What people make
 
     def correct(self):
         self.settle()
-        name, output = self.one(), self.random.choice(("mask", "arteries", "veins"))
+        photo, output = self.present[name := self.one()], self.random.choice(("mask", "arteries", "veins"))
         stroke = cv2.line(np.zeros((SIDE, SIDE), np.uint8), (40, 100), (60 + next(self.numbers), 100), 255, 3)
-        Image.fromarray(stroke).save(content := io.BytesIO(), "PNG")
-        self.photos[name].corrections[output] = content.getvalue()
-        self.put_corrections("out", {name: self.photos[name]})
+        photo.drawings[output] = encode(stroke, "PNG")
+        photo.ever_drawn.append(photo.drawings[output])
+        self.put_drawing("out", name, output, photo.drawings[output])
 
     def drop(self):
-        self.settle()
-        if corrections := self.photos[name := self.one()].corrections:
-            Path("out", output_path(corrections.popitem()[0], name)).unlink()
+        self.finish()
+        if drawings := self.present[name := self.one()].drawings:
+            Path("out", output_path(drawings.popitem()[0], name)).unlink()
+            report()
 
     def place_fovea(self):
         self.settle()
-        self.photos[self.one()].fovea = 60 + next(self.numbers)
-        self.put_overrides("out")
+        photo = self.present[name := self.one()]
+        photo.fovea = 60 + next(self.numbers)
+        self.cells.pop(name, None)
+        self.cells[name] = photo.fovea, photo
+        self.save_overrides()
+
+    def remove_fovea(self):
+        self.settle()
+        if names := [name for name, (_, photo) in self.cells.items() if photo in self.present.values()]:
+            _, photo = self.cells.pop(self.random.choice(names))
+            photo.fovea = next((x for x, its in reversed(self.cells.values()) if its is photo), None)
+            self.save_overrides()
+
+    def save_overrides(self):
+        """By itself, this saves a copy that knows nothing of the review, or of renames."""
+        self.put_overrides("out", (f"{name},{x},100" for name, (x, _) in self.cells.items()))
+
+    def exclude(self):
+        """As the review does it."""
+        self.settle()
+        photo = self.present[name := self.one()]
+        photo.excluded = f"reason {next(self.numbers)}"
+        with up_to_date(state := FolderState(ResultsFolder(Path("out")))):
+            state.enter(state.record(name), "a grader", {"excluded": photo.excluded})
+            state.save()
+
+    def misname(self):
+        self.strays.append(
+            self.random.choice(("masks/{}.png", "veins/{}.png.tif", "Overrides {}.csv")).format(next(self.numbers))
+        )
+        Path("out", self.strays[-1]).parent.mkdir(exist_ok=True)
+        Path("out", self.strays[-1]).write_text("mine")
+
+    # Commands
 
     def withdraw(self):
-        self.settle()
-        if len(self.photos) > 2:
-            self.withdrawn.append(name := self.one())
-            if killed_at(self.random.randrange(30), lambda: withdraw(name)) and traces(
-                name.removeprefix("sub/"), "out"
-            ):
-                withdraw(name)
-            del self.photos[name]
+        """It takes all rows of one photo, since a withdrawal keeps what an identical photo still needs."""
+        self.finish()
+        photo, records = self.present[self.one()], report().records
+        names = sorted(name for name, record in records.items() if self.by_digest[record.digest] is photo)
+        if sum(each is not photo for each in self.present.values()) < 2:
+            return
+        for name in names:
+            if killed_at(self.random.randrange(30), lambda name=name: withdraw(name)):
+                self.check_that_all_is_kept(but_for=photo)
+                if name in FolderState(ResultsFolder(Path("out"))).images():
+                    withdraw(name)
+        self.withdrawn.append(photo)
+        self.away = [each for each in self.away if each[0] is not photo]
+        self.cells = {name: cell for name, cell in self.cells.items() if cell[1] is not photo and name not in names}
+        for name in (name for name in names if self.present.get(name) is photo):
+            self.put(self.fresh_name(), self.take(name)[0])
+        self.present = {name: each for name, each in self.present.items() if each is not photo}
+        assert not any(traces(name.removeprefix("sub/"), "out") for name in names)
 
     def run(self):
         self.save |= set(self.random.sample(("arteries", "veins", "fov", "probability"), 1))
         overwrite = self.random.random() < 0.4
         self.threshold = self.random.choice((0.8, 0.85)) if overwrite else self.threshold
         if killed_at(self.random.randrange(40), lambda: segment("out", self.threshold, overwrite, self.save)):
-            self.threshold = ResultsFolder(Path("out")).read_run().threshold
+            self.threshold, self.is_settled = ResultsFolder(Path("out")).read_run().threshold, False
         else:
             self.is_settled = True
 
@@ -216,57 +304,98 @@ class User:
         killed_at(self.random.randrange(20), lambda: measure("out"))
 
     def report(self):
-        rebuild_table(ResultsFolder(Path("out")))
+        killed_at(self.random.randrange(8), report)
 
     def settle(self):
-        if not self.is_settled:
-            self.finish()
+        """Earlier edits are taken in too, since a person who saves over one first has discarded it."""
+        report() if self.is_settled else self.finish()
 
     def finish(self, out="out", **more):
         segment(out, self.threshold, save=self.save, **more)
         self.is_settled = True
 
     @staticmethod
-    def put_corrections(out, photos):
-        for name, photo in photos.items():
-            for output, content in photo.corrections.items():
-                (path := Path(out, output_path(output, name))).parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
+    def put_drawing(out, name, output, content):
+        (path := Path(out, output_path(output, name))).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
 
-    def put_overrides(self, out):
-        lines = (f"{name},{photo.fovea},100\n" for name, photo in self.photos.items() if photo.fovea)
-        Path(out, "overrides.csv").write_text("image,fovea_x,fovea_y\n" + "".join(lines))
+    @staticmethod
+    def put_overrides(out, lines):
+        Path(out, "overrides.csv").write_text("\n".join(("image,fovea_x,fovea_y,excluded", *lines)))
+
+    # The rules
+
+    def check_that_all_is_kept(self, but_for=None):
+        stored = {path.read_bytes() for path in Path("out").rglob("*.png") if path.is_file()}
+        for photo in {*self.by_digest.values()} - {but_for}:
+            assert all((each in stored) == (photo not in self.withdrawn) for each in photo.ever_drawn)
+
+    def check(self):
+        self.check_that_all_is_kept()
+        with (folder := ResultsFolder(Path("out"))).locked():
+            _, state = plan_run(request("out", self.threshold, save=self.save), folder)
+        for record in (record for record in state.records.values() if record.digest):
+            photo, found = self.by_digest[record.digest], state.corrections(record)
+            assert photo not in self.withdrawn
+            assert found.drawings == {output: content_digest(each) for output, each in photo.drawings.items()}
+            assert (found.fovea, found.excluded) == (photo.fovea and (photo.fovea, 100), photo.excluded)
+        named = " ".join(name for names in unused_work(state).values() for name in names)
+        assert all(stray in named for stray in self.strays)
+        for name, (x, _) in self.cells.items():
+            if (record := state.records.get(name)) and record.digest and self.by_digest[record.digest].fovea != x:
+                assert name in named
 
 
-def pictures(out):
-    return {
-        path.relative_to(out): path.read_bytes() for path in Path(out).rglob("*.png") if "set-aside" not in path.parts
-    }
+def pictures(out, names):
+    paths = (path for path in Path(out).rglob("*x.png.png") if "set-aside" not in path.parts)
+    return {path.relative_to(out): path.read_bytes() for path in paths if any(name in str(path) for name in names)}
+
+
+STEPS = {"run": 8, "correct": 4, "place_fovea": 2, "come_back": 3, "leave": 2, "measure": 2} | dict.fromkeys(
+    [
+        "add",
+        "retake",
+        "rename",
+        "anonymise",
+        "copy",
+        "swap",
+        "drop",
+        "remove_fovea",
+        "save_overrides",
+        "exclude",
+        "misname",
+        "withdraw",
+        "report",
+    ],
+    1,
+)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DEFNET_SEQUENCES", 12))))
-def test_any_sequence_ends_like_a_fresh_run_and_loses_nothing(seed, rgb, monkeypatch):
+def test_any_sequence_keeps_the_rules_and_ends_like_a_fresh_run(seed, rgb, monkeypatch):
     monkeypatch.setattr(Segmentation, "findings", findings)
     monkeypatch.setattr(Segmentation, "quality", property(lambda result: Quality(float(result.mask.mean()), "")))
     monkeypatch.setattr("defnet_deploy.analysis.field.DIAMETER", 256)
     user = User(seed, rgb)
-    steps = {"run": 7, "correct": 4, "rename": 2, "swap": 2, "measure": 2}
-    steps |= dict.fromkeys(("add", "replace", "drop", "place_fovea", "withdraw", "report"), 1)
-    for step in user.random.choices(list(steps), list(steps.values()), k=20):
+    for step in user.random.choices(list(STEPS), list(STEPS.values()), k=24):
         print(step)
         getattr(user, step)()
+        user.check()
     user.finish(measure=True)
+    user.check()
 
-    for name in user.withdrawn:
-        assert not traces(name.removeprefix("sub/"), "out")
-        Path("in", name).unlink()
+    for path in Path("in").rglob("*.png"):
+        if path.relative_to("in").as_posix() not in user.present:
+            assert not traces(path.name, "out")
+            path.unlink()
     user.finish("fresh")
-    user.put_corrections("fresh", user.photos)
-    user.put_overrides("fresh")
+    for name, photo in user.present.items():
+        for output, content in photo.drawings.items():
+            user.put_drawing("fresh", name, output, content)
+    cells = {name: (each.fovea, each.fovea and 100, each.excluded) for name, each in user.present.items()}
+    user.put_overrides("fresh", (",".join(str(cell or "") for cell in (name, *row)) for name, row in cells.items()))
     user.finish("fresh", measure=True)
-    assert rows("out") == rows("fresh")
-    assert {row["status"] for row in rows("out").values()} == {"ok"}
-    assert pictures("out") == pictures("fresh")
-    kept = [path.read_bytes() for path in Path("out").glob("set-aside/**/*.png")]
-    assert set(kept) <= set(user.displaced)
-    assert user.withdrawn or sorted(kept) == sorted(user.displaced)
+    for name, expected in rows("fresh").items():  # A photo that has left may keep its row, and be another's original.
+        assert rows("out")[name] | {"duplicate_of": ""} == expected | {"duplicate_of": "", "status": "ok"}
+    assert pictures("out", user.present) == pictures("fresh", user.present)
+    assert not list(Path("out").glob("set-aside/**/*.png"))

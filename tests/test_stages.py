@@ -114,23 +114,22 @@ def test_a_correction_saved_while_a_run_works_on_that_photo_stays_and_counts(opt
     corrected = correct_mask("a.jpg")
     (finished / "masks/a.jpg.png").unlink()
     held = """
-import os, time, defnet_deploy.results.making as making
-encode = making.encode
+import os, time, defnet_deploy.screening.worker as worker
+prepare = worker.prepare_delivery
 def held(*arguments):
     open("working", "w").close()
     while not os.path.exists("go"):
         time.sleep(0.01)
-    return encode(*arguments)
-making.encode = held
+    return prepare(*arguments)
+worker.prepare_delivery = held
 """
     with start("segment", photos / "a.jpg", *options, prelude=held) as run:
         wait_for(Path("working").exists)
         (finished / "masks/a.jpg.png").write_bytes(corrected)
         Path("go").touch()
         run.communicate()
-    assert (masks()["a.jpg"], rows()["a.jpg"].get("vessel_density", "")) == (corrected, "")
-    defnet("measure")
     assert (masks()["a.jpg"], rows()["a.jpg"]["mask_source"]) == (corrected, "edited")
+    defnet("measure")
     assert number("a.jpg", "vessel_density") < 0.7 * number("b.jpg", "vessel_density")
 
 
@@ -147,6 +146,31 @@ def test_a_new_definition_redoes_its_stage_and_keeps_the_old_table(photos):
     assert "upgrade defnet" in refusal("segment", photos)
 
 
+def test_a_new_grade_redoes_the_calibres_grade_too(photos):
+    defnet("segment", photos / "a.jpg", "--measure")
+    assert rows()["a.jpg"]["calibre_quality"] == "good"
+    later = """
+import msgspec, defnet_deploy.results.runs as runs, defnet_deploy.segmentation as segmentation
+runs.DEFINITIONS = msgspec.structs.replace(runs.DEFINITIONS, quality=99)
+segmentation.why_calibres_are_poor = lambda *_: "stricter"
+"""
+    defnet("measure", prelude=later)
+    assert rows()["a.jpg"]["calibre_reason"] == "stricter"
+
+
+def test_a_dry_run_names_all_that_the_real_one_sets_aside(photos):
+    defnet("segment", photos, "--save", "overlay")
+    for name in ("overlays/a.jpg.jpg", "columns.csv", "results.csv"):
+        with Path("defnet-out", name).open("ab") as file:
+            file.write(b"mine")
+    Path("defnet-out/masks/b.jpg.png").write_bytes(Path("defnet-out/masks/b.jpg.png").read_bytes()[:200])
+    defnet("segment", photos, "--dry-run", "--json", "plan.json")
+    defnet("segment", photos)
+    moved = [path.name for path in Path("defnet-out/set-aside").rglob("*.*") if path.is_file()]
+    assert len(moved) == 4
+    assert sorted(Path(name).name for name in json.loads(Path("plan.json").read_text())["set aside"]) == sorted(moved)
+
+
 def test_a_dry_run_names_each_step_and_writes_nothing(photos):
     assert "Would make: visit 2/a.jpg" in defnet("segment", photos, "--dry-run")
     assert not Path("defnet-out").exists()
@@ -161,9 +185,9 @@ def test_a_dry_run_names_each_step_and_writes_nothing(photos):
         "redo (the photo has changed)": ["a.jpg"],
         "redo (--overwrite)": ["c.jpg"],
         "follow to a new name": ["b.jpg to c.jpg"],
-        "set aside": ["masks/a.jpg.png"],
-        "erase all of": ["visit 2/a.jpg"],
-        "delete": ["masks/visit 2/a.jpg.png", "masks/b.jpg.png"],
+        "keep in corrections/": ["masks/a.jpg.png"],
+        "drop the row of": ["visit 2/a.jpg"],
+        "delete": ["masks/visit 2/a.jpg.png", "masks/a.jpg.png", "masks/b.jpg.png"],
     }
     assert "Would redo (measurements): c.jpg" in defnet("measure", "--dry-run")
     assert "masks/visit 2/a.jpg.png" in defnet("withdraw", "defnet-out", "visit 2", "--dry-run")
@@ -206,8 +230,8 @@ def test_python_measures_drawings_as_the_command_does(photos, segmenter):
     correct_mask("a.jpg")
     shutil.copy("defnet-out/veins/a.jpg.png", "defnet-out/arteries")
     Path("defnet-out/overrides.csv").write_text("image,fovea_x,fovea_y\na.jpg,430,420\n")
-    defnet("measure", "--regions", "--pixel-size", "disc-fovea")
     mask, arteries = (read_mask(f"defnet-out/{name}/a.jpg.png") for name in ("masks", "arteries"))
+    defnet("measure", "--regions", "--pixel-size", "disc-fovea")
     result = segmenter.measure(photos / "a.jpg", mask=mask * 255, arteries=arteries, fovea=(430, 420))
     values, row = result.values(regions=True, pixel_size="disc-fovea"), rows()["a.jpg"]
     assert len(values) > 60

@@ -1,5 +1,6 @@
 """Model folders and results of every released format still open, whole."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -80,3 +81,26 @@ def test_an_older_table_does_not_shrink_with_its_journal():
     defnet("report", "out", status=1)
     assert rows("out")["retina.jpg"]["error"].startswith("not processed")
     assert rows(next(Path("out/set-aside").iterdir())) == rows(STORED / "results-2")
+
+
+def test_a_folder_of_0_4_0_resumes_with_each_files_own_corrections_and_marks():
+    """Its two photos are identical files, which that release corrected each by itself."""
+    shutil.copytree(STORED / "results-4", "out")
+    Path("moved/visit").mkdir(parents=True)
+    Path("moved/empty.jpg").touch()
+    for name in ("retina.jpg", "visit/copy.jpg"):
+        shutil.copy(ROOT / "examples" / "retina.jpg", Path("moved", name))
+    before, corrected = rows("out"), masks("out")
+    defnet("report", "out")
+    assert (rows("out"), json.loads(Path("out/defnet-run.json").read_text())["format"]) == (before, 4)
+    defnet("withdraw", "out", "empty.jpg")
+    del before["empty.jpg"]
+    assert (rows("out"), json.loads(Path("out/defnet-run.json").read_text())["format"]) == (before, 5)
+
+    defnet("redo", "out", "--input", "moved", "--model", STORED / "model-1")
+    for image, row in before.items():
+        after = rows("out")[image]
+        assert all(after[name] == row[name] for name in ("mask_source", "anatomy_source", "excluded", "eye"))
+        assert after["reviewed_earlier"] == row["reviewed"]
+    assert masks("out") == corrected
+    assert {row["mask_source"] for row in before.values()} == {"edited", "model"}

@@ -1,4 +1,4 @@
-"""We delete or replace only what we wrote, and have not seen changed."""
+"""We delete or replace only what we wrote and have not seen changed, or have kept in corrections/."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import correct_mask, defnet, masks, read_mask, refusal, rows, traces
+from support import correct_mask, defnet, kept_drawings, masks, read_mask, refusal, rows, traces
 
 from defnet_deploy.model.folder import BUNDLED_ANATOMY
 from defnet_deploy.results.shards import Shard
@@ -55,12 +55,16 @@ def test_a_correction_that_cannot_be_measured_fails_its_row_and_is_kept(photos, 
     assert "1 done, 2 resumed" in defnet("segment", photos)
 
 
-def test_a_correction_is_set_aside_when_another_photo_takes_the_name(photos, finished):
+def test_a_correction_waits_for_its_photo_when_another_takes_the_name(photos, finished):
     corrected = correct_mask("a.jpg")
-    Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
-    assert "Set aside rather than replaced" in defnet("segment", photos)
-    assert rows()["a.jpg"]["mask_source"] == "model"
-    assert [path.read_bytes() for path in finished.glob("set-aside/*/*/masks/*")] == [corrected]
+    (photos / "a.jpg").rename("held")
+    Image.open("held").rotate(20).save(photos / "a.jpg")
+    assert "Corrected photos that are not in the table: 1" in defnet("segment", photos)
+    assert (rows()["a.jpg"]["mask_source"], kept_drawings()) == ("model", [corrected])
+    Path("held").rename(photos / "back.jpg")
+    assert "1 done, 3 resumed" in defnet("segment", photos)
+    assert (rows()["back.jpg"]["mask_source"], masks()["back.jpg"]) == ("edited", corrected)
+    assert not (finished / "set-aside").exists()
 
 
 @pytest.mark.parametrize("command", [("segment", "photos"), ("report",)])
@@ -86,20 +90,16 @@ def test_overwrite_redoes_only_the_inputs_given(photos, finished):
 
 
 @pytest.mark.parametrize("options", [(), ("--tile", 512)], ids=["same settings", "other settings"])
-def test_nothing_remains_of_a_withdrawn_patient(options, photos):
+def test_overwrite_drops_a_photo_that_has_left_and_only_withdraw_erases_its_corrections(options, photos):
     defnet("segment", photos, "--save", "overlay,fov")
-    correct_mask("visit 2/a.jpg")
-    defnet("segment", photos / "visit 2", "--overwrite")
-    correct_mask("visit 2/a.jpg")
-    defnet("report")
-    with Path("defnet-out/results.csv").open("a") as table:
-        table.write("a remark")
+    corrected = correct_mask("visit 2/a.jpg")
     (photos / "visit 2/a.jpg").unlink()
-    output = defnet("segment", photos, "--overwrite", *options)
+    assert "Rows dropped, since their photos have left: 1" in defnet("segment", photos, "--overwrite", *options)
     assert list(rows()) == ["a.jpg", "b.jpg"]
     assert rows()["a.jpg"]["overlay"]
-    (table,) = traces("visit 2")
-    assert f"Yours to clean, since it may hold withdrawn photos: {table.absolute()}" in output
+    assert (traces("visit 2"), kept_drawings()) == ([], [corrected])
+    defnet("withdraw", "defnet-out", "visit 2")
+    assert (kept_drawings(), Path("defnet-out/corrections/history.jsonl").read_text()) == ([], "")
 
 
 @pytest.mark.parametrize("slip", ["moved out of the input given", "a duplicate removed", "renamed without a journal"])
@@ -124,47 +124,13 @@ def test_outputs_whose_records_are_lost_are_kept_unless_they_are_made_again(phot
     assert {path.read_bytes() for path in finished.glob("set-aside/**/*.png")} == {before["a.jpg"], before["b.jpg"]}
 
 
-def test_a_patient_whose_name_is_taken_over_is_withdrawn_and_the_rest_keep_their_columns(photos):
+def test_a_photo_whose_name_is_taken_over_loses_its_row_and_the_rest_keep_their_columns(photos):
     defnet("segment", photos, "--pixel-size", 10)
     before, corrected = rows(), correct_mask("a.jpg")
     (photos / "b.jpg").rename(photos / "a.jpg")
-    assert "Withdrawn, and erased: 1" in defnet("segment", photos, "--overwrite")
-    assert corrected not in [path.read_bytes() for path in Path("defnet-out").rglob("*.png")]
+    assert "Rows dropped, since their photos have left: 1" in defnet("segment", photos, "--overwrite")
+    assert kept_drawings() == [corrected]
     assert rows()["a.jpg"]["width_um"] == before["b.jpg"]["width_um"]
-
-
-def test_set_aside_corrections_belong_to_their_photos_not_to_names(photos, finished):
-    corrected = correct_mask("a.jpg")
-    (photos / "a.jpg").rename("held")
-    Image.open(photos / "b.jpg").rotate(20).save(photos / "a.jpg")
-    defnet("segment", photos)
-    assert "Yours to clean" in defnet("segment", photos / "b.jpg", "--overwrite")
-    Path("held").rename(photos / "back.jpg")
-    defnet("segment", photos)
-    (photos / "a.jpg").unlink()
-    assert "Yours to clean" not in defnet("segment", photos, "--overwrite")
-    assert [(path.name, path.read_bytes()) for path in finished.glob("set-aside/**/*.png")] == [
-        ("back.jpg.png", corrected)
-    ]
-    (photos / "back.jpg").unlink()
-    defnet("segment", photos, "--overwrite")
-    assert not (finished / "set-aside").exists()
-
-
-def test_a_correction_waits_while_its_photo_may_lie_in_an_unreadable_folder(photos, finished):
-    corrected = correct_mask("a.jpg")
-    (photos / "locked").mkdir()
-    (photos / "a.jpg").rename(photos / "locked/a.jpg")
-    prelude = """
-import os
-scan, access = os.scandir, os.access
-os.scandir = lambda path=".": scan("/nowhere" if str(path).endswith("locked") else path)
-os.access = lambda path, *mode, **how: not str(path).endswith("locked") and access(path, *mode, **how)
-"""
-    assert "Keeping a.jpg" in defnet("segment", photos, "--overwrite", prelude=prelude, status=1)
-    defnet("segment", photos)
-    assert masks()["locked/a.jpg"] == corrected
-    assert "locked" not in rows()
 
 
 def test_an_untouched_table_is_not_set_aside_when_a_name_is_reused(photos, finished):
@@ -215,7 +181,6 @@ def test_a_model_that_the_folder_needs_is_opened_before_anything_changes(where, 
 
 
 def test_a_run_that_fails_still_says_what_it_set_aside(photos, finished):
-    correct_mask("a.jpg")
-    Image.open(photos / "a.jpg").rotate(20).save(photos / "a.jpg")
+    (finished / "results.csv").write_text("mine")
     broken = "from defnet_deploy.backends.predictor import Predictor; Predictor.levels = None"
     assert "Set aside rather than replaced" in defnet("segment", photos, "--overwrite", prelude=broken, status=2)

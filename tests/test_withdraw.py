@@ -3,7 +3,12 @@
 import shutil
 from pathlib import Path
 
-from support import contents, correct_mask, defnet, refusal, rows, traces
+import msgspec
+from PIL import Image
+from support import contents, correct_mask, defnet, kept_drawings, refusal, rows, traces, with_comment
+
+from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.naming import name_digest
 
 
 def test_nothing_of_the_patient_stays_and_no_other_row_or_file_changes(photos):
@@ -21,7 +26,9 @@ def test_nothing_of_the_patient_stays_and_no_other_row_or_file_changes(photos):
     assert len([path for path in traces("visit 2") if "set-aside" in path.parts and path.is_file()]) == 2
     before, theirs = rows(), {path: file for path, file in contents().items() if ".jpg." in path.name}
 
-    assert "photo itself is yours to delete" in defnet("withdraw", "defnet-out", "visit 2/")
+    output = defnet("withdraw", "defnet-out", "visit 2/", status=1)  # No one can vouch for an edited table.
+    assert "photo itself is yours to delete" in output
+    assert (output.count("Not erased"), len(kept_drawings())) == (1, 1)
     del before["visit 2/a.jpg"]
     assert (traces("visit 2"), rows()) == ([], before)
     assert {path: file for path, file in theirs.items() if "visit 2" not in path.parts}.items() <= contents().items()
@@ -74,3 +81,69 @@ def test_anothers_new_correction_does_not_get_the_models_values(photos):
     correct_mask("a.jpg")
     defnet("withdraw", "defnet-out", "b.jpg")
     assert (rows()["a.jpg"]["mask_source"], rows()["a.jpg"]["vessel_density"]) == ("edited", "")
+
+
+def test_a_photo_that_no_run_has_seen_stays_out_and_so_does_one_with_other_tags(photos, finished):
+    Image.open(photos / "a.jpg").rotate(20).save(photos / "visit 2/unseen.jpg")
+    assert "Withdrawn, and erased: 2" in defnet("withdraw", finished, "visit 2")
+    (photos / "anonymous.jpg").write_bytes(with_comment(photos / "visit 2/unseen.jpg"))
+    for _ in range(2):
+        assert "Withdrawn earlier, and so left out: 3" in defnet("segment", photos)
+        assert (list(rows()), traces("anonymous")) == (["a.jpg", "b.jpg"], [])
+
+
+def test_a_row_that_comes_back_with_an_older_overrides_file_is_named(photos, finished):
+    (finished / "overrides.csv").write_text(older := "image,excluded\na.jpg,blink\nb.jpg,drusen\n")
+    defnet("withdraw", finished, "b.jpg")
+    assert "b.jpg" not in (finished / "overrides.csv").read_text()
+    (finished / "overrides.csv").write_text(older)
+    assert "Withdrawn, but back in your table; delete the row: overrides.csv, row 3, b.jpg" in defnet("report")
+    assert [path.name for path in traces("drusen")] == ["overrides.csv"]
+    assert rows()["a.jpg"]["excluded"] == "blink"
+
+
+def test_every_file_that_we_did_not_write_is_named(finished):
+    table, mine = (
+        (finished / "results.csv").read_text(),
+        [finished / f"analysis/{number}/t.txt" for number in range(25)],
+    )
+    for path in (mine := [*mine, finished / "journal/diary.txt", finished / "masks/Thumbs.db"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(table, encoding="utf-16")
+    for options, status in (("--dry-run",), 0), ((), 1):
+        output = defnet("withdraw", finished, "b.jpg", *options, status=status)
+        assert [
+            line.partition(": ")[2]
+            for line in output.splitlines()
+            if "/defnet-out/" in line and "Would erase" not in line
+        ] == sorted(map(str, mine))
+
+
+def test_a_table_that_we_set_aside_is_cleaned_and_needs_no_one(photos, finished):
+    later = (
+        "import msgspec, defnet_deploy.results.runs as runs;"
+        "runs.DEFINITIONS = msgspec.structs.replace(runs.DEFINITIONS, dicom=99)"
+    )
+    defnet("segment", photos, prelude=later)
+    for name in ("a.jpg", "b.jpg"):
+        defnet("withdraw", finished, name, prelude=later)
+    assert list(rows(next(finished.glob("set-aside/*")))) == ["visit 2/a.jpg"]
+
+
+def test_a_fifth_of_10_000_rows_goes_in_seconds(finished):
+    record = ResultsFolder(finished).journal.read()["a.jpg"]
+    with (finished / "journal/1-of-2.jsonl").open("wb") as journal:
+        for name in (f"clinic-{number % 5}/{number}.jpg" for number in range(10_000)):
+            journal.write(
+                msgspec.json.encode(record.revised(image=name, stem=name, digest=name_digest(name[::-1]), pixels=""))
+                + b"\n"
+            )
+    (finished / "overrides.csv").write_text(
+        "image,eye\n" + "".join(f"clinic-{n % 5}/{n}.jpg,L\n" for n in range(10_000))
+    )
+    defnet("withdraw", finished, "b.jpg")
+    with (finished / "results.csv").open("a") as table:
+        table.write("a remark")
+    shutil.copy(finished / "results.csv", finished / "copy.csv")
+    defnet("withdraw", finished, "clinic-3", status=1, timeout=60)
+    assert (len(rows()), [path.name for path in traces("clinic-3")]) == (8002, ["copy.csv"])

@@ -1,5 +1,8 @@
 """Which of a mask's vessels are arteries, and which veins."""
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import cv2
 import numpy as np
 
@@ -9,6 +12,8 @@ from defnet_deploy.imaging.canvases.frame import Frame, shrink
 NO_COLOUR = "arteries cannot be told from veins without colour"
 CLASSES = {"artery": "arteries", "vein": "veins"}
 """As a column's prefix, and as a file or in a sentence."""
+Territories: TypeAlias = Mapping[str, Pixels]
+"""For each class that the model has told, 1 wherever in the field a vessel would be of it."""
 _MARGIN, _CROSSING = 0.2, 0.55  # Validation Dice is highest with these.
 _SAMPLES = (64, 64)
 _LEAST_COLOUR = 2  # levels: JPEG leaves about 1, and a colour photo has 4 or more

@@ -13,6 +13,10 @@ from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.outline.rim import Circle
 
 _DISC_DIAMETERS = (0.02, 0.5)  # of the retina's
+_CROPPED = (
+    "If your tool crops photos to a square, give its cropped photos in place of the originals, and masks of their"
+    " size: AutoMorph's are in Results/M1/Good_quality, and its masks in raw or raw_binary"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,9 @@ def checked_mask(drawing: Any, frame: Frame, name: str, cause: Cause) -> Mask:
     if levels.ndim != 2 or levels.dtype.kind not in "buif":
         raise PhotoError(cause, f"{name} must be height x width numbers, not {levels.dtype} {levels.shape}")
     if levels.shape != (height, width):
-        raise PhotoError(cause, f"{name} is {levels.shape[1]} x {levels.shape[0]}, but its photo is {width} x {height}")
+        sizes = f"{name} is {levels.shape[1]} x {levels.shape[0]}, but its photo is {width} x {height}"
+        is_cropped = cause == Cause.GIVEN and levels.shape[0] == levels.shape[1]
+        raise PhotoError(cause, f"{sizes}. {_CROPPED}" if is_cropped else sizes)
     levels = levels.view(np.uint8) if levels.dtype == bool else levels  # Pillow stores True as 255.
     mask = np.ascontiguousarray(levels > levels.max() / 2)
     if 2 * np.count_nonzero(box := mask[frame.retina.box.slices]) > box.size:

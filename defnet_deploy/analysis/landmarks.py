@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from defnet_deploy.analysis.field import values_at
+from defnet_deploy.analysis.notes import Code, Note, in_words
 from defnet_deploy.arrays import Floats, Mask
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.decoding.photo import Eye
@@ -41,8 +42,12 @@ class Landmarks(msgspec.Struct, frozen=True):
     disc: Circle | None = None
     fovea: tuple[float, float] | None = None
     eye: Eye | None = None
-    note: str = ""
-    """Why any of them is None, or in doubt."""
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def note(self) -> str:
+        """Why any of them is None, or in doubt."""
+        return in_words(self.notes)
 
     @classmethod
     def of(
@@ -54,16 +59,16 @@ class Landmarks(msgspec.Struct, frozen=True):
         if axis and abs(axis.imag) < abs(axis.real) * math.tan(_STEEPEST_AXIS):
             seen = "left" if axis.real > 0 else "right"
         notes = {
-            why_no_disc: not disc,
-            NO_FOVEA: not fovea,
-            NO_EYE: axis and not (stated_eye or seen),
-            EYES_DISAGREE: stated_eye and seen and stated_eye != seen,
+            Note(Code.NO_DISC, why_no_disc): not disc,
+            Note(Code.NO_FOVEA, NO_FOVEA): not fovea,
+            Note(Code.NO_EYE, NO_EYE): axis and not (stated_eye or seen),
+            Note(Code.EYES_DISAGREE, EYES_DISAGREE): stated_eye and seen and stated_eye != seen,
         }
-        note = "; ".join(note for note, applies in notes.items() if applies)
-        return cls(disc, (fovea.real, fovea.imag) if fovea else None, stated_eye or seen, note)
+        place = (fovea.real, fovea.imag) if fovea else None
+        return cls(disc, place, stated_eye or seen, tuple(note for note, applies in notes.items() if applies))
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     """What a network has found, in the photo's pixels."""
 
     disc: Circle | None
@@ -83,21 +88,21 @@ class _Spot(NamedTuple):
     """A second spot could as well be the one."""
 
 
-def find_landmarks(frame: Frame, disc_probability: Floats, fovea_probability: Floats) -> Sighting:
+def find_landmarks(frame: Frame, disc_probability: Floats, fovea_probability: Floats) -> Detection:
     found = _find_disc(frame, disc_probability)._replace(fovea=_find_fovea(frame, fovea_probability))
     if found.disc and found.fovea:
         diameters = abs(found.fovea - complex(found.disc.x, found.disc.y)) / (2 * found.disc.radius)
         if diameters < _FOVEA_DISTANCES[0]:
             return found._replace(fovea=None)
         if diameters > _FOVEA_DISTANCES[1]:  # Of a dim disc, only the bright middle was found.
-            return Sighting(None, found.fovea, None, _why_missized(frame, found.disc))
+            return Detection(None, found.fovea, None, _why_missized(frame, found.disc))
     return found
 
 
-def with_drawn_disc(found: Sighting, frame: Frame, mask: Mask) -> Sighting:
+def with_drawn_disc(found: Detection, frame: Frame, mask: Mask) -> Detection:
     """The mask has the photo's size, and its largest piece takes the place of the network's disc."""
     disc = drawn_disc(frame, mask)
-    return Sighting(disc, found.fovea, None, "" if disc else DRAWING_UNFIT if mask.any() else NO_DISC)
+    return Detection(disc, found.fovea, None, "" if disc else DRAWING_UNFIT if mask.any() else NO_DISC)
 
 
 def drawn_disc(frame: Frame, mask: Mask) -> Circle | None:
@@ -105,7 +110,7 @@ def drawn_disc(frame: Frame, mask: Mask) -> Circle | None:
     return _fitted_circle(frame, frame.from_photo(mask * np.uint8(255)) / np.float32(255))
 
 
-def _find_disc(frame: Frame, probability: Floats) -> Sighting:
+def _find_disc(frame: Frame, probability: Floats) -> Detection:
     spot = _largest_spot(probability, _DISC_EDGE)
     if not spot:
         reason = NO_DISC
@@ -120,8 +125,8 @@ def _find_disc(frame: Frame, probability: Floats) -> Sighting:
     elif not _DISC_DIAMETERS[0] < 2 * disc.radius / frame.retina.diameter < _DISC_DIAMETERS[1]:
         reason = _why_missized(frame, disc)
     else:
-        return Sighting(disc, None, spot.probability)
-    return Sighting(None, None, None, reason)
+        return Detection(disc, None, spot.probability)
+    return Detection(None, None, None, reason)
 
 
 def _why_missized(frame: Frame, disc: Circle) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.outline.retina import Retina
@@ -17,7 +18,7 @@ PixelSize: TypeAlias = float | Estimate
 SMALLEST_MM, LARGEST_MM = 1, 50
 DISC_UM = 1800
 _DISCS_UM = (600, 4500)  # Beyond these, a DICOM file's spacing is the sensor's, or a scanner's.
-BORDERLESS = "a borderless crop, not comparable with whole photos"
+_BORDERLESS = Note(Code.BORDERLESS, "a borderless crop, not comparable with whole photos")
 ESTIMATES: dict[Estimate, tuple[str, float]] = {
     "disc": ("disc_diameter", DISC_UM),
     "disc-fovea": ("disc_fovea_px", DISC_FOVEA_IN_DISCS * DISC_UM),
@@ -37,6 +38,11 @@ class Scale(NamedTuple):
             return {}
         widths = {column: px * size for name, px in values.items() if (column := in_micrometres(name))}
         return widths | {"pixel_size_um": size, "pixel_size_source": self.source}
+
+    def notes(self, retina: Retina) -> list[Note]:
+        """On all that limits what the photo's sizes can be compared with."""
+        notes = [Note(Code.NO_PIXEL_SIZE, self.note)] if self.note else []
+        return notes if retina.has_rim else [*notes, _BORDERLESS]
 
 
 @cache

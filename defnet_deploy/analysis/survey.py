@@ -15,6 +15,7 @@ from defnet_deploy.analysis.features import FEATURES, Feature, Subject
 from defnet_deploy.analysis.field import Field
 from defnet_deploy.analysis.landmarks import Landmarks
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, ClassShape, Measurements
+from defnet_deploy.analysis.notes import Code, Note, in_words
 from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS, REGIONS, ZONE_B, ZONE_C, Layout, Region, find_region
 from defnet_deploy.analysis.segments import Segments
 from defnet_deploy.arrays import Mask, Pixels, Points
@@ -29,7 +30,7 @@ _SHORTEST_MARK = 0.3  # disc radii
 class Findings:
     values: dict[str, Any] = field(default_factory=dict)
     """Only those that can be told."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def __or__(self, other: "Findings") -> "Findings":
         return Findings(self.values | other.values, list(dict.fromkeys((*self.notes, *other.notes))))
@@ -50,7 +51,8 @@ def measure_shapes(subject: Subject, prefix: str = "", region: str = "") -> Find
             found.values[column] = value
         elif subject.layout or not feature.of_a_class:  # The want of a disc has its own note.
             lacking = feature.lacking if subject.has_vessels else "too few"
-            found.notes.append(f"{lacking} {name}" + f" in the {region} region" * bool(region))
+            place = f" in the {region} region" if region else ""
+            found.notes.append(Note(Code.NO_SHAPE, f"{lacking} {name}{place}"))
     return found
 
 
@@ -98,8 +100,11 @@ class Survey:
 
     @cached_property
     def findings(self) -> Findings:
-        found = self._landmarks() | self._calibres | Findings(notes=[NO_COLOUR] * (len(self.classes) < len(CLASSES)))
-        found |= Findings(notes=[MOSTLY_UNDECIDED] * (len(self._measurable) < len(self.classes)))
+        found = self._landmarks() | self._calibres
+        if len(self.classes) < len(CLASSES):
+            found.notes.append(Note(Code.NO_COLOUR, NO_COLOUR))
+        if len(self._measurable) < len(self.classes):
+            found.notes.append(Note(Code.NO_CLASS, MOSTLY_UNDECIDED))
         for prefix, segments in self._measurable.items():
             found |= measure_shapes(Subject(segments, Region(self.field), self.layout), prefix)
         return found
@@ -108,7 +113,7 @@ class Survey:
         found = Findings()
         for name, region in ((name, find_region(name, self.layout)) for name in REGIONS if self.layout):
             if isinstance(region, str):
-                found.notes.append(region)
+                found.notes.append(Note(Code.NO_REGION, region))
                 continue
             for prefix, segments in ({"": vessels} | self._measurable).items():
                 found |= measure_shapes(Subject(segments, region, self.layout), prefix, name)
@@ -142,7 +147,7 @@ class Survey:
             for prefix in self.classes
         }
         own = {name: values[name] for name in AnatomyMeasurements.__struct_fields__ if name in values}
-        return AnatomyMeasurements(**shapes, **own, note="; ".join(findings.notes))  # type: ignore[arg-type]
+        return AnatomyMeasurements(**shapes, **own, note=in_words(findings.notes))  # type: ignore[arg-type]
 
     @cached_property
     def _measurable(self) -> dict[str, Segments]:
@@ -164,7 +169,7 @@ class Survey:
         if self.layout and fovea:
             found.values["disc_fovea_px"] = self.layout.ruler / self.field.scale
         elif self.layout and self.classes:
-            found.notes.append(f"the ruler is {DISC_FOVEA_IN_DISCS} disc diameters")
+            found.notes.append(Note(Code.RULER_ASSUMED, f"the ruler is {DISC_FOVEA_IN_DISCS} disc diameters"))
         return found
 
     @cached_property

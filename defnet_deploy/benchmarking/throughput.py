@@ -15,9 +15,8 @@ from defnet_deploy.benchmarking.timed_run import Steady, gather, time_segment
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import Model
+from defnet_deploy.results.delivery import Task, deliver
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.making import Making
-from defnet_deploy.results.plan import Task
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.worker import Worker
@@ -62,8 +61,9 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     totals: dict[str, float] = defaultdict(float)
     run, scratch, pipeline = folder.read_run(), folder.scratch(Shard()), threads.segmenter.pipeline
     scratch.mkdir(exist_ok=True)
-    worker = Worker(run, folder.outputs, scratch)
-    Making(Path(run.input, images[0]), run)(pipeline)
+    worker = Worker(run, folder.path, scratch)
+    tasks = [Task(Record.unprocessed(image), f"timed/{image}") for image in images]
+    worker(tasks[0], lambda job: job(pipeline))
     last = time.perf_counter()
 
     def lap(stage: str) -> None:
@@ -75,7 +75,7 @@ def stage_times(threads: Threads, images: Sequence[str], folder: ResultsFolder) 
     def timed(job: Any) -> Any:
         return job(pipeline, lap)
 
-    for image in images:
-        folder.outputs.deliver(worker(Task(Record.unprocessed(image), f"timed/{image}"), timed), lambda record: None)
+    for task in tasks:
+        deliver(task, worker(task, timed), folder, lambda record: None)
         lap("write")
     return totals

@@ -1,7 +1,6 @@
 """`defnet measure`."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,10 +33,9 @@ def measure(
 
     from defnet_deploy.analysis.scale import parse_pixel_size
     from defnet_deploy.cli import running
-    from defnet_deploy.execution.executor import Executor
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import parse_outputs
-    from defnet_deploy.results.plan import Plan, Wishes
+    from defnet_deploy.results.plan import RunOptions
     from defnet_deploy.results.shards import Shard
     from defnet_deploy.screening.measuring import Remeasuring
     from defnet_deploy.screening.pixel_size import check_pixel_size
@@ -48,17 +46,8 @@ def measure(
     folder = ResultsFolder(output)
     again = Remeasuring(folder, model_folder, anatomy_folders or ())
     run = msgspec.structs.replace(again.run, measure=True, regions=regions, save=parse_outputs(save))
-    request = replace(again.request(Wishes(run, pixel_size=size, adds_photos=False)), shard=Shard.parse(shard))
+    request = replace(again.request(RunOptions(run, pixel_size=size, adds_photos=False)), shard=Shard.parse(shard))
     if isinstance(size, float):
         check_pixel_size(size, request.listing)
-    if dry_run:
-        again.options(running.dry_run(request, folder, json_file), backend)
-        return
-
-    with ExitStack() as held:
-
-        def executor_for(plan: Plan) -> Executor:
-            return running.Machines(again.models, workers, ray).open(again.options(plan, backend), held, anatomy=True)
-
-        summary = running.run_request(request, folder, executor_for, "Measuring")
-    raise Exit(running.conclude(summary, request, folder, started, json_file))
+    machines = running.Machines(again.models, workers, ray)
+    raise Exit(running.remake(request, folder, again, machines, backend, dry_run, json_file, started))

@@ -1,7 +1,6 @@
 """`defnet redo`."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +30,7 @@ def redo(
 ) -> None:
     """Make an earlier release's results again with this one's bundled models, and the folder's own settings.
 
-    It keeps your corrections and overrides.csv, sets the old table aside, and neither adds nor erases a photo.
+    It keeps your corrections and exclusions, sets the old table aside, and neither adds nor erases a photo.
     The same command resumes an unfinished run.
     """
     started = time.monotonic()
@@ -39,12 +38,10 @@ def redo(
     import msgspec
 
     from defnet_deploy.cli import running
-    from defnet_deploy.execution.executor import Executor
     from defnet_deploy.results.folder import ResultsFolder
-    from defnet_deploy.results.plan import Plan, Wishes
+    from defnet_deploy.results.plan import RunOptions
     from defnet_deploy.results.shards import Shard
     from defnet_deploy.screening.measuring import Remeasuring
-    from defnet_deploy.screening.upgrading import require_photos
 
     if quiet:
         be_quiet()
@@ -52,19 +49,6 @@ def redo(
     again = Remeasuring(folder, model_folder, anatomy_folders or (), redo=True)
     run = msgspec.structs.replace(again.run, input=str(moved_to.resolve())) if moved_to else again.run
     say(f"Model: {run.model_name}, threshold {run.threshold}")
-    request = replace(again.request(Wishes(run, adds_photos=False, redo=True)), shard=Shard.parse(shard))
-    if dry_run:
-        plan = running.dry_run(request, folder, json_file)
-        require_photos(plan)
-        again.options(plan, backend)
-        return
-
-    with ExitStack() as held:
-
-        def executor_for(plan: Plan) -> Executor:
-            require_photos(plan)
-            machines = running.Machines(again.models, workers, ray)
-            return machines.open(again.options(plan, backend), held, anatomy=run.has_anatomy)
-
-        summary = running.run_request(request, folder, executor_for, "Redoing")
-    raise Exit(running.conclude(summary, request, folder, started, json_file))
+    request = replace(again.request(RunOptions(run, adds_photos=False, redo=True)), shard=Shard.parse(shard))
+    machines = running.Machines(again.models, workers, ray)
+    raise Exit(running.remake(request, folder, again, machines, backend, dry_run, json_file, started))

@@ -1,4 +1,4 @@
-"""What `segment` and `measure` share: running a request, and saying what it did or would do."""
+"""What `segment`, `measure` and `redo` share: running a request, and saying what it did or would do."""
 
 import time
 from collections import Counter, defaultdict
@@ -14,14 +14,21 @@ from defnet_deploy.execution.executor import Executor
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.extras import require_extra
 from defnet_deploy.model.model_set import ModelSet
+from defnet_deploy.results.apply import files_to_set_aside
+from defnet_deploy.results.edited_outputs import ADOPTED, DROPPED
+from defnet_deploy.results.edited_overrides import TAKEN_BACK
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.naming import OVERRIDES_FILE, REPORT_FILE, TABLE_FILE
+from defnet_deploy.results.naming import TABLE_FILE
 from defnet_deploy.results.plan import Plan
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.runs import Run
+from defnet_deploy.results.state import FolderState
+from defnet_deploy.results.unused import unused_work
 from defnet_deploy.screening.job import Summary, plan_run, screen
 from defnet_deploy.screening.joining import require_ours
+from defnet_deploy.screening.measuring import Remeasuring
 from defnet_deploy.screening.request import Request
+from defnet_deploy.screening.upgrading import require_photos
 from defnet_deploy.text import printable
 
 _FAILURES_SHOWN = 20
@@ -76,16 +83,54 @@ def run_request(
             if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
                 warn(f"Failed: {record.image}: {record.failure}")
             if summary.interrupted:
-                command = "the same command" + " without --overwrite" * request.wishes.overwrite
+                command = "the same command without --overwrite" if request.options.overwrite else "the same command"
                 say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
             advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
 
         return screen(request, folder, executor_for, show)
 
 
+def remake(
+    request: Request,
+    folder: ResultsFolder,
+    again: Remeasuring,
+    machines: Machines,
+    backend: str,
+    is_dry: bool,
+    json_file: Path | None,
+    started: float,
+) -> int:
+    """Runs `measure` or `redo`, and gives the exit status."""
+
+    def options_for(plan: Plan) -> Options:
+        if request.options.redo:
+            require_photos(plan)
+        return again.options(backend, needs_network=plan.needs_network)
+
+    if is_dry:
+        options_for(dry_run(request, folder, json_file))
+        return 0
+    with ExitStack() as held:
+        summary = run_request(
+            request,
+            folder,
+            lambda plan: machines.open(options_for(plan), held, anatomy=plan.run.has_anatomy),
+            "Redoing" if request.options.redo else "Measuring",
+        )
+    return conclude(summary, request, folder, started, json_file)
+
+
+def say_what_became_of_work(state: FolderState, *, is_running: bool = False) -> None:
+    """Names what was taken into the history, and all that people have put into the folder and that does not count."""
+    remarks = {} if state.is_of_old_format else state.remarks  # Nothing has been saved in such a folder.
+    for label, names in (remarks | unused_work(state, is_running=is_running)).items():
+        say_files(label, list(dict.fromkeys(names)))
+
+
 def conclude(summary: Summary, request: Request, folder: ResultsFolder, started: float, json_file: Path | None) -> int:
     """Prints the summary, and gives the exit status."""
     plan, seconds, skipped = summary.plan, time.monotonic() - started, request.listing.skipped
+    counts, own = summary.counts(), summary.own_rows()
     if plan.run.has_anatomy:
         say(f"Anatomy: {' and '.join(plan.run.anatomy_names)}")
     failed = f"{summary.failed.total():,} failed" + (f" ({_itemised(summary.failed)})" if summary.failed else "")
@@ -94,52 +139,58 @@ def conclude(summary: Summary, request: Request, folder: ResultsFolder, started:
     if skipped:
         say(f"Skipped {_itemised(skipped)}")
     for count, remark in (
-        (summary.poor, "Poor quality: {:,}; `defnet report` shows them"),
-        (summary.edited, "Photos with corrections, kept and measured: {:,}"),
+        (counts["poor"], "Poor quality: {:,}; `defnet report` shows them"),
+        (
+            sum(bool(row.result and row.corrections.drawings) for row in own),
+            "Photos with corrections, kept and measured: {:,}",
+        ),
+        (sum(row.review_has_lapsed for row in own), "Reviewed only with an earlier result, and so waiting again: {:,}"),
         (len(plan.moves), "Recognised under a new name: {:,}"),
-        (len(plan.withdrawn), "Withdrawn, and erased: {:,}"),
-        (plan.passed_over, "Withdrawn earlier, and so left out: {:,}"),
+        (len(plan.removed), "Rows dropped, since their photos have left: {:,}"),
+        (
+            summary.state.count_away(),
+            "Corrected photos that are not in the table: {:,}; their corrections stay until `defnet withdraw`",
+        ),
+        (plan.passed_over + len(summary.withdrawn), "Withdrawn earlier, and so left out: {:,}"),
         (
             plan.other_pixel_size,
             "Finished rows that keep another pixel size: {:,}; --overwrite or overrides.csv changes it",
         ),
-        (summary.other_rows, "Other rows in the table: {:,}"),
-        (summary.unprocessed, "Rows that are not processed yet: {:,}"),
-        (summary.outdated, "Rows that lack values or files: {:,}; `defnet measure` makes them"),
+        (len(summary.rows) - len(own), "Other rows in the table: {:,}"),
+        (counts["unprocessed"], "Rows that are not processed yet: {:,}"),
+        (
+            sum(row.is_outdated for row in summary.rows),
+            "Rows that lack values or files: {:,}; `defnet measure` makes them",
+        ),
     ):
         if count:
             say(remark.format(count))
-    if request.wishes.overwrite:
-        strays = folder.set_aside.pictures_not_of({record.digest for record in plan.records.values()})
-        documents = folder.set_aside.documents() if plan.withdrawn else []
-        say_files("Yours to clean, since it may hold withdrawn photos", documents + strays)
+    say_what_became_of_work(summary.state, is_running=summary.has_company)
     if "dicom" in plan.run.save:
         say("The DICOM results carry the patients' identifiers")
     say(f"Results: {(table := Path(folder.name, TABLE_FILE))}")
     if json_file:
         about = {"results": printable(str(table)), "model": plan.run.model, "version": plan.run.version}
-        save_json(json_file, about | {"seconds": round(seconds, 2)} | summary.counts() | {"skipped": skipped})
+        save_json(json_file, about | {"seconds": round(seconds, 2)} | counts | {"skipped": skipped})
     return INTERRUPTED if summary.interrupted else 1 if summary.failed else 0
 
 
 def dry_run(request: Request, folder: ResultsFolder, json_file: Path | None) -> Plan:
-    require_ours(folder, overwrite=request.wishes.overwrite)
-    plan = plan_run(request, folder)
+    require_ours(folder, overwrite=request.options.overwrite)
+    plan, state = plan_run(request, folder)
     steps: dict[str, list[str]] = defaultdict(list)
     for task in plan.tasks:
         steps["make" if task.reason == "new" else f"redo ({task.reason})"].append(task.record.image)
     steps["follow to a new name"] = [f"{move.old_image} to {move.record.image}" for move in plan.moves]
-    erased = {record.digest for record in plan.withdrawn.values()} - {each.digest for each in plan.records.values()}
-    documents = [TABLE_FILE] * (plan.replaces_table or folder.documents.is_users(TABLE_FILE))
-    documents += [REPORT_FILE] * (plan.outdates_report and folder.documents.is_users(REPORT_FILE))
-    steps["set aside"] = documents + [name for name, digest in plan.to_set_aside if digest not in erased]
-    steps["erase all of"] = [record.image for record in plan.withdrawn.values()]
+    steps["keep in corrections/"] = state.remarks.pop(ADOPTED, [])
+    steps["drop the correction"] = state.remarks.pop(DROPPED, [])
+    steps["take back"] = state.remarks.pop(TAKEN_BACK, [])
+    steps["set aside"] = files_to_set_aside(plan, folder)
+    steps["drop the row of"] = plan.removed
     steps["delete"] = plan.to_delete
-    steps["update"] = [OVERRIDES_FILE] * plan.changes_overrides
     for step, names in () if str(json_file) == STANDARD_OUTPUT else steps.items():
         say_files(f"Would {step}", names)
-    for warning in plan.warnings:
-        warn(warning)
+    say_what_became_of_work(state, is_running=True)
     say(f"Dry run: {len(plan.tasks):,} of {len(plan.own):,} photos to do; nothing was written")
     if json_file:
         save_json(json_file, {step: list(map(printable, names)) for step, names in steps.items() if names})

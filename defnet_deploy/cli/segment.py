@@ -28,7 +28,7 @@ def segment(
         Option(metavar="DIR", exists=True, file_okay=False, help="Measure these masks, named like the photos."),
     ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Redo these inputs, and erase the results of photos that have left them.")
+        bool, Option("--overwrite", help="Redo these inputs, and drop the rows of photos that have left them.")
     ] = False,
     dry_run: shared.DryRun = False,
     include: Annotated[
@@ -62,7 +62,7 @@ def segment(
     from defnet_deploy.model.model_set import load_model_set
     from defnet_deploy.results.folder import ResultsFolder
     from defnet_deploy.results.naming import parse_outputs
-    from defnet_deploy.results.plan import Wishes
+    from defnet_deploy.results.plan import RunOptions
     from defnet_deploy.results.runs import describe_run
     from defnet_deploy.results.shards import Shard
     from defnet_deploy.screening.joining import list_for, list_masks
@@ -103,7 +103,7 @@ def segment(
     if masks:
         run = replace(run, model_name="none: the masks were given")
         say(f"Masks: {vessels}")
-    request = Request(listing, Wishes(run, overwrite, size), part, masks)
+    request = Request(listing, RunOptions(run, overwrite, size), part, masks)
     if dry_run:
         running.dry_run(request, folder, json_file)
         return

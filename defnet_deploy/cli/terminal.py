@@ -32,13 +32,13 @@ def warn(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def say_files(label: str, files: Sequence[Path | str]) -> None:
+def say_files(label: str, files: Sequence[Path | str], most: int = _FILES_SHOWN) -> None:
     """Prints even when quiet, since the user has to look at them."""
     tell = warn if _quiet.is_set() else say
-    for path in files[:_FILES_SHOWN]:
+    for path in files[:most]:
         tell(f"{label}: {path}")
-    if len(files) > _FILES_SHOWN:
-        tell(f"{label}: {len(files) - _FILES_SHOWN:,} more beside those")
+    if len(files) > most:
+        tell(f"{label}: {len(files) - most:,} more beside those")
 
 
 def say_set_aside(files: Sequence[Path]) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from defnet_deploy.analysis.calibre_columns import CENTRAL
 from defnet_deploy.analysis.field import DIAMETER as FIELD_DIAMETER
+from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C, Layout
 from defnet_deploy.analysis.segments import typical_by
 from defnet_deploy.analysis.survey import Findings, Survey
@@ -57,7 +58,8 @@ def without_spoilt_zone_c(survey: Survey, estimates: Estimates) -> Findings:
     if not layout or len(kept) == len(found.values) or _damage_in(_ring(layout, ZONE_B), estimates):
         return found
     cause = _damage_in(_ring(layout, ZONE_C), estimates)
-    return Findings(kept, [*found.notes, f"zone C cannot be trusted: {cause}"]) if cause else found
+    note = Note(Code.NO_ZONE_C_CALIBRE, f"zone C cannot be trusted: {cause}")
+    return Findings(kept, [*found.notes, note]) if cause else found
 
 
 def _damage_in(ring: Floats, estimates: Estimates) -> str:

@@ -9,31 +9,78 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from defnet_deploy.arrays import Mask, Pixels
+from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.imaging.decoding.limits import MAX_PIXELS
 from defnet_deploy.imaging.decoding.reading import read_photo
 from defnet_deploy.imaging.outline.rim import corner_colour
+from defnet_deploy.imaging.writing import mask_from_png
 
 _BRIGHTEST_BACKGROUND = 140  # as at the low end of a colour map
 _RINGING = 0.35  # of the peak that causes it
 _RINGING_REACH = 17  # a JPEG block to either side
-_FAINTEST_CLASS = 12
+_FAINTEST_CLASS, _BRIGHT = 12, 128
+_MOST_CLASSES = 32  # A picture with more levels shows probabilities.
+_MOST_MARKED = 0.35  # of the picture; more is background
+_LARGEST = 8 * MAX_PIXELS  # bytes: four channels of 16 bits
 
 
 def read_marking(source: Path | bytes, *, shades_are_probabilities: bool = False) -> Mask:
     """True for every class, whatever its number or colour; not for the fringe that smoothing or JPEG leaves."""
     levels, is_lossy = _levels(source)
-    if not is_lossy and _has_hard_edges(levels):
+    counts = _histogram(levels)
+    is_graded = shades_are_probabilities and np.count_nonzero(counts) > _MOST_CLASSES
+    has_faint_background = counts[_BRIGHT:].any() and counts[1:_FAINTEST_CLASS].sum() > _MOST_MARKED * levels.size
+    if not (is_lossy or is_graded or has_faint_background) and _has_hard_edges(levels):
         return levels > 0
-    refuse_shades(levels)
-    return levels > 127 if shades_are_probabilities else _above_half_of_peaks(levels)
+    _refuse_shades(counts)
+    return _bright_or_one(levels, counts, _BRIGHT) if shades_are_probabilities else _above_half_of_peaks(levels)
 
 
-def refuse_shades(levels: Pixels) -> None:
+def read_drawing(content: bytes) -> Mask:
+    """A mask that a person has painted on: any bright colour marks, and any dark one erases."""
+    if (mask := mask_from_png(content)) is not None:  # Our own files take this much quicker way.
+        return mask
+    red, green, blue = cv2.split(read_photo(content).rgb)
+    levels = cv2.max(cv2.max(red, green), blue)
+    counts, top = _histogram(levels), int(levels.max())
+    _refuse_shades(counts)
+    with suppress(OSError), Image.open(io.BytesIO(content)) as image:
+        if top < _BRIGHT and _strokes_on_transparency(image) is not None:
+            raise PhotoError(Cause.UNSUPPORTED, "it has dark strokes on transparency, but must be white on black")
+    return np.asarray(levels > 0) if top < _FAINTEST_CLASS else _bright_or_one(levels, counts, top // 2 + 1)
+
+
+def check_size(path: Path) -> None:
+    """Refuses a file that no mask could fill, before it is read."""
+    with suppress(OSError):
+        if path.stat().st_size > _LARGEST:
+            raise PhotoError(Cause.TOO_LARGE, f"the limit for a mask is {_LARGEST // 10**6} MB")
+
+
+def _histogram(levels: Pixels) -> Floats:
+    return cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel()
+
+
+def _bright_or_one(levels: Pixels, counts: Floats, least: int) -> Mask:
+    """Scripts save masks as 0 and 1, and people paint on those in white. A fringe or noise has 2s beside its 1s."""
+    is_mask_of_ones = 10 * counts[2:_FAINTEST_CLASS].sum() < counts[1] < _MOST_MARKED * levels.size
+    return np.asarray((levels == 1) | (levels >= _BRIGHT) if is_mask_of_ones else levels >= least)
+
+
+def _strokes_on_transparency(image: Image.Image) -> Pixels | None:
+    """The opacity, if only a lesser part of the picture has any."""
+    if not image.has_transparency_data:
+        return None
+    alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
+    return alpha if 0 < np.mean(alpha > 0) < 0.45 else None
+
+
+def _refuse_shades(counts: Floats) -> None:
     """A wide stroke of one dark colour is not taken for shades."""
-    counts, top = cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel(), int(levels.max())
+    top = int(np.flatnonzero(counts)[-1])
     between = counts[int(0.1 * top) + 1 : math.ceil(0.9 * top)]
-    if between.sum() - between.max(initial=0) > 0.4 * levels.size:
+    if between.sum() - between.max(initial=0) > 0.4 * counts.sum():
         raise PhotoError(Cause.UNSUPPORTED, "it has the shades of a photo, so it is no label or mask")
 
 
@@ -46,11 +93,9 @@ def _levels(source: Path | bytes) -> tuple[Pixels, bool]:
     levels: Pixels = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
     # What a photo can do without: faint or black strokes on transparency, and class 1 beside class 1000.
     with suppress(OSError), Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-        if image.has_transparency_data:
-            alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
-            if 0 < np.mean(alpha > 0) < 0.45:
-                return alpha, False
-        elif image.mode.startswith("I"):
+        if (alpha := _strokes_on_transparency(image)) is not None:
+            return alpha, False
+        if image.mode.startswith("I"):
             numbers = np.asarray(ImageOps.exif_transpose(image))
             return np.maximum(levels, numbers > numbers.min()), False
         return levels, image.format == "JPEG"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from defnet_deploy.analysis.calibre_columns import WIDER_ARTERIES, ZONE_B_OUT_OF_VIEW
+from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.arrays import Floats
 from defnet_deploy.reporting.twins import original_of
 from defnet_deploy.results.records import Result
@@ -16,6 +16,16 @@ from defnet_deploy.results.rows import Row
 
 _OF_CALIBRES = ("crae", "crve", "avr", "_count")
 _NOT_YET = "not measured yet"
+_OF_ALL_CALIBRES = Code.NO_DISC, Code.NO_COLOUR, Code.WIDER_ARTERIES
+_BRANCHES = {
+    "quality": ("Good quality", ()),
+    "artery_density": ("Shapes of arteries and veins", (Code.NO_COLOUR, Code.NO_CLASS)),
+    "disc_fovea_px": ("Disc and fovea", (Code.NO_DISC, Code.NO_FOVEA)),
+    "avr": ("Calibres", (*_OF_ALL_CALIBRES, Code.ZONE_B_OUT_OF_VIEW, Code.UNDECIDED_IN_ZONE_B, Code.NO_CALIBRE)),
+    "temporal_avr": ("Temporal calibres", (*_OF_ALL_CALIBRES, Code.UNDECIDED_IN_ZONE_B, Code.NO_TEMPORAL_CALIBRE)),
+    "zone_c_avr": ("Zone C calibres", (*_OF_ALL_CALIBRES, Code.ZONE_B_OUT_OF_VIEW, Code.NO_ZONE_C_CALIBRE)),
+}
+"""For each column that stands for a kind of value: its label, and the notes that explain its absence."""
 
 
 class Member(NamedTuple):
@@ -24,6 +34,7 @@ class Member(NamedTuple):
     row: Row
     result: Result
     values: dict[str, Any]
+    notes: list[Note]
 
     @property
     def size(self) -> str:
@@ -54,13 +65,13 @@ class Cohort:
     """It goes only by what results.csv shows, so that an analyst can take the same rows from the table."""
 
     def __init__(self, rows: list[Row]) -> None:
-        kept = [row for row in rows if not row.override.excluded]
+        kept = [row for row in rows if not row.corrections.excluded]
         distinct: dict[str, Member] = {}
-        for row in sorted(kept, key=is_corrected, reverse=True):
+        for row in sorted(kept, key=lambda row: row.is_corrected, reverse=True):
             if row.result and original_of(row) not in distinct:
-                distinct[original_of(row)] = Member(row, row.result, row.measured())
+                distinct[original_of(row)] = Member(row, row.result, *row.values_and_notes())
         self.found, self.members = len(rows), list(distinct.values())
-        self.excluded = _count_reasons(row.override.excluded for row in rows if row.override.excluded)
+        self.excluded = _count_reasons(row.corrections.excluded for row in rows if row.corrections.excluded)
         self.failed = Counter(row.failure.cause for row in kept if row.failure)
         self.duplicates = len(kept) - self.failed.total() - len(self.members)
         self._columns: dict[str, Floats] = {}
@@ -77,22 +88,14 @@ class Cohort:
 
     def branches(self, columns: tuple[str, ...]) -> dict[str, Step]:
         """The photos with a trustworthy value of each kind, by a column that stands for the kind."""
-        kinds: dict[str, tuple[str, Callable[[str], bool]]] = {
-            "quality": ("Good quality", bool),
-            "artery_density": ("Shapes of arteries and veins", lambda note: "colour" in note or "class" in note),
-            "disc_fovea_px": ("Disc and fovea", lambda note: "disc" in note or "fovea" in note),
-            "avr": ("Calibres", _concerns_whole_calibres),
-            "temporal_avr": ("Temporal calibres", _concerns_temporal_calibres),
-            "zone_c_avr": ("Zone C calibres", _concerns_zone_c_calibres),
-        }
-        return {column: self._branch(column, *kind) for column, kind in kinds.items() if column in columns}
+        return {column: self._branch(column, *kind) for column, kind in _BRANCHES.items() if column in columns}
 
-    def _branch(self, column: str, label: str, explains: Callable[[str], bool]) -> Step:
+    def _branch(self, column: str, label: str, codes: tuple[Code, ...]) -> Step:
         step = Step(label)
         for member in self.members:
             reason = member.calibre_reason if is_calibre(column) else member.row.quality_reason
             if column != "quality" and column not in member.values:
-                reason = next(filter(explains, member.values["measure_note"].split("; ")), reason or _NOT_YET)
+                reason = next((note.text for note in member.notes if note.code in codes), reason or _NOT_YET)
             step.count += not reason
             step.losses.update([reason] if reason else ())
         return step
@@ -118,10 +121,6 @@ class Cohort:
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def is_corrected(row: Row) -> bool:
-    return "edited" in (row.mask_source, row.anatomy_source)
-
-
 def _count_reasons(reasons: Iterable[str]) -> Counter[str]:
     """Those that differ only in case or spacing count together, as the first of them is spelled."""
     spellings: dict[str, str] = {}
@@ -130,21 +129,3 @@ def _count_reasons(reasons: Iterable[str]) -> Counter[str]:
 
 def is_calibre(column: str) -> bool:
     return any(part in column for part in _OF_CALIBRES)
-
-
-def _concerns_all_calibres(note: str) -> bool:
-    lacks_disc = "disc" in note and not ("fovea" in note or "ruler" in note)
-    return lacks_disc or "colour" in note or note == WIDER_ARTERIES
-
-
-def _concerns_whole_calibres(note: str) -> bool:
-    return _concerns_all_calibres(note) or ("zone B" in note and "temporal" not in note)
-
-
-def _concerns_temporal_calibres(note: str) -> bool:
-    """0.4.0 had one note on undecided vessels for both of zone B's calibres."""
-    return _concerns_all_calibres(note) or "temporal" in note or note.startswith("undecided vessels in zone B")
-
-
-def _concerns_zone_c_calibres(note: str) -> bool:
-    return _concerns_all_calibres(note) or "zone C" in note or note == ZONE_B_OUT_OF_VIEW

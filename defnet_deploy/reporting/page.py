@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -23,7 +24,6 @@ from defnet_deploy.reporting.summaries import (
 )
 from defnet_deploy.reporting.topics import summaries_by_topic
 from defnet_deploy.reporting.twins import find_twins
-from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
 from defnet_deploy.text import printable
@@ -47,11 +47,11 @@ class Group(NamedTuple):
     summaries: list[Summary | None]
 
 
-def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
+def render_page(folder: Path, run: Run, rows: list[Row]) -> str:
     cohort, failures = Cohort(rows), defaultdict(list)
     members, outliers = cohort.members, find_outliers(cohort)
     for row in rows:
-        if row.failure and not row.override.excluded:
+        if row.failure and not row.corrections.excluded:
             failures[row.failure.cause].append((row.record.image, row.failure.detail))
     pixel_sizes = Counter(filter(None, (member.values.get("pixel_size_source") for member in members)))
     checked = [name for name in MAIN_COLUMNS if name in run.columns]
@@ -59,9 +59,9 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
 
     def cards(captions: dict[int, str]) -> list[Card]:
         def card(index: int) -> Card:
-            row, result, _ = members[index]
+            row, result, *_ = members[index]
             grade = row.quality.grade if row.quality else ""
-            return Card(row.record.image, grade, captions[index], preview(row, result, outputs))
+            return Card(row.record.image, grade, captions[index], preview(row, result, folder))
 
         with ThreadPoolExecutor(available_cores()) as pool:
             return list(pool.map(card, list(captions)[:_PREVIEWS]))
@@ -106,7 +106,7 @@ def render_page(outputs: Outputs, run: Run, rows: list[Row]) -> str:
             ),
         },
         edited=Counter(part for member in members for part in _corrected_parts(member)),
-        reviewed=sum(member.row.override.reviewed for member in members),
+        reviewed=sum(member.row.is_reviewed for member in members),
         borderless=sum(not member.result.retina.has_rim for member in members),
         pixel_sizes=pixel_sizes,
         estimates=ESTIMATES,
@@ -140,12 +140,12 @@ def _groups(cohort: Cohort, key: Callable[[Member], str], columns: list[str]) ->
 
 
 def _corrected_parts(member: Member) -> list[str]:
-    drawn, override = member.row.record.corrections, member.row.override
+    made = member.row.corrections
     parts = {
-        "the vessel mask": "mask" in drawn,
-        "the arteries or veins": "arteries" in drawn or "veins" in drawn,
-        "the disc": "disc" in drawn,
-        "the fovea": override.fovea,
-        "the side of the eye": override.eye not in (None, member.result.values.get("eye")),
+        "the vessel mask": made.mask,
+        "the arteries or veins": made.arteries or made.veins,
+        "the disc": made.disc,
+        "the fovea": made.fovea,
+        "the side of the eye": made.eye not in (None, member.result.values.get("eye")),
     }
     return [part for part, is_corrected in parts.items() if is_corrected]

@@ -18,9 +18,9 @@ from defnet_deploy.imaging.overlay import draw_vessels
 from defnet_deploy.imaging.writing import colour_jpeg
 from defnet_deploy.results.encoders import draw_anatomy
 from defnet_deploy.results.naming import Output
-from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import FileState, Result
 from defnet_deploy.results.rows import Row
+from defnet_deploy.results.stored_masks import StoredMasks
 
 _SIDE = 480
 _LAYERS: tuple[Output, ...] = ("mask", "arteries", "veins")
@@ -34,7 +34,7 @@ class Preview(NamedTuple):
     overlay: str
 
 
-def preview(row: Row, result: Result, outputs: Outputs) -> Preview | None:
+def preview(row: Row, result: Result, folder: Path) -> Preview | None:
     record, photo = row.record, Path(row.run.input, row.record.image)
     state, recorded = FileState.of(photo), record.state
     is_same_file = state and recorded and state[:2] == recorded[:2]
@@ -42,14 +42,14 @@ def preview(row: Row, result: Result, outputs: Outputs) -> Preview | None:
     try:
         rgb = read_photo(photo).rgb if is_unchanged else np.zeros((result.height, result.width, 3), np.uint8)
         saved = row.path("overlay") if is_unchanged else None
-        overlay = read_photo(outputs.folder / saved).rgb if saved else _drawn(rgb, row, result, outputs)
+        overlay = read_photo(folder / saved).rgb if saved else _drawn(rgb, row, result, StoredMasks(folder, record))
     except PhotoError:
         return None
     return Preview(_url(rgb, result) if is_unchanged else None, _url(overlay, result))
 
 
-def _drawn(rgb: Pixels, row: Row, result: Result, outputs: Outputs) -> Pixels:
-    masks = [outputs.read_mask(row.record, output) if row.path(output) else None for output in _LAYERS]
+def _drawn(rgb: Pixels, row: Row, result: Result, stored: StoredMasks) -> Pixels:
+    masks = [stored.output(output) if row.path(output) else None for output in _LAYERS]
     if masks[0] is None or any(mask is not None and mask.shape != rgb.shape[:2] for mask in masks):
         raise PhotoError(Cause.DAMAGED, "a mask has another size than its photo")
     picture, values = draw_vessels(rgb, np.ones_like(masks[0]), masks[0], *masks[1:]), row.measured()

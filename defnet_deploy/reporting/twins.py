@@ -1,4 +1,4 @@
-"""Files that are identical, byte for byte."""
+"""Files that show the same photo."""
 
 from collections import defaultdict
 from collections.abc import Iterable

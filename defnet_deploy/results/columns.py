@@ -109,7 +109,7 @@ _ALL = (
     Column("mask_source", str, "", "model, given by --vessels, or edited", lambda row, _: row.mask_source),
     _about_photo(
         "duplicate_of",
-        "The first row whose file is identical, byte for byte",
+        "The first row that shows the same photo, whatever its file's tags",
         lambda row: row.duplicate_of and spreadsheet_text(row.duplicate_of),
     ),
     Column("defnet_version", str, "", "The release that last worked on this row", lambda _, result: result.version),
@@ -127,7 +127,7 @@ _ALL = (
     _measured("disc_diameter", "px", "The diameter of the circle that best fits the disc's outline"),
     _measured("fovea_x", "px", f"The fovea, {_FROM_THE_CORNER}"),
     _measured("fovea_y", "px", f"The fovea, {_FROM_THE_CORNER}"),
-    _measured("eye", "", "left or right: from overrides.csv, a DICOM file's laterality, or else the picture", str),
+    _measured("eye", "", "left or right: as you gave it, a DICOM file's laterality, or else the picture", str),
     *_calibres("", "the six widest in zone B"),
     *_FIRST_SHAPES,
     Column("measure_note", str, "", "Why a value is empty, or in doubt", None, lambda run: run.has_anatomy),
@@ -141,10 +141,10 @@ _ALL = (
     ),
     _about_photo(
         "excluded",
-        "Your reason, from overrides.csv. The row keeps its values, and leaves the report's figures",
-        lambda row: row.override.excluded and spreadsheet_text(row.override.excluded),
+        "Your reason, from the review or overrides.csv. The row keeps its values, and leaves the report's figures",
+        lambda row: row.corrections.excluded and spreadsheet_text(row.corrections.excluded),
     ),
-    _about_photo("reviewed", "yes, if overrides.csv says so", lambda row: "yes" * row.override.reviewed),
+    _about_photo("reviewed", "yes, if someone has reviewed this result", lambda row: "yes" if row.is_reviewed else ""),
     _output("segments"),
     Column(
         "anatomy_source",
@@ -166,6 +166,14 @@ _ALL = (
     *(column for column in _CLASS_SHAPES if column not in _FIRST_SHAPES),
     *(column for region in REGIONS for prefix in ("", *CLASSES) for column in _shapes(prefix, region)),
     *_calibres("zone_c_", "the six widest in zone C, from 0.5 to 2 disc diameters beyond the disc's margin"),
+    Column(
+        "measure_codes", str, "", "The kinds of note in measure_note, for programs", None, lambda run: run.has_anatomy
+    ),
+    _about_photo(
+        "reviewed_earlier",
+        "yes, if only a result of other models or settings was reviewed",
+        lambda row: "yes" if row.review_has_lapsed else "",
+    ),
 )
 COLUMNS = {column.name: column for column in _ALL}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from defnet_deploy.files import file_digest, replacing, write_atomically
-from defnet_deploy.results.naming import JOURNAL_FOLDER
+from defnet_deploy.results.naming import JOURNAL_FOLDER, SET_ASIDE_FOLDER
 from defnet_deploy.results.set_aside import SetAside
 
 
@@ -24,20 +24,38 @@ class Documents:
 
     @contextmanager
     def replacing(self, name: str, *, keep_old: bool = False) -> Iterator[Path]:
-        path, ledger = self._folder / name, self._read_ledger()
+        path = self._folder / name
         with replacing(path, self._ledger.parent) as temporary:
             yield temporary
             old, new = file_digest(path), file_digest(temporary)
-            if old != new and path.exists() and (keep_old or old not in ledger.get(name, ())):
-                self._set_aside.take_document(name)
+            if old != new and path.exists() and (keep_old or self.is_users(name)):
+                self._set_aside_document(name)
                 old = new
             # Both are noted, in case this process ends before the new one is in place.
-            write_atomically(self._ledger, msgspec.json.encode(ledger | {name: [old, new]}))
+            write_atomically(self._ledger, msgspec.json.encode(self._read_ledger() | {name: [old, new]}))
 
     def discard(self, name: str, *, keep: bool = False) -> None:
         if self.is_users(name) or (keep and (self._folder / name).exists()):
-            self._set_aside.take_document(name)
+            self._set_aside_document(name)
         (self._folder / name).unlink(missing_ok=True)
+
+    def vouched(self) -> set[str]:
+        """The digests of the set-aside documents that are as we wrote them."""
+        return set(self._read_ledger().get(SET_ASIDE_FOLDER, ()))
+
+    def vouch_for(self, digest: str) -> None:
+        self._write_vouched({*self.vouched(), digest})
+
+    def disown(self, digest: str) -> None:
+        self._write_vouched(self.vouched() - {digest})
+
+    def _write_vouched(self, digests: set[str]) -> None:
+        write_atomically(self._ledger, msgspec.json.encode(self._read_ledger() | {SET_ASIDE_FOLDER: sorted(digests)}))
+
+    def _set_aside_document(self, name: str) -> None:
+        if not self.is_users(name):
+            self.vouch_for(file_digest(self._folder / name))
+        self._set_aside.take_document(name)
 
     def _read_ledger(self) -> dict[str, list[str]]:
         try:

@@ -1,9 +1,8 @@
 """A results folder: its parts, its locks and its table."""
 
-import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,16 +13,14 @@ from defnet_deploy.locks import LockedError, holding
 from defnet_deploy.results.documents import Documents
 from defnet_deploy.results.journal import Journal
 from defnet_deploy.results.moves import Moves
-from defnet_deploy.results.naming import COLUMNS_FILE, OVERRIDES_FILE, REPORT_FILE, TABLE_FILE
+from defnet_deploy.results.naming import COLUMNS_FILE, REPORT_FILE, TABLE_FILE
 from defnet_deploy.results.outputs import Outputs
-from defnet_deploy.results.overrides import Overrides
-from defnet_deploy.results.records import Inventory, Record
-from defnet_deploy.results.rows import Row, rows_of
+from defnet_deploy.results.records import Inventory
+from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
 from defnet_deploy.results.set_aside import SetAside
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.table import read_statuses, write_definitions, write_table
-from defnet_deploy.results.transaction import Transaction
 from defnet_deploy.text import spreadsheet_text
 
 
@@ -32,9 +29,8 @@ class ResultsFolder:
         self.path = path.absolute()
         self.name = str(path)
         self.journal, self.set_aside = Journal(self.path), SetAside(self.path)
-        self.outputs, self.documents = Outputs(self.path, self.set_aside), Documents(self.path, self.set_aside)
+        self.outputs, self.documents = Outputs(self.path), Documents(self.path, self.set_aside)
         self.moves = Moves(self.journal, self.outputs, self.set_aside)
-        self.transaction = Transaction(self.path)
 
     def has_run(self) -> bool:
         return self.journal.run_file.exists()
@@ -55,10 +51,6 @@ class ResultsFolder:
         known = {spreadsheet_text(image) for image in self.journal.read()}
         return Inventory([cell.removeprefix("'") for cell in self._statuses() if cell not in known])
 
-    def read_overrides(self, images: Collection[str], input_folder: str) -> Overrides:
-        path = self.path / OVERRIDES_FILE
-        return Overrides.read(path, images, lambda image: os.path.isfile(f"{input_folder}/{image}"))
-
     @contextmanager
     def locked(self) -> Iterator[list[Shard]]:
         """All changes but a shard's own results need this. It yields the shards that are running."""
@@ -68,7 +60,6 @@ class ResultsFolder:
                 running = self._running_shards()
                 for leftover in self.journal.folder.glob(PARTIAL_PATTERN):
                     leftover.unlink()
-                self.transaction.roll_back()
                 self.moves.finish(running)
                 yield running
         except OSError as error:
@@ -88,29 +79,22 @@ class ResultsFolder:
         return self.journal.folder / f"{shard.name}.scratch"
 
     def write_table(
-        self,
-        run: Run,
-        records: dict[str, Record],
-        images: list[str],
-        overrides: Overrides,
-        watched: Callable[[Iterable[Row]], Iterable[Row]] = iter,
-    ) -> list[Row]:
-        """Writes a row for every photo that was found, and returns them. Needs the lock.
-
-        The rows pass through `watched`, which may raise to give up and leave the table as it was.
-        """
-        rows = list(watched(rows_of(run, records, images, overrides)))
-        statuses = self._statuses() if len(rows) > len(records) else {}
-        has_lost_rows = statuses and any(
-            statuses.get(spreadsheet_text(each)) == "ok" for each in {*images} - {*records}
-        )
-        columns = dict.fromkeys((*run.columns, *("excluded", "reviewed") * bool(overrides.by_image)))
-        with self.documents.replacing(TABLE_FILE, keep_old=bool(has_lost_rows)) as temporary:
+        self, run: Run, rows: list[Row], unrecorded: list[str], watched: Callable[[Iterable[Row]], Iterable[Row]]
+    ) -> None:
+        """`unrecorded` has the photos that the journal lacks. Needs the lock."""
+        columns = dict.fromkeys(run.columns)
+        if "excluded" not in columns and any(row.corrections.excluded or row.corrections.reviewed for row in rows):
+            columns |= dict.fromkeys(("excluded", "reviewed"))  # Releases before 0.4.0 had neither.
+        with self.documents.replacing(TABLE_FILE, keep_old=self.table_has_results_of(unrecorded)) as temporary:
             write_table(temporary, columns, watched(rows))
         if run.definitions == DEFINITIONS:
             with self.documents.replacing(COLUMNS_FILE) as temporary:
                 write_definitions(temporary, columns)
-        return rows
+
+    def table_has_results_of(self, images: list[str]) -> bool:
+        """If the journal has lost them, the table must be kept."""
+        statuses = self._statuses() if images else {}
+        return bool(statuses) and any(statuses.get(spreadsheet_text(image)) == "ok" for image in images)
 
     def write_report(self, page: str) -> Path:
         with self.locked(), self.documents.replacing(REPORT_FILE) as temporary:

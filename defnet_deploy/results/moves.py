@@ -5,9 +5,8 @@ import shutil
 from contextlib import suppress
 from typing import NamedTuple
 
-from defnet_deploy.files import delete_and_prune, file_digest, move_into_place, write_atomically
+from defnet_deploy.files import delete_and_prune, move_into_place, write_atomically
 from defnet_deploy.results.journal import Journal, write_records
-from defnet_deploy.results.naming import OVERRIDES_FILE
 from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.set_aside import SetAside
@@ -30,15 +29,11 @@ class Moves:
         self._journal, self._outputs, self._set_aside = journal, outputs, set_aside
         self._folder, self._staging = outputs.folder, journal.folder / "defnet-moving"
 
-    def make(self, moves: list[Move], overrides: bytes | None, running: list[Shard]) -> None:
-        """`overrides` is that file with the new names, if it changes."""
+    def make(self, moves: list[Move], running: list[Shard]) -> None:
         write_records(self._staging / _RECORDS, (move.record for move in moves))
-        if overrides is not None:
-            write_atomically(self._staging / OVERRIDES_FILE, overrides)
         plan = {
             "left": [move.old_image for move in moves],
             "files": [names for move in moves for names in move.files],
-            "overrides": file_digest(self._folder / OVERRIDES_FILE),
         }
         write_atomically(self._staging / _PLAN, json.dumps(plan).encode())
         self.finish(running)
@@ -48,11 +43,6 @@ class Moves:
         if (staging / _PLAN).exists():
             plan = json.loads((staging / _PLAN).read_bytes())
             self._move_files(plan["files"])
-            if (staging / OVERRIDES_FILE).exists():
-                if file_digest(self._folder / OVERRIDES_FILE) not in ("", plan["overrides"]):  # Edited since the kill.
-                    self._set_aside.take_document(OVERRIDES_FILE)
-                move_into_place(staging / OVERRIDES_FILE, self._folder / OVERRIDES_FILE)
-
             left, arrived = set(plan["left"]), {each.image: each for each in journal.records_in(staging / _RECORDS)}
             staying = {image: record for image, record in journal.read().items() if image not in left}
             journal.rewrite((staying | arrived).values(), running)

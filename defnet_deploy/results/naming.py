@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Literal, TypeAlias
+from urllib.parse import quote, unquote_to_bytes
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import sha256
@@ -28,12 +29,13 @@ OUTPUTS: dict[Output, tuple[str, str]] = {
 """Each output's folder and suffix."""
 OF_ANATOMY = frozenset[Output](("arteries", "veins", "disc"))
 CORRECTABLE: tuple[Output, ...] = ("mask", "arteries", "veins", "disc")
-"""A user's own version of one of these is an input."""
+"""A person's own version of one of these is a correction."""
 
 RUN_FILE = "defnet-run.json"
 """Marks a folder of results, which are never read as input."""
 JOURNAL_FOLDER, TABLE_FILE, REPORT_FILE = "journal", "results.csv", "report.html"
 COLUMNS_FILE, OVERRIDES_FILE, SET_ASIDE_FOLDER = "columns.csv", "overrides.csv", "set-aside"
+CORRECTIONS_FOLDER = "corrections"
 RESULT_NAMES = (TABLE_FILE, REPORT_FILE, SET_ASIDE_FOLDER, *(folder for folder, _ in OUTPUTS.values()))
 
 _LONGEST_NAME = 250
@@ -59,6 +61,24 @@ def output_path(output: Output, stem: str) -> str:
 def name_digest(image: str) -> str:
     """Photos get renamed to be rid of a patient's name, so a former one is kept only as this."""
     return sha256(os.fsencode(image))[:16]
+
+
+def escaped(path: str) -> str:
+    """The path as JSON can hold it, even if it is not UTF-8."""
+    return path if path.isascii() and "%" not in path else quote(os.fsencode(path), safe="/ :\\")
+
+
+def unescaped(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text)) if "%" in text else text
+
+
+def paths_to(image: str) -> list[str]:
+    """The folders above a photo, from the top, and then the photo itself."""
+    return [image[: end.start()] for end in re.finditer("/|$", image)]
+
+
+def path_digests(image: str) -> tuple[str, ...]:
+    return tuple(map(name_digest, paths_to(image)))
 
 
 def stem_namer(images: Sequence[str]) -> Callable[[str], str]:

@@ -1,121 +1,85 @@
-"""overrides.csv, the user's own table. We change it only to follow a rename, a withdrawal or a review."""
+"""overrides.csv, the user's own table, as it stands. Only `withdraw` writes to it."""
 
+import difflib
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.decoding.photo import Eye
-from defnet_deploy.results.stages import Fovea
+from defnet_deploy.results.corrections import Changes
+from defnet_deploy.results.naming import name_digest
+from defnet_deploy.results.records import FileState
 from defnet_deploy.sheets import Sheet
-from defnet_deploy.text import name_finder, spreadsheet_text
+from defnet_deploy.text import plain_path
 
 COLUMNS = ("image", "excluded", "eye", "pixel_size_um", "fovea_x", "fovea_y", "reviewed")
+YES, NO = "yes", "no"
 _EYES: dict[str, Eye] = {"left": "left", "l": "left", "os": "left", "right": "right", "r": "right", "od": "right"}
-_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
-_BLANKS = ("-", "na", "n/a", "#n/a", "nan", "null", "none")
+_MEANING_YES = re.compile(r"y|yes|x|1([.,]0+)?|true|wahr|vrai|verdadero|verdadeiro|vero|waar|sant|ja|oui|s[iíì]")
+# Spreadsheets write FALSE in their user's language.
+_MEANING_NO = re.compile(
+    r"n|no|-?0*[.,]?0+|false|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis|yanl[ıi]ş|ложь"  # noqa: RUF001
+    r"|nein|non|nee|nej|nei|nie|não|нет|否|いいえ"
+)
+_BLANK = re.compile(r"\W+|_+|#\S+[!?]|#?n[/.]?a\.?|#nv|<na>|nan|null|none|nil")
 
 
-class Override(NamedTuple):
-    excluded: str = ""
-    eye: Eye | None = None
-    pixel_size_um: float | None = None
-    fovea: Fovea = None
-    reviewed: bool = False
+class OverrideRow(NamedTuple):
+    number: int
+    name: str
+    cells: Changes
+    """The filled ones. `reviewed` is `YES` or `NO`."""
 
 
-NO_OVERRIDE = Override()
+class Overrides(NamedTuple):
+    path: Path
+    state: FileState | None
+    rows: dict[str, OverrideRow]
+    """By `row_key`."""
+    own_columns: list[str]
+    """Those that we do not read."""
+
+    def error(self, number: int, cause: object) -> DefnetError:
+        return DefnetError(f"{self.path}, row {number}: {cause}")
 
 
-@dataclass(frozen=True)
-class Overrides:
-    sheet: Sheet
-    by_image: dict[str, Override] = field(default_factory=dict)
-    row_numbers: dict[str, int] = field(default_factory=dict)
+def row_key(name: str) -> str:
+    """What the history calls the row with this `image` cell."""
+    return name_digest(plain_path(name))
 
-    @classmethod
-    def read(cls, path: Path, images: Collection[str], exists: Callable[[str], bool] = lambda _: False) -> "Overrides":
-        """Names the first bad row. A row must name one of `images`, or a photo that `exists` and is not found yet."""
-        overrides, find = cls(Sheet.read(path) if path.exists() else Sheet(path, [])), name_finder(images)
-        header = list(filter(None, overrides.sheet.header))
-        if header and ("image" not in header or len(set(header) & {*COLUMNS}) < len(header)):
-            raise DefnetError(
-                f"{path} needs the column image and any of {', '.join(COLUMNS[1:])}, once each;"
-                f" it has {', '.join(header)}"
-            )
-        for number, cells in overrides.sheet.records():
-            try:
-                override, name = _parse(cells, overrides.sheet), cells.get("image", "")
-                if not (image := find(name) or (name and exists(name) and name)):
-                    raise ValueError(f"no photo is called {name!r}; name it as the image column of results.csv does")
-                if (first := overrides.row_numbers.setdefault(image, number)) != number:
-                    raise ValueError(f"{name} is in row {first} too")
-            except ValueError as error:
-                raise DefnetError(f"{path}, row {number}: {error}") from None
-            overrides.by_image[image] = override
-        return overrides
 
-    def __getitem__(self, image: str) -> Override:
-        return self.by_image.get(image, NO_OVERRIDE)
-
-    def renamed(self, names: Mapping[str, str | None]) -> "Overrides":
-        """With those rows under their new names, or blank where that is None."""
-        rows, moved = list(self.sheet.rows), {image: names.get(image, image) for image in self.by_image}
-        for image in names.keys() & self.row_numbers.keys():
-            index, new = self.row_numbers[image] - 1, names[image]
-            rows[index] = _with_cells(rows[index], self.sheet.header, {"image": spreadsheet_text(new)}) if new else []
-        return Overrides(
-            replace(self.sheet, rows=rows),
-            {new: self.by_image[old] for old, new in moved.items() if new},
-            {new: self.row_numbers[old] for old, new in moved.items() if new},
+def read_overrides(path: Path) -> Overrides:
+    """Names the first bad row."""
+    state = FileState.of(path)
+    sheet = Sheet.read(path) if state else Sheet(path, [])
+    header = list(filter(None, sheet.header))
+    own = [name for name in header if name not in COLUMNS]
+    if header and ("image" not in header or any(header.count(name) > 1 for name in COLUMNS)):
+        raise DefnetError(
+            f"{path} needs the column image and any of {', '.join(COLUMNS[1:])}, once each; it has {', '.join(header)}"
         )
-
-    def with_override(self, image: str, override: Override) -> "Overrides":
-        """With that row changed, added or emptied away, and any column that it needs. All other cells stay."""
-        cells = {name: cell for name, cell in _cells(override).items() if cell != _cells(self[image])[name]}
-        if not cells:
-            return self
-        sheet = self.sheet if self.sheet.header else replace(self.sheet, rows=[["image"]])
-        sheet = sheet.with_columns([name for name in cells if name not in sheet.header])
-        rows = [*sheet.rows]
-        if not (number := self.row_numbers.get(image)):
-            rows.append([])
-            number, cells = len(rows), cells | {"image": spreadsheet_text(image)}
-        rows[number - 1] = row = _with_cells(rows[number - 1], sheet.header, cells)
-        changed = self.by_image | {image: override}, self.row_numbers | {image: number}
-        overrides = Overrides(replace(sheet, rows=rows), *changed)
-        holds_only_its_name = sum(bool(cell.strip()) for cell in row) == 1
-        return overrides._without(image) if holds_only_its_name else overrides
-
-    def _without(self, image: str) -> "Overrides":
-        gone, rows = self.row_numbers[image], self.sheet.rows
-        return Overrides(
-            replace(self.sheet, rows=rows[: gone - 1] + rows[gone:]),
-            {name: override for name, override in self.by_image.items() if name != image},
-            {name: number - (number > gone) for name, number in self.row_numbers.items() if name != image},
-        )
+    for name in own:
+        if meant := difflib.get_close_matches(name, set(COLUMNS).difference(header), cutoff=0.75):
+            raise DefnetError(f"{path} has the column {name}; call it {meant[0]}, or if it is your own, less like that")
+    overrides = Overrides(path, state, {}, own)
+    for number, cells in sheet.records():
+        try:
+            row = OverrideRow(number, cells.get("image", ""), _parse(cells, sheet))
+        except ValueError as error:
+            raise overrides.error(number, error) from None
+        if (row.name or row.cells) and (first := overrides.rows.setdefault(row_key(row.name), row)) is not row:
+            raise overrides.error(number, f"{row.name} is in row {first.number} too")
+    return overrides
 
 
 def is_reason(text: str) -> bool:
     """Whether it may stand under `excluded`, where a "no" would be taken for its opposite."""
-    return text.lower() not in _NO + _BLANKS
+    return not (_MEANING_NO.fullmatch(text.lower()) or _BLANK.fullmatch(text.lower()))
 
 
-def _with_cells(row: list[str], header: list[str], cells: Mapping[str, str]) -> list[str]:
-    filled = row + [""] * (len(header) - len(row))
-    return [cells.get(name, cell) for name, cell in zip(header, filled, strict=False)]
-
-
-def _cells(override: Override) -> dict[str, str]:
-    numbers = override.pixel_size_um, *(override.fovea or (None, None))
-    texts = spreadsheet_text(override.excluded), override.eye or ""
-    cells = *texts, *("" if number is None else f"{number:.10g}" for number in numbers), "yes" * override.reviewed
-    return dict(zip(COLUMNS[1:], cells, strict=True))
-
-
-def _parse(cells: dict[str, str], sheet: Sheet) -> Override:
+def _parse(cells: dict[str, str], sheet: Sheet) -> Changes:
     """Raises `ValueError`, whose text says what is wrong."""
 
     def positive(name: str) -> float | None:
@@ -130,11 +94,17 @@ def _parse(cells: dict[str, str], sheet: Sheet) -> Override:
         raise ValueError(f"excluded holds a reason, not {excluded!r}; leave it empty to keep the photo")
     if eye and eye.lower() not in _EYES:
         raise ValueError(f"eye must be left or right, not {eye!r}")
-    if reviewed and reviewed.lower() not in _YES + _NO:
-        raise ValueError(f"reviewed must be yes or empty, not {reviewed!r}")
+    mark = YES if _MEANING_YES.fullmatch(reviewed.lower()) else NO if _MEANING_NO.fullmatch(reviewed.lower()) else None
+    if reviewed and not mark:
+        raise ValueError(f"reviewed must be yes, no or empty, not {reviewed!r}")
     x, y = positive("fovea_x"), positive("fovea_y")
     if bool(x) != bool(y):
         raise ValueError("give both fovea_x and fovea_y, or neither")
-    fovea = (x, y) if x and y else None
-    reason = excluded.removeprefix("'")
-    return Override(reason, _EYES.get(eye.lower()), positive("pixel_size_um"), fovea, reviewed.lower() in _YES)
+    parsed: Changes = {
+        "excluded": excluded.removeprefix("'"),
+        "eye": _EYES.get(eye.lower()),
+        "pixel_size_um": positive("pixel_size_um"),
+        "fovea": (x, y) if x and y else None,
+        "reviewed": mark,
+    }
+    return {part: value for part, value in parsed.items() if value}

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from defnet_deploy.analysis.notes import Note
 from defnet_deploy.analysis.scale import PixelSize
 from defnet_deploy.errors import Cause
 from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.outline.retina import Retina
 from defnet_deploy.results.naming import Output, name_digest
+from defnet_deploy.results.runs import FORMAT
 
 
 class FileState(NamedTuple):
@@ -35,16 +37,26 @@ class SeenFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     size: int
     modified_ns: int
     digest: str
-    """For a mask that could be read, it is that of the same pixels as we would write them."""
 
     def is_in(self, state: FileState) -> bool:
         return state.modified_ns == self.modified_ns and state.size == self.size
 
 
-class OurFile(SeenFile, frozen=True, array_like=True, gc=False):
+class OutputFile(SeenFile, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """An output that can be made again: we wrote it, or corrections/ has a copy."""
+
     fingerprint: str
     replaces: str = ""
-    """The digest of our file before it, which a kill may have left in place."""
+    """The digest of the file before it, which a kill may have left in place."""
+    drawing: str = ""
+    """The correction that it shows. It is set only while the file is known to be in place, since deleting drops it."""
+    models_digest: str = ""
+    """That of the model's file which a correction has replaced, so that it is known if it is put back."""
+
+    @property
+    def of_the_model(self) -> str:
+        """The digest of the model's own file in this place."""
+        return self.models_digest if self.drawing else self.digest
 
 
 class GivenMask(SeenFile, frozen=True, array_like=True, gc=False):
@@ -61,7 +73,7 @@ class Omission(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Fingerprints(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Each covers a stage's model, settings and definition, and all inputs but the photo, which is the record's."""
+    """Those of the stages whose values a result stores."""
 
     vessels: str
     quality: str
@@ -81,7 +93,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     tagged_pixel_size_um: float | None = None
     values: dict[str, int | float | str] = {}
     """The measurements that can be told, by column, and with lengths in pixels."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     omitted: dict[Output, Omission] = {}
 
 
@@ -96,7 +108,7 @@ class Failure(msgspec.Struct, frozen=True, gc=False):
 NOT_PROCESSED = Failure(Cause.NOT_PROCESSED.value, "run `defnet segment` again to finish")
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="format", tag=FORMAT):
     """One line of the journal: all that is known of one photo. With a failure, its row is failed."""
 
     image: str
@@ -104,15 +116,16 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     finished: float
     digest: str = ""
     """That of the photo's file."""
+    pixels: str = ""
+    """That of its pixels, once they have been read."""
     stem: str = ""
     """The name of its outputs, once it has had any."""
     result: Result | None = None
     failure: Failure | None = None
-    files: dict[Output, OurFile] = {}
+    files: dict[Output, OutputFile] = {}
     former_names: tuple[tuple[str, str], ...] = ()
     """Each one's digest, and the date until which it held. They say which rows of set-aside tables are this photo's."""
-    # The rest is the user's, and so outlasts the result.
-    corrections: dict[Output, SeenFile] = {}
+    # The rest is from the user's command, and so outlasts the result.
     given_mask: GivenMask | None = None
     pixel_size: PixelSize | None = None
 
@@ -121,8 +134,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return cls(image, None, 0)
 
     @property
-    def has_users_mask(self) -> bool:
-        return bool(self.given_mask) or "mask" in self.corrections
+    def identity(self) -> str:
+        """The file's digest. An empty or unread file has only its name to tell it from others."""
+        return self.digest if self.digest and self.state and self.state.size else name_digest(self.digest + self.image)
 
     def name_at(self, date: str) -> str:
         """Gives the digest of the name that it had then."""

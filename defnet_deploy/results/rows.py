@@ -1,26 +1,30 @@
-"""A photo's row: its record and its override, without whatever is stale."""
+"""A photo's row: its record and its corrections, without whatever is stale."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from defnet_deploy.analysis.landmarks import EYES_DISAGREE, NO_EYE
-from defnet_deploy.analysis.scale import BORDERLESS, find_scale
+from defnet_deploy.analysis.notes import Code, Note, note_columns
+from defnet_deploy.analysis.scale import find_scale
 from defnet_deploy.errors import Cause
 from defnet_deploy.grading.quality import Quality
+from defnet_deploy.results.corrections import Corrections
 from defnet_deploy.results.naming import OF_ANATOMY, Output, output_path
-from defnet_deploy.results.overrides import Override, Overrides
 from defnet_deploy.results.records import NOT_PROCESSED, Record, Result
-from defnet_deploy.results.runs import Run
 from defnet_deploy.results.stages import Stages
 
 
 class Row:
-    __slots__ = ("duplicate_of", "failure", "override", "record", "result", "run", "stale")
+    __slots__ = ("corrections", "duplicate_of", "failure", "graph", "record", "result", "run", "stale")
 
-    def __init__(self, record: Record, override: Override, stages: Stages, duplicate_of: str = "") -> None:
-        self.record, self.override, self.run, self.duplicate_of = record, override, stages.run, duplicate_of
-        self.stale = stale = stages.stale(record, override.fovea)
-        self.failure = record.failure or (NOT_PROCESSED if stale.vessels or "mask" in stale.outputs else None)
+    def __init__(
+        self, record: Record, corrections: Corrections, stages: Stages, duplicate_of: str = "", *, files: bool = True
+    ) -> None:
+        """Without `files`, it is the row of a result that is only in memory."""
+        self.record, self.corrections, self.run, self.duplicate_of = record, corrections, stages.run, duplicate_of
+        self.graph = stages.of(record, corrections)
+        self.stale = stale = self.graph.stale(record) if files else self.graph.stale(record)._replace(outputs=())
+        lacks_mask = stale.vessels or ("mask" in stale.outputs and not corrections.mask)
+        self.failure = record.failure or (NOT_PROCESSED if lacks_mask else None)
         self.result: Result | None = None if self.failure else record.result
 
     @property
@@ -30,15 +34,32 @@ class Row:
     @property
     def is_outdated(self) -> bool:
         """Whether it has a mask, but lacks something that follows from it."""
-        return bool(self.result and self.stale)
+        stale = self.stale
+        return bool(self.result and (stale.quality or stale.measurements or not all(map(self.path, stale.outputs))))
+
+    @property
+    def is_corrected(self) -> bool:
+        return "edited" in (self.mask_source, self.anatomy_source)
+
+    @property
+    def result_id(self) -> str:
+        """Names what the models made of the photo. A person's edits leave it as it is, and anatomy only extends it."""
+        if self.stale.vessels:
+            return "no result"
+        return self.graph.vessels.fingerprint + (self.graph.detection.fingerprint if self.run.has_anatomy else "")
+
+    @property
+    def is_reviewed(self) -> bool:
+        return bool(self.corrections.reviewed and self.result_id.startswith(self.corrections.reviewed))
+
+    @property
+    def review_has_lapsed(self) -> bool:
+        """Whether someone reviewed another result of this photo, and no one this one."""
+        return bool(self.corrections.reviewed) and not self.is_reviewed
 
     @property
     def quality(self) -> Quality | None:
         return self.result.quality if self.result and not self.stale.quality else None
-
-    @property
-    def _remedy(self) -> str:
-        return "run `defnet redo`" if self.run.is_superseded else "run `defnet measure`"
 
     @property
     def quality_reason(self) -> str:
@@ -46,46 +67,62 @@ class Row:
 
     @property
     def mask_source(self) -> str:
-        return "edited" if "mask" in self.record.corrections else "given" if self.run.masks_are_given else "model"
+        return "edited" if self.corrections.mask else "given" if self.run.masks_are_given else "model"
 
     @property
     def anatomy_source(self) -> str:
-        is_edited = self.override.fovea or self.override.eye or not OF_ANATOMY.isdisjoint(self.record.corrections)
-        return "edited" if is_edited else "model"
+        made = self.corrections
+        return "edited" if made.arteries or made.veins or made.disc or made.fovea or made.eye else "model"
 
     def path(self, output: Output) -> str | None:
-        record = self.record
-        is_current = output in record.files and output not in self.stale.outputs and not self.why_omitted(output)
-        return output_path(output, record.stem) if is_current or output in record.corrections else None
+        if not (file := self.record.files.get(output)):
+            return None
+        is_current = output not in self.stale.outputs and not self.why_omitted(output)
+        shows_correction = file.drawing and file.drawing == self.corrections.drawings.get(output)
+        return output_path(output, self.record.stem) if is_current or shows_correction else None
 
     def why_omitted(self, output: Output) -> str:
         omission = self.result and self.result.omitted.get(output)
-        return omission.reason if omission and output not in (*self.stale.outputs, *self.record.corrections) else ""
+        return omission.reason if omission and output not in self.stale.outputs else ""
 
     def measured(self) -> dict[str, Any]:
-        """The measurements by column, with the user's overrides, in micrometres too, and with `measure_note`."""
+        """The measurements by column, with the corrections, in micrometres too, and with their notes' columns."""
+        values, notes = self.values_and_notes()
+        return values | note_columns(notes) if self.result else {}
+
+    def values_and_notes(self) -> tuple[dict[str, Any], list[Note]]:
         if not (result := self.result):
-            return {}
+            return {}, []
         if not self.run.measure:
-            return {"measure_note": "; ".join(sorted(set(filter(None, map(self.why_omitted, OF_ANATOMY)))))}
+            reasons = {self.why_omitted(output): output for output in OF_ANATOMY}
+            notes = [Note(Code.NO_DISC if reasons[why] == "disc" else Code.NO_COLOUR, why) for why in sorted(reasons)]
+            return {}, [note for note in notes if note.text]
         if self.stale.measurements:
-            return {"measure_note": f"not measured yet; {self._remedy}"}
+            return {}, [Note(Code.NOT_MEASURED, f"not measured yet; {self._remedy}")]
         values, notes = dict(result.values), list(result.notes)
-        if self.override.eye:
-            values["eye"], notes = self.override.eye, [note for note in notes if note not in (NO_EYE, EYES_DISAGREE)]
+        if self.corrections.eye:
+            values["eye"] = self.corrections.eye
+            notes = [note for note in notes if note.code not in (Code.NO_EYE, Code.EYES_DISAGREE)]
         if "vessel_density" in values:
-            asked = self.override.pixel_size_um or self.record.pixel_size
+            asked = self.corrections.pixel_size_um or self.record.pixel_size
             scale = find_scale(asked, result.tagged_pixel_size_um, result.retina, values)
             values |= scale.columns(values)
-            notes += [scale.note, BORDERLESS * (not result.retina.has_rim)]
-        return values | {"measure_note": "; ".join(filter(None, notes))}
+            notes += scale.notes(result.retina)
+        return values, notes
+
+    @property
+    def _remedy(self) -> str:
+        return f"run `defnet {self.run.updating_command}`"
 
 
-def rows_of(run: Run, records: dict[str, Record], images: Iterable[str], overrides: Overrides) -> Iterator[Row]:
+def rows_of(
+    stages: Stages, records: Mapping[str, Record], images: Iterable[str], corrections: Callable[[Record], Corrections]
+) -> Iterator[Row]:
     """One for each record and each other photo that was found, sorted."""
-    stages, first_with = Stages(run), dict[str, str]()
+    first_with: dict[str, str] = {}
     for image in sorted({*images, *records}):
         record = records.get(image) or Record.unprocessed(image)
-        is_comparable = record.digest and record.state and record.state.size
-        first = first_with.setdefault(record.digest, image) if is_comparable else image
-        yield Row(record, overrides[image], stages, "" if first == image else first)
+        first = first_with.setdefault(record.identity, first_with.get(record.pixels, image)) if record.digest else image
+        if record.pixels:
+            first_with.setdefault(record.pixels, first)
+        yield Row(record, corrections(record), stages, "" if first == image else first)

@@ -14,7 +14,7 @@ from defnet_deploy.results.naming import OF_ANATOMY, Output
 from defnet_deploy.settings import Preprocessing
 from defnet_deploy.text import printable
 
-FORMAT = 4
+FORMAT = 5
 
 
 class Definitions(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Definitions(msgspec.Struct, frozen=True):
     dicom: int
 
 
-DEFINITIONS = Definitions(vessels=1, quality=3, anatomy=3, measurements=3, dicom=2)
+DEFINITIONS = Definitions(vessels=1, quality=4, anatomy=3, measurements=4, dicom=2)
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -86,6 +86,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         """Whether this release would make other masks with the same command, so that `defnet redo` is the way on."""
         has_other_masks = self.has_retired_model or self.definitions.vessels != DEFINITIONS.vessels
         return has_other_masks and self.is_resumable and not self.is_from_later_release
+
+    @property
+    def updating_command(self) -> str:
+        """The command that brings a folder of this run up to date."""
+        return "redo" if self.is_superseded else "measure"
 
     def supersedes(self, earlier: "Run") -> bool:
         """Whether this run would replace the masks of a superseded one, on the same photos."""

@@ -4,15 +4,13 @@ Names get reused, so only the content says whose picture it is when a patient is
 """
 
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from defnet_deploy.files import delete_and_prune
-from defnet_deploy.results.naming import OUTPUTS, SET_ASIDE_FOLDER, Output, output_path
+from defnet_deploy.results.naming import OUTPUTS, SET_ASIDE_FOLDER, Output
 
 _DATED = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T*"
 _PHOTO, _UNKNOWN = "photo-", "unknown"
@@ -33,9 +31,6 @@ class SetAside:
     def take_document(self, name: str) -> None:
         self._move(self._results / name, name)
 
-    def copy_document(self, name: str) -> None:
-        shutil.copy2(self._results / name, self._free_place(name))
-
     def take_picture(self, name: str, photo_digest: str) -> None:
         self._move(self._results / name, f"{_PHOTO}{photo_digest or _UNKNOWN}/{name}")
 
@@ -46,21 +41,6 @@ class SetAside:
 
     def documents(self) -> list[Path]:
         return sorted(path for path in self._folder.glob(f"{_DATED}/*") if path.is_file())
-
-    def pictures_not_of(self, digests: Set[str]) -> list[Path]:
-        return sorted(picture.path for picture in self.pictures() if picture.digest not in digests)
-
-    def withdraw(self, digests_by_stem: Mapping[str, str], staying: Mapping[str, str]) -> None:
-        """Erases these photos' pictures. One whose content stays is given that photo's stem from `staying` instead."""
-        for picture in self.pictures_of(digests_by_stem, staying):
-            if stem := staying.get(picture.digest):
-                self._move(picture.path, f"{_PHOTO}{picture.digest}/{output_path(picture.output, stem)}")
-            delete_and_prune(picture.path, self._results)
-
-    def pictures_of(self, digests_by_stem: Mapping[str, str], staying: Mapping[str, str]) -> list[Picture]:
-        digests = set(digests_by_stem.values())
-        theirs = (each for each in self.pictures() if each.stem in digests_by_stem or each.digest in digests)
-        return [picture for picture in theirs if staying.get(picture.digest) != picture.stem]
 
     def pictures(self) -> Iterator[Picture]:
         for photo in self._folder.glob(f"{_DATED}/{_PHOTO}*"):

@@ -1,13 +1,15 @@
-"""All that planning needs to know of the disk, as values. Taking a snapshot changes nothing."""
+"""All that planning needs to know of the disk. Taking a snapshot writes nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from defnet_deploy.results.folder import ResultsFolder
+from defnet_deploy.results.edited_outputs import adopt_outputs
+from defnet_deploy.results.edited_overrides import adopt_overrides
 from defnet_deploy.results.naming import OUTPUTS, Output, output_path, stem_namer
-from defnet_deploy.results.overrides import Overrides
-from defnet_deploy.results.records import FileState, GivenMask, Inventory, Record
+from defnet_deploy.results.outputs import Outputs
+from defnet_deploy.results.records import FileState, GivenMask, Record
 from defnet_deploy.results.runs import Run
+from defnet_deploy.results.state import FolderState
 
 
 @dataclass
@@ -29,8 +31,6 @@ class InputState:
     """Known photos that have surely left."""
     left_out: set[str] = field(default_factory=set)
     """Known names that are not wanted as photos, such as those that --exclude matches."""
-    may_hide_photos: bool = False
-    """Whether some part of it cannot be read, so that an absent photo may have moved there."""
     given_masks: dict[str, GivenMask | str] = field(default_factory=dict)
     """With --vessels, each photo's mask, or why it has none."""
     withdrawn: int = 0
@@ -40,59 +40,43 @@ class InputState:
 @dataclass(frozen=True)
 class Snapshot:
     earlier: Run | None
-    records: dict[str, Record]
-    """With the files and corrections of each photo that the command concerns as they are now."""
-    is_revised: bool
-    """Whether that differs from the journal."""
-    inventory: Inventory
-    overrides: Overrides
+    folder: FolderState
+    """It has taken in what people did to overrides.csv, and to the files of each photo that the command concerns."""
     input: InputState
-    date: str
-    """That of whatever this command sets aside."""
-    moved_by_hand: dict[str, dict[Output, str | None]] = field(default_factory=dict)
+    moved_by_hand: dict[str, dict[Output, str | None]]
     """Where a renamed photo's outputs lie, if not under its old name."""
-    strangers: dict[str, list[Output]] = field(default_factory=dict)
-    """For photos that are to be dropped or moved: files in their outputs' places that their records do not know."""
+    strangers: dict[str, list[Output]]
+    """The outputs in whose places lie files that the photo's record does not know."""
 
 
-def take_snapshot(
-    folder: ResultsFolder,
-    run: Run,
-    earlier: Run | None,
-    stored: dict[str, Record],
-    inventory: Inventory,
-    state: InputState,
-) -> Snapshot:
-    known = {*inventory.images, *stored, *state.found}
-    overrides, outputs, in_use = folder.read_overrides(known, run.input), folder.outputs, folder.outputs.in_use()
-    stem = stem_namer(list(known.difference(state.renames.values()).union(state.renames)))
-    by_hand = _moved_by_hand(folder, stored, {old: stem(new) for new, old in state.renames.items()})
-    disturbed = {*state.renames, *state.renames.values(), *state.changed, *state.absent, *state.left_out}
-    records = dict(stored)
-    for image in filter(stored.__contains__, disturbed.union(state.own)):
-        records[image] = outputs.look(stored[image], in_use, by_hand.get(image))
-    taken = {name for places in by_hand.values() for name in places.values()}
+def take_snapshot(folder: FolderState, earlier: Run | None, photos: InputState) -> Snapshot:
+    outputs, renames = folder.folder.outputs, photos.renames
+    stem = stem_namer(list(folder.images().union(photos.found).difference(renames.values()).union(renames)))
+    by_hand = _moved_by_hand(outputs, folder.records, {old: stem(new) for new, old in renames.items()})
+    concerned = {*photos.own, *renames, *renames.values(), *photos.changed, *photos.absent, *photos.left_out}
+    renamed = {image: by_hand.get(image, {}) for image in (*renames.values(), *by_hand)}
+    adopt_outputs(folder, sorted(folder.records if folder.is_of_old_format else concerned), renamed)
+    adopt_overrides(folder, photos.found, renames)
 
-    def strangers(record: Record) -> Iterable[Output]:
-        for output in {*in_use}.difference(record.files, record.corrections):
-            if (name := output_path(output, record.stem or stem(record.image))) not in taken and outputs.state(name):
-                yield output
-
-    unknown = {image: sorted(strangers(records.get(image) or Record.unprocessed(image))) for image in disturbed}
-    is_revised = any(record is not stored[image] for image, record in records.items())
-    return Snapshot(earlier, records, is_revised, inventory, overrides, state, folder.set_aside.date, by_hand, unknown)
+    taken, in_use, strangers = {name for each in by_hand.values() for name in each.values()}, outputs.in_use(), {}
+    for record in map(folder.record, concerned):
+        unknown = [output for output in in_use if output not in record.files]
+        names = {output: output_path(output, record.stem or stem(record.image)) for output in unknown}
+        if found := [output for output, name in names.items() if name not in taken and outputs.state(name)]:
+            strangers[record.image] = found
+    return Snapshot(earlier, folder, photos, by_hand, strangers)
 
 
 def _moved_by_hand(
-    folder: ResultsFolder, records: dict[str, Record], new_stems: Mapping[str, str]
+    outputs: Outputs, records: dict[str, Record], new_stems: Mapping[str, str]
 ) -> dict[str, dict[Output, str | None]]:
     """Finds the outputs that the user has renamed along with their photos. Their earlier owners have none there."""
     moved: dict[str, dict[Output, str | None]] = {}
     for image, stem in new_stems.items():
         record = records[image]
-        for output in record.files.keys() | record.corrections.keys():
+        for output, file in record.files.items():
             source, target = output_path(output, record.stem), output_path(output, stem)
-            if folder.outputs.holds(target, record, output) and not folder.outputs.holds(source, record, output):
+            if outputs.holds(target, file) and not outputs.holds(source, file):
                 moved.setdefault(image, {})[output] = target
     taken = {name for places in moved.values() for name in places.values()}
     for record in records.values() if taken else ():

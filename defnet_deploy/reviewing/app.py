@@ -10,10 +10,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from defnet_deploy.errors import DefnetError
-from defnet_deploy.reviewing.desk import Desk
 from defnet_deploy.reviewing.edits import Edit
 from defnet_deploy.reviewing.queue import Filter
 from defnet_deploy.reviewing.refusals import StaleView, UnknownPhoto
+from defnet_deploy.reviewing.session import ReviewSession
 from defnet_deploy.serving.access import holds_token, names_this_machine
 from defnet_deploy.serving.privacy import private_app
 from defnet_deploy.text import printable
@@ -35,7 +35,7 @@ _STATUSES = {UnknownPhoto: HTTPStatus.NOT_FOUND, StaleView: HTTPStatus.CONFLICT}
 _LONGEST_EDIT = 10_000  # bytes
 
 
-def create_app(desk: Desk, token: str) -> FastAPI:
+def create_app(session: ReviewSession, token: str) -> FastAPI:
     app = private_app()
     page = {f"/{file.name}": file.read_bytes() for file in (files(__package__) / "page").iterdir() if file.is_file()}
 
@@ -61,15 +61,15 @@ def create_app(desk: Desk, token: str) -> FastAPI:
 
     @app.get("/api/queue")
     def queue(show: Filter = "waiting", search: str = "", after: str | None = None) -> Response:
-        return _json(desk.page(show, search, after))
+        return _json(session.page(show, search, after))
 
     @app.get("/api/photos/{photo}")
     def view(photo: str) -> Response:
-        return _json(desk.view(photo))
+        return _json(session.view(photo))
 
     @app.get("/api/photos/{photo}/picture")
     def picture(photo: str) -> Response:
-        return Response(desk.picture(photo), media_type="image/jpeg")
+        return Response(session.picture(photo), media_type="image/jpeg")
 
     @app.post("/api/photos/{photo}")
     async def edit(photo: str, request: Request) -> Response:
@@ -80,7 +80,7 @@ def create_app(desk: Desk, token: str) -> FastAPI:
             wanted = msgspec.json.decode(await request.body(), type=Edit)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return _refusal(HTTPStatus.BAD_REQUEST, str(error))
-        await run_in_threadpool(desk.edit, photo, wanted)
+        await run_in_threadpool(session.edit, photo, wanted)
         return Response(status_code=HTTPStatus.NO_CONTENT)
 
     return app

@@ -1,16 +1,17 @@
-"""Turns what a grader draws into the files and cells that a person would write.
+"""Turns what a grader draws into corrections.
 
 What would fail the photo's row is refused, and what the model already says is not written.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from defnet_deploy.analysis.classes import CLASSES
 from defnet_deploy.analysis.drawings import check_disc, checked_fovea, checked_mask, placed_fovea
-from defnet_deploy.analysis.landmarks import EYES_DISAGREE, drawn_disc
+from defnet_deploy.analysis.landmarks import drawn_disc
+from defnet_deploy.analysis.notes import Code
 from defnet_deploy.arrays import Mask
 from defnet_deploy.errors import Cause, DefnetError, PhotoError
 from defnet_deploy.files import content_digest
@@ -18,29 +19,37 @@ from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.imaging.writing import mask_png
-from defnet_deploy.results.naming import Output
-from defnet_deploy.results.overrides import Override
-from defnet_deploy.results.records import Record
-from defnet_deploy.results.stages import Fovea
+from defnet_deploy.results.corrections import Changes, Corrections, Fovea, Part
 from defnet_deploy.reviewing.edits import Classify, Correction, PlaceDisc, PlaceFovea, SetEye
-from defnet_deploy.reviewing.mirror import Change
-from defnet_deploy.reviewing.studio import Scene
+from defnet_deploy.reviewing.photo_cache import ShownPhoto
 from defnet_deploy.reviewing.vessels import reclassified
 
 
-def change_for(edit: Correction, scene: Scene, override: Override, journalled: Record) -> Change:
+class Change(NamedTuple):
+    """What an edit adds to the history."""
+
+    changes: Changes
+    files: Sequence[bytes] = ()
+    """The drawings that the changes name."""
+
+
+def change_for(edit: Correction, photo: ShownPhoto, made: Corrections) -> Change:
     match edit:
         case Classify():
-            return Change(override, _as_files(_class_masks(edit, scene), journalled))
-        case PlaceDisc(circle=None) if not scene.anatomy.models_disc:
-            return Change(override, {} if scene.anatomy.drawings.disc is None else {"disc": None})
+            return _drawn(_class_masks(edit, photo))
+        case PlaceDisc(circle=None) if not photo.anatomy.models_disc:
+            return Change({"disc": None})
         case PlaceDisc():
-            disc = _disc_mask(scene.found.canvas, Circle(*edit.circle) if edit.circle else None, override.fovea)
-            return Change(override, _as_files({"disc": disc}, journalled))
+            return _drawn({"disc": _disc_mask(photo.canvas, Circle(*edit.circle) if edit.circle else None, made.fovea)})
         case PlaceFovea():
-            return Change(override._replace(fovea=_fovea(edit, scene)), {})
+            return Change({"fovea": _fovea(edit, photo)})
         case SetEye():
-            return Change(override._replace(eye=_eye(edit, scene)), {})
+            return Change({"eye": _eye(edit, photo)})
+
+
+def _drawn(masks: dict[Part, Mask]) -> Change:
+    files = {part: mask_png(mask) for part, mask in masks.items()}
+    return Change({part: content_digest(content) for part, content in files.items()}, list(files.values()))
 
 
 @contextmanager
@@ -52,31 +61,32 @@ def _refused_as(reason: str) -> Iterator[None]:
         raise DefnetError(reason) from None
 
 
-def _fovea(edit: PlaceFovea, scene: Scene) -> Fovea:
-    place = round(edit.x, 1) or 0.1, round(edit.y, 1) or 0.1  # overrides.csv takes no 0.
+def _fovea(edit: PlaceFovea, photo: ShownPhoto) -> Fovea:
+    place = round(edit.x, 1), round(edit.y, 1)
     with _refused_as("the fovea must lie in the retina"):
-        checked_fovea(place, scene.found.canvas)
+        checked_fovea(place, photo.canvas)
     with _refused_as("the fovea cannot lie on or beside the disc; if the disc is wrong, move that first"):
-        placed_fovea(place, None, scene.anatomy.landmarks.disc)
+        placed_fovea(place, None, photo.anatomy.landmarks.disc)
     return place
 
 
-def _eye(edit: SetEye, scene: Scene) -> Eye | None:
+def _eye(edit: SetEye, photo: ShownPhoto) -> Eye | None:
     """Where the file and its picture disagree, either answer is news."""
-    landmarks = scene.anatomy.landmarks
-    return None if edit.eye == landmarks.eye and EYES_DISAGREE not in landmarks.note else edit.eye
+    landmarks = photo.anatomy.landmarks
+    is_disputed = any(note.code == Code.EYES_DISAGREE for note in landmarks.notes)
+    return None if edit.eye == landmarks.eye and not is_disputed else edit.eye
 
 
-def _class_masks(edit: Classify, scene: Scene) -> dict[Output, Mask]:
+def _class_masks(edit: Classify, photo: ShownPhoto) -> dict[Part, Mask]:
     """Both classes are written down as they are, since their network would answer a new mask differently."""
-    if edit.vessel >= len(scene.vessels):
+    if edit.vessel >= len(photo.vessels):
         raise DefnetError("this photo has no such vessel")
-    after = reclassified(scene.anatomy, scene.vessels[edit.vessel], edit.verdict, with_branches=edit.with_branches)
-    classes: dict[Output, Mask] = {"arteries": after.arteries, "veins": after.veins}
+    after = reclassified(photo.anatomy, photo.vessels[edit.vessel], edit.verdict, with_branches=edit.with_branches)
+    classes: dict[Part, Mask] = {"arteries": after.arteries, "veins": after.veins}
     if edit.verdict != "none":
-        is_as_before = all(np.array_equal(mask, getattr(scene.anatomy, name)) for name, mask in classes.items())
+        is_as_before = all(np.array_equal(mask, getattr(photo.anatomy, name)) for name, mask in classes.items())
         return {} if is_as_before else classes
-    return {"mask": after.mask, **(classes if scene.anatomy.survey.classes else {})}
+    return {"mask": after.mask, **(classes if photo.anatomy.survey.classes else {})}
 
 
 def _disc_mask(canvas: Canvas, circle: Circle | None, fovea: Fovea) -> Mask:
@@ -92,16 +102,3 @@ def _disc_mask(canvas: Canvas, circle: Circle | None, fovea: Fovea) -> Mask:
     with _refused_as("the disc cannot lie on or beside the fovea that you placed; move that first"):
         placed_fovea(fovea, None, fitted)
     return disc
-
-
-def _as_files(masks: dict[Output, Mask], record: Record) -> dict[Output, bytes | None]:
-    """A class with just the pixels of the model's file would count as that, and be made anew: one corner differs."""
-    files: dict[Output, bytes | None] = {}
-    for output, mask in masks.items():
-        content, ours = mask_png(mask), record.files.get(output)
-        if output in CLASSES.values() and ours and content_digest(content) in (ours.digest, ours.replaces):
-            marked = mask.copy()
-            marked[0, 0] ^= True
-            content = mask_png(marked)
-        files[output] = content
-    return files

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+from defnet_deploy.analysis.notes import Code
 from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.summaries import Outlier, find_outliers
 from defnet_deploy.results.rows import Row
@@ -44,7 +45,7 @@ def _own_doubts(member: Member) -> Iterator[Doubt]:
     values = member.values
     is_measured, has_fovea = "vessel_density" in values, "fovea_x" in values
     needed = _NEEDED | {"eye": "No eye"} if has_fovea else _NEEDED  # The eye is told from the fovea.
-    if "undecided vessels in zone B" in values["measure_note"]:
+    if any(note.code == Code.UNDECIDED_IN_ZONE_B for note in member.notes):
         yield Doubt("undecided", "Undecided wide vessels")
     if missing := next((text for column, text in needed.items() if column not in values), None):
         yield Doubt("missing", missing if is_measured else "Not measured yet")

@@ -8,13 +8,9 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.threads import Threads
 from defnet_deploy.model.folder import BUNDLED_FOLDER, load_model
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.naming import OVERRIDES_FILE
-from defnet_deploy.results.overrides import Overrides
-from defnet_deploy.results.plan import Plan
 from defnet_deploy.results.runs import FORMAT, Run
 from defnet_deploy.screening.measuring import Remeasuring, read_resumable_run
 from defnet_deploy.screening.upgrading import update_command
-from defnet_deploy.sheets import Sheet
 
 
 @dataclass(frozen=True)
@@ -34,16 +30,14 @@ class Models:
             return cls(stored, Threads(load_model(BUNDLED_FOLDER), Options(backend=CPU.name), workers=1), False, reason)
         if not stored.measure:
             raise DefnetError(f"{folder.name} has not been measured; run {command} first")
-        plan = Plan(again.run, {}, Overrides(Sheet(folder.path / OVERRIDES_FILE, [])), [], needs_network=True)
         try:
-            options = again.options(plan, "auto")
+            options, can_segment = again.options("auto", needs_network=True), True
         except DefnetError:  # The masks are on disk, so only correcting one needs its model.
-            plan.needs_network = False
-            options = again.options(plan, "auto")
+            options, can_segment = again.options("auto", needs_network=False), False
         model, *anatomy = again.models.values()
         threads = Threads(model, options, workers=1, anatomy=anatomy)
         threads.open(anatomy=True)
-        return cls(stored, threads, plan.needs_network)
+        return cls(stored, threads, can_segment)
 
     def require_same(self, run: Run) -> None:
         if _makers(run) != _makers(self.run) or run.conflict_with(self.run):

@@ -1,18 +1,19 @@
 """The order in which photos are reviewed. It stays as it is while a grader works through it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 from typing import Literal, TypeAlias
 
 import msgspec
 
-from defnet_deploy.reporting.cohort import is_corrected
 from defnet_deploy.results.records import Record
-from defnet_deploy.results.rows import Row, rows_of
-from defnet_deploy.results.stages import Stages
+from defnet_deploy.results.rows import Row
+from defnet_deploy.results.state import FolderState
 from defnet_deploy.reviewing.doubts import Doubt, Kind, find_doubts
-from defnet_deploy.reviewing.mirror import Mirror, photo_id
+from defnet_deploy.reviewing.identifiers import photo_id
+from defnet_deploy.reviewing.refusals import UnknownPhoto
 from defnet_deploy.text import printable
 
 Filter: TypeAlias = Literal["waiting", "doubtful", "reviewed", "corrected", "excluded", "all", Kind]
@@ -44,72 +45,102 @@ class Page(msgspec.Struct):
 
 
 class Queue:
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror, self._stages = mirror, Stages(mirror.run)
+    def __init__(self, state: FolderState) -> None:
+        self._state = state
         self._sort()
+
+    def image(self, photo: str) -> str:
+        """The name of the photo with that id."""
+        self._follow()
+        if (image := self._images.get(photo)) is None:
+            raise UnknownPhoto
+        return image
+
+    def known(self, photo: str | None) -> list[str]:
+        """The same as it was last seen, in a list that is empty for any other id. It needs no lock."""
+        return [image] if (image := self._images.get(photo or "")) else []
+
+    def identical_to(self, record: Record) -> list[str]:
+        """The names of all rows that show the record's photo."""
+        return sorted(self._showing(record.identity, record.pixels))
+
+    def edited_since(self, entries: int) -> set[str]:
+        """The photos of the history's entries after so many."""
+        history = self._state.history
+        related = (each for entry in history.entries[entries:] for each in history.entries_of(entry.photo))
+        return self._showing(*(digest for each in related for digest in (each.photo, each.pixels)))
 
     def page(self, wanted: Filter, search: str, after: str | None) -> Page:
         """`after` is the id of the last photo that the page already lists."""
-        mirror = self._mirror
-        if not after and self._sorted_at != mirror.revision and time.monotonic() > self._sort_again_at:
+        if not after and self._sorted_at != self._state.revision and time.monotonic() > self._sort_again_at:
             self._sort()
         self._follow()
         passes, words = self._test(wanted), search.casefold().split()
-        places = [place for place, photo in enumerate(self._order) if passes(mirror.images.get(photo))]
+        places = [place for place, photo in enumerate(self._order) if passes(self._images.get(photo))]
         for word in words:
             places = [place for place in places if word in self._searched[place]]
         start = self._order.index(after) if after in self._order else -1
         following = list(islice((place for place in places if place > start), _PAGE + 1))
-        entries = [self.entry(self._stored_row(mirror.images[self._order[place]])) for place in following[:_PAGE]]
+        entries = [self.entry(self._state.row(self._images[self._order[place]])) for place in following[:_PAGE]]
         return Page(entries, len(places), len(following) > _PAGE, self.progress())
 
     def entry(self, row: Row) -> Entry:
-        image, override = row.record.image, row.override
+        image, excluded = row.record.image, row.corrections.excluded or ""
         doubts = [doubt.text for doubt in self._doubts.get(image, ())]
-        return Entry(photo_id(image), printable(image), doubts, override.reviewed, is_corrected(row), override.excluded)
+        return Entry(photo_id(image), printable(image), doubts, row.is_reviewed, row.is_corrected, excluded)
 
     def progress(self) -> Progress:
-        reviewed = {image for image, override in self._mirror.overrides.by_image.items() if override.reviewed}
-        return Progress(len(self._mirror.images), len(reviewed), len(self._doubts.keys() - reviewed))
+        self._follow()
+        reviewed = self._marked["reviewed"]
+        return Progress(len(self._images), len(reviewed), len(self._doubts.keys() - reviewed))
 
     def _sort(self) -> None:
-        mirror, started = self._mirror, time.monotonic()
-        rows = list(rows_of(mirror.run, mirror.records, mirror.images.values(), mirror.overrides))
+        started, rows = time.monotonic(), list(self._state.rows())
         self._doubts: dict[str, list[Doubt]] = find_doubts(rows)
         images = [*self._doubts, *(row.record.image for row in rows if row.record.image not in self._doubts)]
-        ids = {image: photo for photo, image in mirror.images.items()}
-        self._order = [ids.get(image, "") for image in images]
+        self._order = list(map(photo_id, images))
         self._searched = [printable(image).casefold() for image in images]
-        self._sorted_at = self._followed_to = mirror.revision
+        self._index(rows)
+        self._sorted_at = self._state.revision
         self._sort_again_at = started + (time.monotonic() - started) / _SHARE_OF_TIME
 
-    def _follow(self) -> None:
-        """Photos that other commands have added since the queue was sorted join its end."""
-        mirror = self._mirror
-        if self._followed_to == mirror.revision:
-            return
-        added = sorted(mirror.images.keys() - {*self._order}, key=mirror.images.__getitem__)
-        self._order += added
-        self._searched += (printable(mirror.images[photo]).casefold() for photo in added)
-        self._followed_to = mirror.revision
+    def _index(self, rows: list[Row]) -> None:
+        self._inventory, self._entries = self._state.inventory, len(self._state.history.entries)
+        self._images = {photo_id(row.record.image): row.record.image for row in rows}
+        self._by_digest: dict[str, set[str]] = defaultdict(set)
+        self._marked: dict[str, set[str]] = {mark: set() for mark in ("reviewed", "corrected", "excluded")}
+        for row in rows:
+            self._note(row)
 
-    def _stored_row(self, image: str) -> Row:
-        record = self._mirror.records.get(image) or Record.unprocessed(image)
-        return Row(record, self._mirror.overrides[image], self._stages)
+    def _note(self, row: Row) -> None:
+        image = row.record.image
+        for digest in filter(None, (row.record.identity, row.record.pixels)):
+            self._by_digest[digest].add(image)
+        marks = row.is_reviewed, row.is_corrected, row.corrections.excluded
+        for images, applies in zip(self._marked.values(), marks, strict=True):
+            (images.add if applies else images.discard)(image)
+
+    def _follow(self) -> None:
+        """Takes in new edits. Photos that other commands have added since the queue was sorted join its end."""
+        state = self._state
+        if state.inventory is not self._inventory:
+            self._index(list(state.rows()))
+            added = sorted(self._images.keys() - {*self._order}, key=self._images.__getitem__)
+            self._order += added
+            self._searched += (printable(self._images[photo]).casefold() for photo in added)
+        for image in self.edited_since(self._entries):
+            self._note(state.row(image))
+        self._entries = len(state.history.entries)
+
+    def _showing(self, *digests: str) -> set[str]:
+        return {image for digest in digests for image in self._by_digest.get(digest, ())}
 
     def _test(self, wanted: Filter) -> Callable[[str | None], bool]:
         """The test fails for None, which stands for a photo that has left since the queue was sorted."""
-        overrides, records = self._mirror.overrides.by_image, self._mirror.records
-        match wanted:
-            case "all" | "waiting":
-                done = {image for image, each in overrides.items() if each.reviewed and wanted == "waiting"}
-                return lambda image: image is not None and image not in done
-            case "reviewed" | "excluded":
-                chosen = {image for image, override in overrides.items() if getattr(override, wanted)}
-            case "corrected":
-                chosen = {image for image, record in records.items() if record.corrections}
-                chosen |= {image for image, override in overrides.items() if override.fovea or override.eye}
-            case _:
-                doubts = self._doubts.items()
-                chosen = {image for image, own in doubts if any(wanted in ("doubtful", each.kind) for each in own)}
-        return chosen.__contains__
+        if wanted in ("all", "waiting"):
+            done = self._marked["reviewed"] if wanted == "waiting" else set()
+            return lambda image: image is not None and image not in done
+        if wanted in self._marked:
+            return self._marked[wanted].__contains__
+        doubts = self._doubts.items()
+        return {image for image, own in doubts if any(wanted in ("doubtful", each.kind) for each in own)}.__contains__

@@ -15,12 +15,12 @@ from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.columns import COLUMNS, values_of
 from defnet_deploy.results.naming import CORRECTABLE, Output, output_path
-from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.rows import Row, rows_of
-from defnet_deploy.reviewing.mirror import Mirror
+from defnet_deploy.results.state import FolderState
+from defnet_deploy.results.stored_masks import StoredMasks
+from defnet_deploy.reviewing.photo_cache import ShownPhoto
 from defnet_deploy.reviewing.pictures import label_picture
 from defnet_deploy.reviewing.queue import Entry, Progress
-from defnet_deploy.reviewing.studio import Scene
 from defnet_deploy.reviewing.vessels import Classes
 from defnet_deploy.text import printable
 
@@ -79,42 +79,40 @@ def values_shown(row: Row) -> dict[str, Value]:
 
 
 def reasons_of(row: Row) -> list[str]:
-    measured = row.measured()
-    reasons = {"Poor quality": row.result and row.quality_reason, "Poor calibres": measured.get("calibre_reason")}
-    notes = filter(None, measured.get("measure_note", "").split("; "))
-    return [*(f"{grade}: {reason}" for grade, reason in reasons.items() if reason), *map(printable, notes)]
+    values, notes = row.values_and_notes()
+    reasons = {"Poor quality": row.result and row.quality_reason, "Poor calibres": values.get("calibre_reason")}
+    return [*(f"{grade}: {why}" for grade, why in reasons.items() if why), *(printable(note.text) for note in notes)]
 
 
 def corrections_of(row: Row) -> list[str]:
-    drawn = [output for output in CORRECTABLE if output in row.record.corrections]
-    return [*drawn, *(name for name in ("fovea", "eye") if getattr(row.override, name))]
+    return [part for part in (*CORRECTABLE, "fovea", "eye") if getattr(row.corrections, part)]
 
 
-def twins_of(row: Row, mirror: Mirror) -> str:
-    alike = {image: record for image, record in mirror.records.items() if record.digest == row.record.digest}
-    return printable(find_twins(rows_of(row.run, alike, (), mirror.overrides)).get(row.record.image, ""))
+def twins_of(row: Row, state: FolderState, identical: list[str]) -> str:
+    rows = rows_of(state.stages, {image: state.record(image) for image in identical}, (), state.corrections)
+    return printable(find_twins(rows).get(row.record.image, ""))
 
 
-def figure_of(scene: Scene, content: str) -> Figure:
-    anatomy = scene.anatomy
-    return _figure(content, scene.found.canvas, Classes.of(anatomy), anatomy.landmarks, _vessels(scene))
+def figure_of(photo: ShownPhoto, content: str) -> Figure:
+    anatomy = photo.anatomy
+    return _figure(content, photo.canvas, Classes.of(anatomy), anatomy.landmarks, _vessels(photo))
 
 
-def stored_figure(row: Row, canvas: Canvas, outputs: Outputs) -> Figure:
+def stored_figure(row: Row, canvas: Canvas, stored: StoredMasks) -> Figure:
     """A figure from the row's files and values alone. A class that was not saved is left empty."""
 
     def read(output: Output) -> Mask:
         if not row.path(output):
             return np.zeros(canvas.photo.shape, bool)
         name = output_path(output, row.record.stem)
-        return checked_mask(outputs.read_mask(row.record, output), canvas, name, Cause.EDITED)
+        return checked_mask(stored.output(output), canvas, name, Cause.EDITED)
 
     values = row.measured()
     if "disc_x" in values:
         disc: Circle | None = Circle(values["disc_x"], values["disc_y"], values["disc_diameter"] / 2)
     else:
         disc = drawn_disc(canvas, drawn) if (drawn := read("disc")).any() else None
-    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else row.override.fovea
+    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else row.corrections.fovea
     classes = Classes(read("mask"), read("arteries"), read("veins"))
     return _figure(row.record.digest, canvas, classes, Landmarks(disc, fovea), [])
 
@@ -127,14 +125,14 @@ def _figure(content: str, canvas: Canvas, classes: Classes, landmarks: Landmarks
     return Figure(content, retina.box, retina.diameter, retina.squeeze, labels, vessels, disc, fovea, zones)
 
 
-def _vessels(scene: Scene) -> list[VesselView]:
-    survey, views = scene.anatomy.survey, []
-    numbers = {each.vessel: number for number, each in enumerate(scene.vessels)}
+def _vessels(photo: ShownPhoto) -> list[VesselView]:
+    survey, views = photo.anatomy.survey, []
+    numbers = {each.vessel: number for number, each in enumerate(photo.vessels)}
 
     def flat(line: Points) -> list[float]:
         return survey.field.to_photo(line).view(float).round(1).tolist()  # type: ignore[no-any-return]
 
-    for kind, segments in dict.fromkeys((each.kind, each.segments) for each in scene.vessels):
+    for kind, segments in dict.fromkeys((each.kind, each.segments) for each in photo.vessels):
         counted = {"whole": survey.counted(kind, segments, ""), "temporal": survey.counted(kind, segments, "temporal_")}
         for vessel, first, line in zip(segments.vessels, segments.lines.firsts, segments.lines.split(), strict=True):
             own = {side: points[first : first + len(line)] for side, points in counted.items()}

@@ -1,7 +1,5 @@
 """Compares the input folder with what a results folder knows of it. It changes nothing."""
 
-import os
-
 from defnet_deploy.results.records import Inventory, Record
 from defnet_deploy.results.snapshot import InputState
 from defnet_deploy.screening.given_masks import find_given_masks
@@ -13,7 +11,7 @@ from defnet_deploy.screening.request import Request
 def read_input(
     request: Request, records: dict[str, Record], inventory: Inventory, photos: Photos, withdrawn: dict[str, int]
 ) -> InputState:
-    listing, adds_photos = request.listing, request.wishes.adds_photos
+    listing, adds_photos = request.listing, request.options.adds_photos
     renames = {image: record.image for image, record in _find_renames(request, records, photos).items()}
     left, found = set(renames.values()), listing.images
     if not adds_photos:
@@ -48,7 +46,6 @@ def read_input(
             state.absent.add(image)
         elif image in returned or (listing.lies_within(image) and listing.selection.excludes(image)):
             state.left_out.add(image)
-    state.may_hide_photos = request.wishes.overwrite and bool(state.absent) and _has_unreadable(request, photos)
     if request.masks:
         state.given_masks = find_given_masks(
             request.masks, listing, (known - left - state.absent).union(found), records
@@ -59,7 +56,7 @@ def read_input(
 def _find_renames(request: Request, records: dict[str, Record], photos: Photos) -> dict[str, Record]:
     """Photos beyond the command's own are looked at only if there is a sign of renaming."""
     listed = set(request.listing.images)
-    if not (listed and request.follows_renames):
+    if not listed:
         return {}
     disturbed = [
         record
@@ -77,7 +74,7 @@ def _withdrawn_among(
     images: list[str], records: dict[str, Record], photos: Photos, withdrawn: dict[str, int]
 ) -> set[str]:
     """An identical photo that kept its own row is not among them."""
-    sizes = set(withdrawn.values())
+    sizes = set(withdrawn.values()) - {0}
     suspects = (image for image in images if sizes and (state := photos.state(image)) and state.size in sizes)
     return {
         image
@@ -85,8 +82,3 @@ def _withdrawn_among(
         if photos.digest(image) in withdrawn
         and not (image in records and records[image].digest == photos.digest(image))
     }
-
-
-def _has_unreadable(request: Request, photos: Photos) -> bool:
-    root = request.listing.root
-    return any(photos.state(image) and not os.access(root / image, os.R_OK) for image in request.whole_listing.images)

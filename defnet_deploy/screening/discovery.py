@@ -9,11 +9,12 @@ from pathlib import Path
 
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.imaging.decoding.formats import has_photo_suffix, is_photo
-from defnet_deploy.results.naming import JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
+from defnet_deploy.results.naming import CORRECTIONS_FOLDER, JOURNAL_FOLDER, RESULT_NAMES, RUN_FILE
 from defnet_deploy.screening.selection import Selection
 
 logger = logging.getLogger(__name__)
 
+_OF_RESULTS = RUN_FILE, JOURNAL_FOLDER, CORRECTIONS_FOLDER, *RESULT_NAMES
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 
 
@@ -106,7 +107,7 @@ def _walk(folders: list[Path], listing: Listing) -> None:
             listing.mounts.append(relative)
         if any(entry.name == RUN_FILE for entry in entries):
             listing.skipped["result folders"] += 1
-            entries = [entry for entry in entries if entry.name not in (RUN_FILE, JOURNAL_FOLDER, *RESULT_NAMES)]
+            entries = [entry for entry in entries if entry.name not in _OF_RESULTS]
 
         for entry in entries:
             is_link = entry.is_symlink()

@@ -1,4 +1,4 @@
-"""A run over a folder: take a snapshot, plan, apply the plan, and keep every task's result as it comes."""
+"""A run over a folder: take a snapshot, plan, apply the plan, and do its tasks."""
 
 import logging
 from collections import Counter
@@ -6,88 +6,103 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 
-from defnet_deploy.errors import Cause, DefnetError
+from defnet_deploy.errors import DefnetError
 from defnet_deploy.execution.executor import Executor
 from defnet_deploy.results.apply import apply_plan
+from defnet_deploy.results.delivery import Task
+from defnet_deploy.results.edited_outputs import adopt_outputs
+from defnet_deploy.results.edited_overrides import adopt_overrides
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.plan import Plan, make_plan
 from defnet_deploy.results.records import Inventory, Record
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.snapshot import InputState, take_snapshot
+from defnet_deploy.results.state import FolderState
 from defnet_deploy.screening.cohort import read_input
-from defnet_deploy.screening.joining import require_ours, settle_run
+from defnet_deploy.screening.joining import earlier_run, require_ours, settle_run
 from defnet_deploy.screening.photos import Photos
 from defnet_deploy.screening.request import Request
-from defnet_deploy.screening.worker import Worker
+from defnet_deploy.screening.tasks import run_tasks
+from defnet_deploy.screening.updating import tasks_for
 
 logger = logging.getLogger(__name__)
-
-_PASSING = (Cause.UNREADABLE, Cause.UNEXPECTED, Cause.TOO_LARGE)
-"""Failures that say nothing about a photo which has given a result before."""
 
 
 @dataclass
 class Summary:
+    """How far a run has got."""
+
     plan: Plan
-    resumed: int = 0
-    done: int = 0
-    poor: int = 0
-    edited: int = 0
+    state: FolderState
+    made: dict[str, Record] = field(default_factory=dict)
+    """The latest record of each photo that this run has worked on."""
     failed: Counter[str] = field(default_factory=Counter)
-    other_rows: int = 0
-    """Rows in results.csv from other shards, or for photos that were not among this run's inputs."""
-    unprocessed: int = 0
-    """This and `outdated` count all rows."""
-    outdated: int = 0
+    withdrawn: list[Record] = field(default_factory=list)
+    """The photos that turned out to be withdrawn ones with other tags."""
+    rows: list[Row] = field(default_factory=list)
+    """The whole table, as it was last written."""
+    has_company: bool = False
+    """Whether other shards were running then."""
     interrupted: bool = False
+    resumed: int = 0
 
     @property
     def total(self) -> int:
-        return len(self.plan.own)
+        return len(self.plan.own) - len(self.withdrawn)
 
     @property
     def finished(self) -> int:
-        return self.resumed + self.done + self.failed.total()
+        return self.resumed + len(self.made)
+
+    @property
+    def done(self) -> int:
+        return len(self.made) - self.failed.total()
+
+    def own_rows(self) -> list[Row]:
+        own = set(self.plan.own)
+        return [row for row in self.rows if row.record.image in own]
 
     def counts(self) -> dict[str, object]:
-        names = "total", "done", "resumed", "poor", "unprocessed", "interrupted"
-        return {name: getattr(self, name) for name in names} | {"failed": self.failed.total(), "causes": self.failed}
+        counts = {name: getattr(self, name) for name in ("total", "done", "resumed")}
+        counts["poor"] = sum(bool(row.quality and row.quality.reason) for row in self.own_rows())
+        counts["unprocessed"] = sum(row.is_unprocessed for row in self.rows)
+        return counts | {"interrupted": self.interrupted, "failed": self.failed.total(), "causes": self.failed}
 
-    def count(self, record: Record, *, resumed: bool) -> None:
+    def count(self, record: Record) -> None:
+        if (earlier := self.made.get(record.image)) and earlier.failure:
+            self.failed -= Counter([earlier.failure.cause])
         if record.failure:
             self.failed[record.failure.cause] += 1
-        elif record.result:
-            self.resumed += resumed
-            self.done += not resumed
-            self.poor += bool(record.result.quality.reason)
-            self.edited += bool(record.corrections)
+        self.made[record.image] = record
 
 
 OnProgress = Callable[[Summary, Record | None], None]
 
 
-def plan_run(request: Request, folder: ResultsFolder, running: Sequence[Shard] = ()) -> Plan:
-    """Changes nothing."""
+def plan_run(request: Request, folder: ResultsFolder, running: Sequence[Shard] = ()) -> tuple[Plan, FolderState]:
+    """Writes nothing. The state has taken in people's new work."""
     busy = DefnetError(f"another run is writing to {folder.name}; wait for it, or use another -o")
     if any(request.shard.overlaps(other) for other in running):
         raise busy
-    records, inventory = folder.journal.read(), folder.read_inventory()
-    photos, withdrawn = Photos(request.listing.root, inventory.mounts), folder.journal.read_withdrawn()
-    run, earlier = settle_run(request, folder, records, photos)
+    earlier = earlier_run(folder)
+    state = FolderState(folder, earlier or request.options.run)
+    photos, withdrawn = Photos(request.listing.root, state.inventory.mounts), folder.journal.read_withdrawn()
+    run, earlier = settle_run(request, folder, earlier, state.records, photos)
+    state.run = earlier or run
     if earlier and earlier.input == run.input:
-        state = read_input(request, records, inventory, photos, withdrawn)
+        found = read_input(request, state.records, state.inventory, photos, withdrawn)
     else:
-        state = replace(read_input(request, {}, Inventory(), photos, withdrawn), absent=set(records))
-    plan = make_plan(take_snapshot(folder, run, earlier, records, inventory, state), replace(request.wishes, run=run))
-    if running and earlier and (plan.replaces_table or run.conflict_with(earlier) or earlier.format != run.format):
+        found = replace(read_input(request, {}, Inventory(), photos, withdrawn), absent=set(state.records))
+    plan = make_plan(take_snapshot(state, earlier, found), replace(request.options, run=run))
+    if running and earlier and (plan.replaces_table or run.conflict_with(earlier) or state.is_of_old_format):
         raise busy
-    _require_at_rest(state, running, folder)
-    return plan
+    _require_at_rest(found, running, folder)
+    return plan, state
 
 
-def _require_at_rest(state: InputState, running: Sequence[Shard], folder: ResultsFolder) -> None:
-    if any(shard.holds(image) for shard in running for names in state.renames.items() for image in names):
+def _require_at_rest(found: InputState, running: Sequence[Shard], folder: ResultsFolder) -> None:
+    if any(shard.holds(image) for shard in running for names in found.renames.items() for image in names):
         raise DefnetError(f"photos were renamed while another run is writing to {folder.name}; wait for it")
 
 
@@ -95,69 +110,77 @@ def screen(
     request: Request, folder: ResultsFolder, executor_for: Callable[[Plan], Executor], on_progress: OnProgress
 ) -> Summary:
     """`executor_for` is asked before anything changes, so that a network which cannot run costs nothing."""
-    require_ours(folder, overwrite=request.wishes.overwrite)
+    require_ours(folder, overwrite=request.options.overwrite)
     with ExitStack() as held:
         with folder.locked() as running:
-            plan = plan_run(request, folder, running)
+            plan, state = plan_run(request, folder, running)
             executor = executor_for(plan) if plan.tasks else None
-            for warning in plan.warnings:
-                logger.warning("%s", warning)
-            apply_plan(plan, folder, running)
+            apply_plan(plan, state, running)
             # Now as well as at the end, so that even a killed run leaves a table of the whole cohort.
-            rows = folder.write_table(plan.run, plan.records, plan.inventory.images, plan.overrides)
+            summary = Summary(plan, state, rows=state.write_table(), has_company=bool(running))
             held.enter_context(folder.reserved(request.shard))
-        summary = Summary(plan)
-        to_do = {task.record.image for task in plan.tasks}
-        for record in (plan.records[image] for image in plan.own if image not in to_do):
-            summary.count(record, resumed=True)
+        summary.resumed = len(plan.own) - len(plan.tasks)
         on_progress(summary, None)
         if executor:
-            rows = _work(summary, folder, request.shard, executor, on_progress)
-    summary.other_rows = len(rows) - summary.total
-    summary.unprocessed = sum(row.is_unprocessed for row in rows)
-    summary.outdated = sum(row.is_outdated for row in rows)
+            _work(summary, request.shard, executor, on_progress)
     return summary
 
 
-def _work(
-    summary: Summary, folder: ResultsFolder, shard: Shard, executor: Executor, on_progress: OnProgress
-) -> list[Row]:
-    plan = summary.plan
-    worker = Worker(plan.run, folder.outputs, folder.scratch(shard))
+def _work(summary: Summary, shard: Shard, executor: Executor, on_progress: OnProgress) -> None:
+    """A photo that has come back is known only once its pixels are read, so its corrections take a second round."""
+    state, tasks, started = summary.state, summary.plan.tasks, dict[str, Task]()
+    while tasks and not summary.interrupted:
+        started |= {task.record.image: task for task in tasks}
+        summary.resumed = len(summary.plan.own) - len(started)
+        try:
+            _do_round(tasks, summary, shard, executor, on_progress)
+        except (OSError, DefnetError) as error:
+            with suppress(DefnetError):
+                _end_round(summary)
+            cause = error
+            if isinstance(error, OSError):
+                cause = DefnetError(f"cannot write to {error.filename2 or state.folder.name}: {error.strerror}")
+            raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
+        _end_round(summary)
+        tasks = _next_tasks(summary, started)
+
+
+def _do_round(tasks: list[Task], summary: Summary, shard: Shard, executor: Executor, on_progress: OnProgress) -> None:
     try:
-        with folder.journal.appending(shard) as append, closing(executor.run(worker, plan.tasks)) as deliveries:
-            for delivery in deliveries:
-                record = delivery.record
-                if not (record.result and record.failure and record.failure.cause in _PASSING):
-                    record = folder.outputs.deliver(delivery, append)
-                summary.count(record, resumed=False)
-                on_progress(summary, record)
+        with closing(run_tasks(tasks, summary.state, shard, executor)) as outcomes:
+            for record, is_withdrawn in outcomes:
+                if is_withdrawn:
+                    summary.withdrawn.append(record)
+                else:
+                    summary.count(record)
+                    on_progress(summary, record)
     except KeyboardInterrupt:
         summary.interrupted = True
         on_progress(summary, None)
-    except (OSError, DefnetError) as error:
-        with suppress(DefnetError):
-            _rebuild_table(folder, plan)
-        cause = (
-            f"cannot write to {error.filename2 or folder.name}: {error.strerror}"
-            if isinstance(error, OSError)
-            else error
-        )
-        raise DefnetError(f"{cause}. Finished photos are kept; the same command goes on from there") from None
-    return _rebuild_table(folder, plan)
 
 
-def _rebuild_table(folder: ResultsFolder, plan: Plan) -> list[Row]:
-    """Other shards, and the user, may have changed things meanwhile."""
-    with folder.locked():
-        run, records, images, overrides = (
-            folder.read_run(),
-            folder.journal.read(),
-            folder.read_inventory().images,
-            plan.overrides,
-        )
+def _end_round(summary: Summary) -> None:
+    """Writes the table. Other shards, and people, may have changed things meanwhile."""
+    state, folder = summary.state, summary.state.folder
+    with folder.locked() as running:
+        state.read()
+        state.forget_withdrawn(summary.withdrawn, running)
         try:
-            overrides = folder.read_overrides({*images, *records}, run.input)
+            adopt_outputs(state, summary.plan.own)
+            adopt_overrides(state)
         except DefnetError as error:
-            logger.warning("The table has the overrides that the run began with, since %s", error)
-        return folder.write_table(run, records, images, overrides)
+            logger.warning("The table lacks what was saved during the run, since %s", error)
+        state.save()
+        summary.rows, summary.has_company = state.write_table(), len(running) > 1
+
+
+def _next_tasks(summary: Summary, started: dict[str, Task]) -> list[Task]:
+    """Those of the photos whose corrections are not the ones with which they were made."""
+    tasks, others = [], []
+    for row in (row for row in summary.own_rows() if row.stale or row.failure):
+        now, done = row.corrections, started.get(row.record.image)
+        if not done:
+            others.append(row.record.image)
+        elif (now.drawings, now.fovea) != (done.corrections.drawings, done.corrections.fovea):
+            tasks.append(done._replace(record=row.record, corrections=now, in_the_way=()))
+    return tasks + tasks_for(summary.state, others)

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def list_for(folder: ResultsFolder, inputs: Sequence[Path], selection: Selection) -> Listing:
     """Inputs under the folder that the results record are named from there."""
-    recorded = Path(earlier.input) if (earlier := _earlier_run(folder)) else None
+    recorded = Path(earlier.input) if (earlier := earlier_run(folder)) else None
     listing = list_photos(inputs, within=recorded)
     if recorded and listing.root != recorded and _is_gone(recorded):
         listing = list_photos(inputs, within=_new_place(listing.root, folder.read_inventory().images))
@@ -87,19 +87,22 @@ def require_ours(folder: ResultsFolder, *, overwrite: bool) -> None:
 
 
 def settle_run(
-    request: Request, folder: ResultsFolder, records: dict[str, Record], photos: Photos
+    request: Request, folder: ResultsFolder, earlier: Run | None, records: dict[str, Record], photos: Photos
 ) -> tuple[Run, Run | None]:
-    """Gives the settings that will be in force, and the folder's earlier ones. Raises if the command may not go on."""
-    run, earlier = request.wishes.run, _earlier_run(folder)
+    """Gives the settings that will be in force, and the earlier ones with their input's present place.
+
+    Raises if the command may not go on.
+    """
+    run = request.options.run
     if earlier:
         require_not_later(folder, earlier)
         moved_to = run.input if earlier.input != run.input and _has_moved(earlier, records, request, photos) else None
         earlier = replace(earlier, input=moved_to or earlier.input)
-        if request.wishes.redo and earlier.input != run.input:
+        if request.options.redo and earlier.input != run.input:
             raise DefnetError(f"{run.input} does not hold the photos of {earlier.input}, or that folder is still there")
-        if run.supersedes(earlier) and not (request.wishes.redo or request.wishes.overwrite):
+        if run.supersedes(earlier) and not (request.options.redo or request.options.overwrite):
             raise superseded_error(folder, earlier, moved_to)
-    if not (earlier and request.wishes.redo and run.supersedes(earlier)):
+    if not (earlier and request.options.redo and run.supersedes(earlier)):
         _require_no_conflict(request, folder, earlier, records)
     run = run.continuing(earlier) if earlier and earlier.input == run.input else run
     return replace(run, columns=columns_for(run)), earlier
@@ -109,9 +112,9 @@ def _require_no_conflict(
     request: Request, folder: ResultsFolder, earlier: Run | None, records: dict[str, Record]
 ) -> None:
     """Results of other settings may only be replaced whole, and with --overwrite."""
-    run = request.wishes.run
-    conflict, remedy = run.conflict_with(earlier) if earlier else "an unknown run" * bool(records), ""
-    if earlier and not conflict and request.wishes.adds_photos and run.changes_anatomy_of(earlier):
+    run, count = request.options.run, sum(bool(record.result) for record in records.values())
+    conflict, remedy = run.conflict_with(earlier) if earlier else "an unknown run" if count else "", ""
+    if earlier and not conflict and request.options.adds_photos and run.changes_anatomy_of(earlier):
         conflict = f"other anatomy models, {' and '.join(earlier.anatomy_names)}"
         remedy = "give those, or change them with `defnet measure --anatomy`, or "
     if earlier and earlier.masks_are_given and not run.masks_are_given:
@@ -121,11 +124,10 @@ def _require_no_conflict(
     has_same_input = bool(earlier and earlier.input == run.input)
     if conflict:
         refusal = f"{folder.name} holds results from {conflict}; {remedy}choose a new folder with -o"
-        count = sum(bool(record.result) for record in records.values())
         is_partial = request.shard.total > 1 or (request.listing.selection and not has_same_input)
         if count and (is_partial or (has_same_input and not all(map(request.listing.covers, records)))):
             raise DefnetError(f"{refusal}. One table never mixes the two, so a part of it cannot be redone this way")
-        if not request.wishes.overwrite:
+        if not request.options.overwrite:
             raise DefnetError(f"{refusal}, or use --overwrite, which deletes its {count:,} result{'s' * (count != 1)}")
         if count:
             logger.warning(
@@ -136,7 +138,7 @@ def _require_no_conflict(
             )
 
 
-def _earlier_run(folder: ResultsFolder) -> Run | None:
+def earlier_run(folder: ResultsFolder) -> Run | None:
     try:
         return folder.read_run() if folder.has_run() else None
     except NewerFormatError:
@@ -147,6 +149,6 @@ def _earlier_run(folder: ResultsFolder) -> Run | None:
 
 def _has_moved(earlier: Run, records: dict[str, Record], request: Request, photos: Photos) -> bool:
     """A whole copy counts too, once --overwrite has said that it is to take the original's place."""
-    if not ((is_gone := _is_gone(Path(earlier.input))) or request.wishes.overwrite) or not records:
+    if not ((is_gone := _is_gone(Path(earlier.input))) or request.options.overwrite) or not records:
         return False
     return holds_the_same_photos(records, request.whole_listing.images, photos, every=not is_gone)

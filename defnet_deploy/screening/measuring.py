@@ -1,6 +1,6 @@
 """Turns a results folder's own settings into a request, for the commands that take no input."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from defnet_deploy.model.kinds import KINDS, VESSELS
 from defnet_deploy.model.model_set import ModelSet, load_model_set
 from defnet_deploy.model.precisions import INT8
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.plan import Plan, Wishes
+from defnet_deploy.results.plan import RunOptions
 from defnet_deploy.results.runs import DEFINITIONS, FORMAT, Run, describe_run
 from defnet_deploy.screening.discovery import Listing, list_photos
 from defnet_deploy.screening.request import Request
@@ -45,17 +45,17 @@ class Remeasuring:
         )
         self.run = current.with_anatomy(others)
 
-    def request(self, wishes: Wishes, only: Collection[str] | None = None) -> Request:
-        """For all recorded photos, wherever in the input folder they now lie; or for some, by their recorded names."""
-        listing = Listing(Path(wishes.run.input), given={"."} if only is None else set(only))
+    def request(self, options: RunOptions) -> Request:
+        """For all recorded photos, wherever in the input folder they now lie."""
+        listing = Listing(Path(options.run.input), given={"."})
         with suppress(DefnetError):  # Without the photos, overrides still reach the table.
-            listing = list_photos([listing.root]) if only is None else listing
-        return Request(listing, wishes, follows_renames=only is None)
+            listing = list_photos([listing.root])
+        return Request(listing, options)
 
-    def options(self, plan: Plan, backend: str) -> Options:
-        """Those that made the masks, where the plan must make any again."""
+    def options(self, backend: str, *, needs_network: bool) -> Options:
+        """Those that made the masks, where any must be made again."""
         run = self.run
-        if not plan.needs_network:
+        if not needs_network:
             return Options(backend=backend, flips=run.flips)
         options = Options(
             backend=backend,

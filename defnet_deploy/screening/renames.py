@@ -44,17 +44,12 @@ def find_renames(records: dict[str, Record], listing: Listing, photos: Photos) -
 
 
 def holds_the_same_photos(records: dict[str, Record], images: list[str], photos: Photos, *, every: bool) -> bool:
-    """Most of the recorded photos are there, or `every` one, and none has been replaced by a stranger."""
+    """Whether most of the recorded photos are there, or `every` one."""
     recorded = {image: (_size(record), record.digest) for image, record in records.items() if record.digest}
     untouched = {image for image in images if image in recorded and photos.is_untouched(records[image])}
-    known = set(recorded.values())
-    present = {image: recorded[image] for image in untouched}
-    present |= _contents((image for image in images if image not in untouched), known, photos)
-    found = set(present.values())
-    is_replaced = (
-        recorded[image] not in found and present.get(image) not in known for image in images if image in recorded
-    )
-    return (known <= found if every else 2 * len(known & found) > len(known)) and not any(is_replaced)
+    known, found = set(recorded.values()), {recorded[image] for image in untouched}
+    found.update(key for _, key in _contents((image for image in images if image not in untouched), known, photos))
+    return known <= found if every else 2 * len(known & found) > len(known)
 
 
 def _contents(

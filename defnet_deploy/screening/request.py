@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from defnet_deploy.results.plan import Wishes
+from defnet_deploy.results.plan import RunOptions
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.screening.discovery import Listing, list_photos
 
@@ -11,11 +11,10 @@ from defnet_deploy.screening.discovery import Listing, list_photos
 @dataclass(frozen=True)
 class Request:
     listing: Listing
-    wishes: Wishes
+    options: RunOptions
     shard: Shard = field(default_factory=Shard)
     masks: Listing | None = None
     """The masks of --vessels."""
-    follows_renames: bool = True
 
     @cached_property
     def whole_listing(self) -> Listing:

@@ -12,14 +12,22 @@ from defnet_deploy.model.folder import BUNDLED_MODELS
 from defnet_deploy.model.model_set import load_model_set
 from defnet_deploy.model.precisions import INT8
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.migration import BUNDLED_THRESHOLDS
 from defnet_deploy.results.plan import Plan
 from defnet_deploy.results.runs import DEFINITIONS, Run, describe_run
+
+BUNDLED_THRESHOLDS = {
+    "3f2e0a9a8abde02c": 0.53,
+    "7c8d142ddee893c0": 0.54,
+    "c313b7a40f186bb4": 0.51,
+    "7a2f36e53d3060db": 0.54,
+    "3e51da7b539d6bdd": 0.52,
+}
+"""The own threshold of each vessel model that was ever bundled, by its hash. Any other in a folder is the user's."""
 
 
 def update_command(folder: ResultsFolder, run: Run, moved_to: str | None = None) -> str:
     """The command that brings the folder up to date, quoted for a shell."""
-    words = ["defnet", "redo" if run.is_superseded else "measure", folder.name]
+    words = ["defnet", run.updating_command, folder.name]
     if moved_to:
         words += ["--input", moved_to]
     return f"`{shlex.join(words)}`"
@@ -28,8 +36,8 @@ def update_command(folder: ResultsFolder, run: Run, moved_to: str | None = None)
 def superseded_error(folder: ResultsFolder, run: Run, moved_to: str | None = None) -> DefnetError:
     return DefnetError(
         f"an earlier release wrote {folder.name}, and this one would draw other masks."
-        f" Run {update_command(folder, run, moved_to)}: it makes the results again, keeps all your corrections,"
-        " exclusions and review marks, and sets the old table aside"
+        f" Run {update_command(folder, run, moved_to)}: it makes the results again, keeps all your corrections"
+        " and exclusions, and sets the old table aside"
     )
 
 

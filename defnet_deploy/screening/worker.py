@@ -12,67 +12,67 @@ from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_pho
 from defnet_deploy.execution.executor import Execute
 from defnet_deploy.files import file_digest
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.results.making import Making
-from defnet_deploy.results.outputs import Delivery, Outputs
-from defnet_deploy.results.plan import Task
-from defnet_deploy.results.records import Failure, FileState
+from defnet_deploy.results.delivery import Delivery, Task, prepare_delivery
+from defnet_deploy.results.photo_work import PhotoWork
+from defnet_deploy.results.records import Failure, FileState, Record
 from defnet_deploy.results.runs import Run
+from defnet_deploy.results.stages import Stages
 
 
 @dataclass(frozen=True)
 class Worker:
+    """Does tasks of one run, in any thread, process or machine."""
+
     run: Run
-    outputs: Outputs
+    folder: Path
     scratch: Path
 
     def __call__(self, task: Task, execute: Execute) -> Delivery:
         """A bad photo gives a failed record. A bad backend raises, since it would fail all others too."""
         if not self.scratch.is_dir():
-            raise DefnetError(f"a worker cannot see {self.outputs.folder}; on a cluster it must be on a shared disk")
+            raise DefnetError(f"a worker cannot see {self.folder}; on a cluster it must be on a shared disk")
         try:
             delivery: Delivery | OSError = execute(partial(self._make, task))
         except PhotoError as error:  # Its process was lost, and with it what `_make` had seen.
-            return _failed(self._look(task), error)
+            return Delivery(_failed(self._look(task), error))
         if isinstance(delivery, OSError):
             raise delivery
         return delivery
 
     def _make(
-        self, task: Task, pipeline: Pipeline, on_stage: Callable[[str], None] = lambda stage: None
+        self, task: Task, pipeline: Pipeline, on_step: Callable[[str], None] = lambda step: None
     ) -> Delivery | OSError:
         """The job. A full disk is returned, since an error that a job raises counts against its photo."""
-        seen = self._look(task)
-        if seen.record.failure:
-            return seen
+        if (record := self._look(task)).failure:
+            return Delivery(record)
+        graph = Stages(self.run).of(record, task.corrections)
         try:
             with blaming_the_photo():
-                making = Making(self._source(task), self.run, seen.record, task.fovea, self.outputs)
-                result, contents = making(pipeline, on_stage)
+                work = PhotoWork(Path(self.run.input, record.image), self.run, pipeline)
+                record = replace(record, pixels=record.pixels or work.canvas.photo.digest())
+                on_step("read and enhance")
+                result, contents = work.make(graph, record, self.folder, on_step=on_step)
         except PhotoError as error:
-            return _failed(seen, error)
-        made = seen._replace(record=replace(seen.record, stem=task.stem, result=result))
+            return Delivery(_failed(record, error))
         try:
-            return self.outputs.prepare(made, contents, self.scratch)
+            return prepare_delivery(replace(record, stem=task.stem, result=result), graph, contents, self.scratch)
         except OSError as error:
             return error
 
-    def _source(self, task: Task) -> Path:
-        return Path(self.run.input, task.record.image)
-
-    def _look(self, task: Task) -> Delivery:
-        """The record with the photo and its files as they are now. It has a failure if the work cannot begin."""
-        source, outputs = self._source(task), self.outputs
-        # States are taken before reading, so that a file that is still being written counts as changed next time.
-        in_the_way, state = outputs.states(task.stem, tuple(self.run.save)), FileState.of(source)
-        record, digest = outputs.look(task.record, outputs.in_use() if task.record.stem else []), file_digest(source)
+    def _look(self, task: Task) -> Record:
+        """The record with the photo's file as it is now. It has a failure if the work cannot begin."""
+        record, source = task.record, Path(self.run.input, task.record.image)
+        # The state is taken before reading, so that a file that is still being written counts as changed next time.
+        state, digest = FileState.of(source), file_digest(source)
         record = replace(record, finished=max(time.time(), record.revised().finished), failure=None)
         if record.stem and digest and digest != record.digest:
-            changed = PhotoError(Cause.NOT_PROCESSED, "the photo has changed; run `defnet segment`")
-            return _failed(Delivery(record), changed)
-        record = replace(record, state=state, digest=digest) if digest or not record.stem else record
-        seen = Delivery(record, in_the_way=in_the_way)
-        return _failed(seen, PhotoError(Cause.GIVEN, task.obstacle)) if task.obstacle else seen
+            return _failed(record, PhotoError(Cause.NOT_PROCESSED, "the photo has changed; run `defnet segment`"))
+        if digest or not record.stem:
+            record = replace(
+                record, state=state, digest=digest, pixels=record.pixels if digest == record.digest else ""
+            )
+        return _failed(record, PhotoError(Cause.GIVEN, task.obstacle)) if task.obstacle else record
 
 
-def _failed(seen: Delivery, error: PhotoError) -> Delivery:
-    return Delivery(replace(seen.record, failure=Failure(error.cause.value, error.detail)))
+def _failed(record: Record, error: PhotoError) -> Record:
+    return replace(record, failure=Failure(error.cause.value, error.detail))

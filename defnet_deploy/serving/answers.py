@@ -9,17 +9,17 @@ from defnet_deploy.analysis.scale import PixelSize, find_scale, is_possible
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.columns import COLUMNS, Column, columns_for, values_of
-from defnet_deploy.results.making import Making
+from defnet_deploy.results.corrections import NO_CORRECTIONS
 from defnet_deploy.results.naming import OUTPUTS
-from defnet_deploy.results.overrides import NO_OVERRIDE
-from defnet_deploy.results.records import OurFile, Record
+from defnet_deploy.results.photo_work import PhotoWork
+from defnet_deploy.results.records import Record
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import Run
 from defnet_deploy.results.stages import Stages
 
 GRADES = {"quality": "quality_reason", "calibre_quality": "calibre_reason"}
 """Each grade's column, and that of its reason."""
-_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed")
+_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier")
 _JSON_TYPES = {str: "string", int: "integer", float: "number"}
 
 
@@ -31,17 +31,17 @@ class Answer(NamedTuple):
 
 def answer(content: bytes, run: Run, pixel_size: PixelSize | None, pipeline: Pipeline) -> Answer:
     """Raises `PhotoError`."""
-    result, contents = Making(content, run)(pipeline)
+    stages, record = Stages(run), Record("", None, 0, pixel_size=pixel_size)
+    result, contents = PhotoWork(content, run, pipeline).make(stages.of(record, NO_CORRECTIONS), record)
     if isinstance(pixel_size, float) and not is_possible(pixel_size, result.retina):
         reason = find_scale(pixel_size, None, result.retina, {}).note
         raise PhotoError(Cause.UNSUPPORTED, f"{reason}; give micrometres per pixel")
-    made = {output: OurFile(0, 0, "", fingerprint) for output, (_, fingerprint) in contents.items()}
-    row = Row(Record("", None, 0, result=result, files=made, pixel_size=pixel_size), NO_OVERRIDE, Stages(run))
+    row = Row(record.revised(result=result), NO_CORRECTIONS, stages, files=False)
     columns = [COLUMNS[name] for name in columns_for(run) if name not in _OF_FOLDERS]
     fields = {
         column.name: _rounded(column, value) for column, value in zip(columns, *values_of([row], columns), strict=True)
     }
-    files = {output: base64.b64encode(file).decode() for output, (file, _) in contents.items()}
+    files = {output: base64.b64encode(file).decode() for output, file in contents.items()}
     grades = {name: (str(fields[name]), str(fields[why] or "")) for name, why in GRADES.items() if fields.get(name)}
     return Answer(msgspec.json.encode(fields | files | {"model": run.model}), grades)
 

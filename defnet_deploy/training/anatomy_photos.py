@@ -37,8 +37,8 @@ class AnatomyPhoto:
     @classmethod
     def load(cls, sample: Sample, kind: Kind, diameter: int, segmenter: Segmenter) -> "AnatomyPhoto":
         found = segmenter.predict(prepare_sample(sample, segmenter.model.description.preprocessing))
-        if kind == ARTERIES and (anatomy := segmenter.pipeline.with_anatomy(found, classes=False).anatomy):
-            diameter = diameter_for_arteries(diameter, anatomy.landmarks.disc, found.canvas.retina)
+        if kind == ARTERIES:
+            diameter = diameter_for_arteries(diameter, segmenter.pipeline.detect(found).disc, found.canvas.retina)
         canvas = ColourCanvas.of(found.canvas, found.coverage, kind, diameter)
         planes = _vessel_classes(sample, canvas) if kind == ARTERIES else _landmarks(sample, canvas)
         targets = cv2.merge([plane * canvas.inside for plane in planes])

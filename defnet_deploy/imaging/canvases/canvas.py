@@ -1,6 +1,6 @@
 """What a vessel network sees: the retina cut out, and scaled to the working diameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -75,6 +75,7 @@ def _read_sharp_enough(file: Path | bytes, diameter: int | None) -> tuple[Photo,
     photo = read_photo(file, min_side=diameter)
     retina = find_retina(photo.rgb)
     if diameter and photo.reduction > 1 and retina.diameter < _MIN_DECODED_SHARE * diameter:
-        photo = read_photo(file, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
+        first, photo = photo, read_photo(file, min_side=round(max(photo.rgb.shape) * diameter / retina.diameter) + 1)
+        photo = replace(photo, decode_for_digest=first.decode_for_digest or (lambda: first.rgb))
         retina = find_retina(photo.rgb)
     return photo, retina

@@ -7,6 +7,7 @@ decoding stops at the first warning, so the harmless quirks of camera firmware a
 import io
 import re
 import struct
+from functools import partial
 
 import imagecodecs
 import simplejpeg
@@ -14,7 +15,7 @@ from PIL import Image
 
 from defnet_deploy.arrays import Pixels
 from defnet_deploy.errors import Cause, PhotoError
-from defnet_deploy.imaging.decoding.photo import Photo, cut_short, from_pillow, to_rgb, upright
+from defnet_deploy.imaging.decoding.photo import DIGEST_SIDE, Photo, cut_short, from_pillow, to_rgb, upright
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _ANY_MARKER = re.compile(rb"\xff[\xc0-\xfe]")
@@ -62,8 +63,15 @@ class Jpeg:
     def photo(self, min_side: int | None, orientation: int = 1) -> Photo:
         """The picture as it is displayed, reduced as far as `min_side` allows."""
         reduction = self._reduction_for(min_side)
-        in_full = None if reduction == 1 else lambda: upright(self.decode(), orientation)
-        return Photo(upright(self.decode(reduction), orientation), reduction, decode_in_full=in_full)
+
+        def displayed(factor: int) -> Pixels:
+            return upright(self.decode(factor), orientation)
+
+        in_full, for_digest = (
+            None if factor == reduction else partial(displayed, factor)
+            for factor in (1, self._reduction_for(DIGEST_SIDE))
+        )
+        return Photo(displayed(reduction), reduction, decode_in_full=in_full, decode_for_digest=for_digest)
 
     def _reduction_for(self, min_side: int | None) -> int:
         """The largest factor that keeps the longer side at `min_side` and the pixel grids aligned."""

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 from PIL import Image
 
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.files import content_digest
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -19,6 +21,8 @@ Eye: TypeAlias = Literal["left", "right"]
 
 LARGEST_PREVIEW = 0.9
 """Of the photo's side; a larger picture in the same file is another photo."""
+DIGEST_SIDE = 864
+"""The `min_side` at which a photo's pixels are digested. Stored digests rest on it, so it may never change."""
 _DEPTHS = (1, 8, 10, 12, 14, 16)
 
 
@@ -34,6 +38,14 @@ class Photo:
     """If the file says which."""
     dicom_header: "Dataset | None" = field(default=None, repr=False)
     """It names the patient, and serves only for a DICOM result."""
+    decode_for_digest: Callable[[], Pixels] | None = None
+    """Only a photo that was reduced otherwise than for `DIGEST_SIDE` has this."""
+
+    def digest(self) -> str:
+        """A digest of the pixels, which is the same whatever the file's tags, and whichever model reads it."""
+        rgb = np.ascontiguousarray(self.decode_for_digest() if self.decode_for_digest else self.rgb)
+        # A strong hash of some rows and a checksum of all take a tenth of the time of a strong hash of all.
+        return content_digest(f"{self.shape} {isal_zlib.crc32(rgb.data)}".encode() + rgb[::16].tobytes())
 
     def full_size(self) -> Pixels:
         return self.decode_in_full() if self.decode_in_full else self.rgb

@@ -10,7 +10,7 @@ import numpy as np
 from defnet_deploy.arrays import Mask, Pixels, Points, Shape
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.outline.borders import BLACK_AND_WHITE, Box, find_window, without_borders
-from defnet_deploy.imaging.outline.impostors import (
+from defnet_deploy.imaging.outline.non_fundus import (
     is_all_there_is,
     refuse_drawing,
     refuse_several_retinas,

@@ -1,4 +1,4 @@
-"""Reads the results of earlier releases as today's. Nothing else knows their formats."""
+"""Reads the runs of formats 1 to 3 as today's, and their records as those of format 4."""
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -6,20 +6,12 @@ from msgspec.structs import asdict, replace
 from defnet_deploy.errors import Cause
 from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.outline.retina import Retina
+from defnet_deploy.results.migration.format_4 import OldRecord, OldResult, old_fingerprints
 from defnet_deploy.results.naming import OF_ANATOMY, OUTPUTS, Output
-from defnet_deploy.results.records import Failure, FileState, Omission, OurFile, Record, Result, SeenFile
+from defnet_deploy.results.records import Failure, FileState, Fingerprints, Omission, OutputFile, SeenFile
 from defnet_deploy.results.runs import Definitions, Run
-from defnet_deploy.results.stages import Stages
 
-BUNDLED_THRESHOLDS = {
-    "3f2e0a9a8abde02c": 0.53,
-    "7c8d142ddee893c0": 0.54,
-    "c313b7a40f186bb4": 0.51,
-    "7a2f36e53d3060db": 0.54,
-    "3e51da7b539d6bdd": 0.52,
-}
-"""The own threshold of each vessel model that was ever bundled, by its hash. Any other in a folder is the user's."""
-
+LAST_FORMAT = 3
 _BUNDLED_IN_0_3 = {"aed8677669f52b57": "arteries", "76aae0098d4984be": "landmarks"}
 _FIRST_COLUMNS = "image status error mask width height fov_x fov_y fov_diameter quality quality_score quality_reason"
 _MEASURED = "vessel_density fractal_dimension tortuosity width_px width_um"
@@ -101,7 +93,7 @@ class _Record(msgspec.Struct):
     given_pixel_size_um: float | None = None
 
 
-class Migration:
+class Format3:
     def __init__(self, old: OldRun) -> None:
         self._old, self._decoder = old, msgspec.json.Decoder(_Record)
         version = int(old.format == 3)
@@ -115,13 +107,12 @@ class Migration:
             ),
             columns=_columns(old),
         )
-        self._stages = Stages(self.run)
 
-    def record(self, line: bytes) -> Record:
+    def record(self, line: bytes) -> OldRecord:
         """Raises `msgspec.DecodeError`."""
         old = self._decoder.decode(line)
         failure = None if old.failure and old.failure.cause == Cause.NOT_PROCESSED else old.failure
-        record = Record(
+        record = OldRecord(
             old.image, old.stamp, old.finished, old.digest, failure=failure, pixel_size=old.given_pixel_size_um
         )
         if not (result := old.result):
@@ -130,16 +121,16 @@ class Migration:
         if edit := result.edit:
             failure = Failure(Cause.EDITED.value, edit.problem) if edit.problem else None
             record = replace(record, corrections={"mask": edit.file}, failure=failure)
-        stages, outputs = self._stages.expected(record, None)
-        outputs = {**outputs, "mask": stages.vessels}
+        outputs = old_fingerprints(self.run, None, {"mask": edit.file.digest} if edit else {}, None)
+        stages = Fingerprints(*(outputs[name] for name in Fingerprints.__struct_fields__))
         return replace(
             record,
             stem=result.stem,
             files={
-                name: OurFile(file.size, file.modified_ns, file.digest, outputs.get(name, ""))
+                name: OutputFile(file.size, file.modified_ns, file.digest, outputs.get(name, ""))
                 for name, file in seen.items()
             },
-            result=Result(
+            result=OldResult(
                 stages,
                 result.width,
                 result.height,

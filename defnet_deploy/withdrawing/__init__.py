@@ -1,0 +1,1 @@
+"""`defnet withdraw`: erases some photos from a results folder, and names what only the user can erase."""
