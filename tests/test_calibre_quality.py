@@ -68,7 +68,7 @@ def test_a_clear_photo_has_good_calibres(untouched):
 def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, measured):
     result = measured(spoil(photo, places), arteries=untouched.anatomy.arteries, veins=untouched.anatomy.veins)
     assert result.quality.grade == "poor"
-    assert_same_calibres(result, untouched, tolerance=0.07)
+    assert_same_calibres(result, untouched, tolerance=0.02)
 
 
 @pytest.mark.parametrize(

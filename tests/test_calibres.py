@@ -39,24 +39,32 @@ def test_a_tree_of_slanted_vessels_that_cross(seed, segmenter):
     drawing = Drawing().spokes("arteries", arteries, random.uniform(0, 360), bend=30)
     found = drawing.spokes("veins", veins, random.uniform(0, 360), bend=-20).measured(segmenter).anatomy.measurements
     crae, crve = central_calibre(arteries, 0.88), central_calibre(veins, 0.95)
-    assert (found.crae_px, found.crve_px, found.avr) == pytest.approx((crae, crve, crae / crve), rel=0.03)
+    assert (found.crae_px, found.crve_px, found.avr) == pytest.approx((crae, crve, crae / crve), rel=0.02)
     assert (found.artery_count, found.vein_count, found.disc_fovea_px) == (6, 6, pytest.approx(300, rel=1e-3))
 
 
-@pytest.mark.parametrize(("radii", "expected"), [(1.5, [12, 11]), (2.85, [15]), (3.3, [15])])
-def test_a_trunk_or_its_branches_count_but_never_both(radii, expected, segmenter):
+def crve_with_a_fork_at(radii, segmenter):
     drawing = among_others()
     fork = drawing.line("veins", drawing.around_disc(1, -40), drawing.around_disc(radii, -40), 15)
     for degrees, width in ((-15, 12), (-70, 11)):
         drawing.line("veins", fork, fork + towards(2.5 * DISC_RADIUS, degrees), width)
-    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with(expected), rel=0.02)
+    return drawing.measured(segmenter).anatomy.measurements.crve_px
+
+
+@pytest.mark.parametrize(("radii", "expected"), [(1.5, [12, 11]), (2.85, [15]), (3.3, [15])])
+def test_a_trunk_or_its_branches_count_but_never_both(radii, expected, segmenter):
+    assert crve_with_a_fork_at(radii, segmenter) == pytest.approx(crve_with(expected), rel=0.02)
+
+
+def test_a_fork_in_the_middle_of_the_zone_gives_half_the_circles_to_the_trunk(segmenter):
+    assert crve_with_a_fork_at(2.5, segmenter) == pytest.approx((crve_with([15]) + crve_with([12, 11])) / 2, rel=0.02)
 
 
 def test_a_vessel_counts_once_despite_a_twig_and_a_gap(segmenter):
     drawing = among_others()
     for start, end, width in (((1, -40), (2.05, -40), 15), ((2.4, -40), (4, -40), 15), ((2.7, -40), (3.5, -15), 4)):
         drawing.line("veins", drawing.around_disc(*start), drawing.around_disc(*end), width)
-    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.03)
+    assert drawing.measured(segmenter).anatomy.measurements.crve_px == pytest.approx(crve_with([15]), rel=0.02)
 
 
 def test_an_artery_and_a_vein_that_run_side_by_side_stay_two(segmenter):
@@ -66,7 +74,7 @@ def test_an_artery_and_a_vein_that_run_side_by_side_stay_two(segmenter):
         drawing.line("arteries", start + aside, end + aside, 9)
     found = drawing.measured(segmenter, drawn_wider=1.25).anatomy.measurements
     expected = central_calibre([9] * 6, 0.88), central_calibre([13] * 6, 0.95)
-    assert (found.crae_px, found.crve_px) == pytest.approx(expected, rel=0.06)
+    assert (found.crae_px, found.crve_px) == pytest.approx(expected, rel=0.02)
 
 
 def test_a_squeezed_photo_measures_as_if_round(segmenter):

@@ -14,8 +14,10 @@ from defnet_deploy.arrays import Floats, Mask, Pixels, Points
 
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 20  # to each side
-_REACH, _BACKGROUND = 3, 2.5  # A profile runs over that many of the mask's radii, and that many more pixels.
-_BESIDE = slice(8, 15)  # the samples from about 1.4 to 2.5 of those radii
+# A profile runs over that many of the mask's radii, and that many more pixels. A longer one takes a bright patch
+# nearby for the background, and repeats worse.
+_REACH, _BACKGROUND = 2, 2.5
+_BESIDE = slice(11, None)  # the samples from about 1.4 to 2.5 of those radii
 _PIXEL_BLUR = 1.6  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _TOUCHING = 3  # of the field's pixels between two masks
 _FAINTEST = 0.012  # as a logarithm; about a grey level
@@ -41,12 +43,14 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     each_point = field.sample_across(field.levels, points, normals * steps, _SAMPLES, cv2.INTER_CUBIC)
     sides = each_point.sum(axis=2, dtype=np.uint16) / np.float32(points.shape[1]) + np.float32(BLACK)
 
-    halfway, depths = _edges(sides, radii / steps)
-    halfway *= steps
-    if others is not None:  # Where an artery and a vein touch, the photo shows no edge, and only the classes part them.
+    room = np.full_like(reaches, np.inf)
+    if others is not None:
         room = _runs(~field.sample_across(others, point, normals, _WIDEST // 2)[:, :, 0])
-        touches = (room < reaches + _TOUCHING) & (room > reaches - _TOUCHING) & (halfway > room)
-        halfway = np.where(touches, (reaches + room) / 2, halfway)
+    touches = np.abs(room - reaches) < _TOUCHING
+    halfway, depths = _edges(sides, radii / steps, touches)
+    halfway *= steps
+    # Where an artery and a vein touch, the photo may show no edge, and only the classes part them.
+    halfway = np.where(touches & (halfway > room), (reaches + room) / 2, halfway)
     widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
     is_in_view = field.shows(point.T + normals * steps * (_SAMPLES - 0.5) * [[-1], [1]], margin=2).all(axis=0)
     # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
@@ -62,7 +66,7 @@ def _runs(levels: Pixels) -> Floats:
     return np.asarray(levels.sum(axis=0, dtype=np.uint16) / 255)
 
 
-def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats]:
+def _edges(sides: Floats, radii: Floats, touches: Mask) -> tuple[Floats, Floats]:
     """For each side: where it is halfway up, and its depth as a logarithm.
 
     Each has its own background, and its own darkest place, since a reflex may lighten the middle.
@@ -72,7 +76,8 @@ def _edges(sides: Floats, radii: Floats) -> tuple[Floats, Floats]:
     floors = inside.min(axis=0)
     outside = np.where(places > _first(inside == floors), sides, floors)
     backgrounds = (outside[2:] + outside[1:-1] + outside[:-2]).max(axis=0) / 3
-    halves = (floors + backgrounds) / 2
+    # The light in a narrow gap between two vessels falls short of the background.
+    halves = (floors + np.where(touches, backgrounds.max(axis=0), backgrounds)) / 2
     above = _first(outside > halves).clip(1, _SAMPLES - 1)
     before, after = np.take_along_axis(outside, np.stack([above - 1, above]), axis=0).astype(float)
     slopes = (after - before).clip(min=1e-6)
