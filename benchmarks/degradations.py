@@ -58,3 +58,24 @@ def narrowed(rgb, circle, towards, share):
     centre = middle + offset * min(1, 0.98 * (circle.radius - radius) / abs(offset))
     rows, columns = np.ogrid[: rgb.shape[0], : rgb.shape[1]]
     return rgb * (np.hypot(columns - centre.real, rows - centre.imag) < radius)[..., None]
+
+
+def with_narrower_arteries(result, factor):
+    """The photo of a result with anatomy, squeezed towards each artery's centre line, and unchanged farther away."""
+    rgb, survey = result.canvas.photo.full_size(), result.anatomy.survey
+    lines = survey.segments["artery"].lines
+    fine = lines.resampled(0.25)
+    before, _, after = fine.smoothed(12, margin=1)
+    points, normals = survey.field.to_photo(fine.points), 1j * (after - before) / np.abs(after - before).clip(min=1e-9)
+    cells = points.imag.astype(int), points.real.astype(int)
+    plane = np.ones(rgb.shape[:2], np.uint8)
+    plane[cells] = 0
+    distances, labels = cv2.distanceTransformWithLabels(plane, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    indices = np.zeros(labels.max() + 1, int)
+    indices[labels[cells]] = np.arange(len(points))
+    nearest, (rows, columns) = indices[labels], np.indices(plane.shape)
+    across = ((columns + 0.5 + 1j * (rows + 0.5) - points[nearest]) * normals[nearest].conj()).real
+    reach = 8 / survey.field.scale
+    shifts = normals[nearest] * across * (1 / factor - 1) * np.clip(2.5 - distances / reach / 0.8, 0, 1)
+    maps = np.float32(columns + shifts.real), np.float32(rows + shifts.imag)
+    return cv2.remap(rgb, *maps, cv2.INTER_LANCZOS4)

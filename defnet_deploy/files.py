@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,6 +37,20 @@ def move_into_place(source: Path, target: Path) -> None:
 def write_atomically(path: Path, content: bytes, scratch: Path | None = None) -> None:
     with replacing(path, scratch) as temporary:
         temporary.write_bytes(content)
+
+
+@contextmanager
+def appending_lines(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Each line reaches the file at once."""
+    with path.open("ab") as file:
+        if file.tell():
+            file.write(b"\n")  # ends a line that a crash may have left open
+
+        def append(line: bytes) -> None:
+            file.write(line + b"\n")
+            file.flush()
+
+        yield append
 
 
 def write_durably(path: Path, content: bytes, scratch: Path | None = None) -> None:

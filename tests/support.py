@@ -2,6 +2,7 @@
 
 import csv
 import io
+import runpy
 import signal
 import subprocess
 import sys
@@ -176,6 +177,11 @@ def with_lashes(rgb, root, tips, thickness=9):
     for tip in tips:
         cv2.line(cover, root, tip, 255, thickness, cv2.LINE_AA)
     return (rgb * (1 - cv2.GaussianBlur(cover, (0, 0), 2)[..., None] / 255 * (0.4, 0.42, 0.45))).astype(np.uint8)
+
+
+def narrowed_arteries(result, factor):
+    """The result's photo, as the benchmark draws it with its arteries that many times as wide."""
+    return runpy.run_path(ROOT / "benchmarks/degradations.py")["with_narrower_arteries"](result, factor)
 
 
 def doubled(rgb, down, across):

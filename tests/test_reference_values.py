@@ -10,16 +10,16 @@ import zlib
 import numpy as np
 import pydicom
 import pytest
-from support import ROOT, dicom, read_mask
+from support import ROOT, dicom, narrowed_arteries, read_mask
 
-from defnet_deploy import Segmenter
+from defnet_deploy import Segmenter, compare
 from defnet_deploy.model.folder import BUNDLED_FOLDER
 from defnet_deploy.results import encoders
 from defnet_deploy.results.runs import DEFINITIONS
 
 REFERENCE, PHOTO = ROOT / "tests/reference-values.json", ROOT / "examples/retina.jpg"
 DRAWN = {"mask": "masks", "arteries": "arteries", "veins": "veins", "disc": "discs"}
-TOLERANCES = {"vessels": 2e-3, "quality": 5e-3, "anatomy": 5e-3, "measurements": 1e-3, "dicom": 0}
+TOLERANCES = {"vessels": 2e-3, "quality": 5e-3, "anatomy": 5e-3, "measurements": 1e-3, "dicom": 0, "comparison": 2e-2}
 """Networks answer a little differently on other processors. The measurements are of stored masks."""
 
 
@@ -33,7 +33,10 @@ def stage_values(segmenter):
     uids = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.3", "SOPInstanceUID": "1.4", "Laterality": "L"}
     canvas = segmenter.prepare(dicom(result.canvas.photo.full_size(), **uids))
     tags = pydicom.dcmread(io.BytesIO(encoders.dicom(canvas, "", (), tuple(drawn), *drawn.values())))
+    later = segmenter.measure(narrowed_arteries(segmenter.measure(PHOTO, **drawn), 0.9), **drawn)
+    changes = compare(segmenter.measure(PHOTO, **drawn), later).values()
     stages = {
+        "comparison": ([], {name: changes[name] for name in ("artery_change_pct", "avr_margin_pct")}),
         "vessels": (
             [vessels],
             {"pixels": result.mask.sum(), "mean": result.probability.mean(), "fov": result.fov.sum()},

@@ -20,7 +20,7 @@ from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.records import Failure, Record
 from defnet_deploy.results.rows import Row, rows_of
 from defnet_deploy.results.stages import Stages
-from defnet_deploy.results.table import write_table
+from defnet_deploy.results.table import table_of, write_table
 
 
 def counts(browser):
@@ -131,7 +131,7 @@ class Study:
         self.records[image] = replace(
             self.model, image=image, digest=content or image, pixels="", result=result, failure=failure
         )
-        mark = Row(self.model, NO_CORRECTIONS, self.stages).result_id if reviewed else None
+        mark = Row(self.model, NO_CORRECTIONS, self.stages).review_mark if reviewed else None
         self.corrections[image] = Corrections(**corrections, reviewed=mark)
 
     def rows(self):
@@ -140,7 +140,7 @@ class Study:
     def page(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("defnet_deploy.reporting.page.preview", lambda *_: None)  # Pictures take the most time.
-            return render_page(self.folder.path, self.run, self.rows())
+            return render_page(self.folder.path, self.run, self.rows(), None, None)
 
     def text(self, heading):
         section = self.page().partition(f"<h2>{heading}</h2>")[2].partition("<h2>")[0]
@@ -171,7 +171,7 @@ def test_counts_the_rows_that_the_documented_rule_takes_from_the_table(study, tm
     for name, (first, second) in twins.items():
         study.add(f"{name}1", name, **first)
         study.add(f"{name}2", name, **second)
-    write_table(tmp_path / "results.csv", study.run.columns, study.rows())
+    write_table(tmp_path / "results.csv", table_of(study.run.columns, study.rows()))
     kept, by_rule = [row for row in rows(tmp_path).values() if row["status"] == "ok" and not row["excluded"]], {}
     for row in sorted(kept, key=lambda row: "edited" not in (row["mask_source"], row["anatomy_source"])):
         by_rule.setdefault(row["duplicate_of"] or row["image"], row["image"])

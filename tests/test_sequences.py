@@ -103,7 +103,7 @@ def measure(out):
 
 
 def withdraw(name):
-    with withdrawing(ResultsFolder(Path("out")), [name]):
+    with withdrawing(ResultsFolder(Path("out")), [name], []):
         pass
 
 

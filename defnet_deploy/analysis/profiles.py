@@ -20,6 +20,7 @@ _REACH, _BACKGROUND = 2, 2.5
 _BESIDE = slice(11, None)  # the samples from about 1.4 to 2.5 of those radii
 _PIXEL_BLUR = 1.6  # What a pixel's own size, and reading between pixels, add to a width's square, in square pixels.
 _TOUCHING = 3  # of the field's pixels between two masks
+_LOWER_PART = 0.2, 0.6  # of an edge's depth; its top depends on the background
 _FAINTEST = 0.012  # as a logarithm; about a grey level
 
 
@@ -29,6 +30,8 @@ class Profiles(NamedTuple):
     widths: Floats
     drawn: Floats
     """The mask's own width. It is NaN only where the profile is out of view."""
+    softness: Floats
+    """How far an edge would run from the vessel's floor to its background, at the slope of its lower part."""
 
 
 def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Profiles:
@@ -47,7 +50,7 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     if others is not None:
         room = _runs(~field.sample_across(others, point, normals, _WIDEST // 2)[:, :, 0])
     touches = np.abs(room - reaches) < _TOUCHING
-    halfway, depths = _edges(sides, radii / steps, touches)
+    halfway, depths, runs = _edges(sides, radii / steps, touches)
     halfway *= steps
     # Where an artery and a vein touch, the photo may show no edge, and only the classes part them.
     halfway = np.where(touches & (halfway > room), (reaches + room) / 2, halfway)
@@ -56,7 +59,8 @@ def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points:
     # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
     is_dark = np.log(sides[_BESIDE].mean(axis=(0, 1)) / sides[0].mean(axis=0)) > _FAINTEST
     is_seen = is_in_view & is_dark & (depths.min(axis=0) > _FAINTEST)
-    return Profiles(np.where(is_seen, widths, np.nan), np.where(is_in_view, 2 * radii, np.nan))
+    widths, softness = (np.where(is_seen, each, np.nan) for each in (widths, runs.mean(axis=0) * steps))
+    return Profiles(widths, np.where(is_in_view, 2 * radii, np.nan), softness)
 
 
 def _runs(levels: Pixels) -> Floats:
@@ -66,8 +70,8 @@ def _runs(levels: Pixels) -> Floats:
     return np.asarray(levels.sum(axis=0, dtype=np.uint16) / 255)
 
 
-def _edges(sides: Floats, radii: Floats, touches: Mask) -> tuple[Floats, Floats]:
-    """For each side: where it is halfway up, and its depth as a logarithm.
+def _edges(sides: Floats, radii: Floats, touches: Mask) -> tuple[Floats, Floats, Floats]:
+    """For each side: where it is halfway up, its depth as a logarithm, and its run.
 
     Each has its own background, and its own darkest place, since a reflex may lighten the middle.
     """
@@ -78,10 +82,15 @@ def _edges(sides: Floats, radii: Floats, touches: Mask) -> tuple[Floats, Floats]
     backgrounds = (outside[2:] + outside[1:-1] + outside[:-2]).max(axis=0) / 3
     # The light in a narrow gap between two vessels falls short of the background.
     halves = (floors + np.where(touches, backgrounds.max(axis=0), backgrounds)) / 2
-    above = _first(outside > halves).clip(1, _SAMPLES - 1)
-    before, after = np.take_along_axis(outside, np.stack([above - 1, above]), axis=0).astype(float)
-    slopes = (after - before).clip(min=1e-6)
-    return above + 0.5 - (after - halves) / slopes, np.log(backgrounds / floors)
+    low, high = (_crossing(outside, floors + share * (backgrounds - floors)) for share in _LOWER_PART)
+    return _crossing(outside, halves), np.log(backgrounds / floors), (high - low) / (_LOWER_PART[1] - _LOWER_PART[0])
+
+
+def _crossing(sides: Floats, levels: Floats) -> Floats:
+    """Where each side first rises above its level."""
+    above = _first(sides > levels).clip(1, _SAMPLES - 1)
+    before, after = np.take_along_axis(sides, np.stack([above - 1, above]), axis=0).astype(float)
+    return np.asarray(above + 0.5 - (after - levels) / (after - before).clip(min=1e-6))
 
 
 def _first(is_so: Mask) -> Pixels:

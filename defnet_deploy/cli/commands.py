@@ -16,6 +16,7 @@ from defnet_deploy.cli import (
     review,
     segment,
     serve,
+    study,
     train,
     verify,
     withdraw,
@@ -32,6 +33,7 @@ app = typer.Typer(
 for command, summary in (
     (segment.segment, "Segment photos to vessel masks, and measure them if asked."),
     (measure.measure, "Measure a results folder's masks, with your corrections."),
+    (study.study, "Write tables of participants, and of change between visits."),
     (review.review, "Check and correct a results folder, on a local page."),
     (report.report, "Rebuild results.csv, and write report.html."),
     (withdraw.withdraw, "Erase some photos from a results folder, for good."),

@@ -1,6 +1,7 @@
 """`defnet report`."""
 
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,11 +12,15 @@ from defnet_deploy.cli.terminal import say, warn
 from defnet_deploy.errors import DefnetError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from defnet_deploy.execution.executor import Executor
     from defnet_deploy.results.state import FolderState
 
 
 def report(output: Results = Path("defnet-out")) -> None:
     """Rebuild results.csv from all finished work, and write report.html."""
+    from defnet_deploy.cli import studying
     from defnet_deploy.cli.running import say_what_became_of_work, saying_what_is_set_aside
     from defnet_deploy.reporting.page import render_page
     from defnet_deploy.results.adoption import up_to_date
@@ -28,12 +33,15 @@ def report(output: Results = Path("defnet-out")) -> None:
     folder.read_run()
     folder.require_journal()
     state = FolderState(folder)
-    with saying_what_is_set_aside(folder):
+    with saying_what_is_set_aside(folder), ExitStack() as held:
+        open_executor = cache(partial(_open_networks, state, held))
         with up_to_date(state) as running:
             rows = state.write_table()
-            if not running and _has_measured_corrections(state):
+            if not running and _has_measured_corrections(state, open_executor):
                 rows = state.write_table()
-        page = folder.write_report(render_page(folder.path, state.run, rows))
+        if not running and _is_current(state) and (summary := studying.follow(state, open_executor)):
+            rows = summary.rows
+        page = folder.write_report(render_page(folder.path, state.run, rows, state.study, state.tables))
     say_what_became_of_work(state, is_running=bool(running))
     say(f"Model: {state.run.model_name}\nResults: {output / TABLE_FILE}, rows: {len(rows):,}\nReport: {page}")
     is_resumable = state.run.is_resumable
@@ -48,26 +56,32 @@ def report(output: Results = Path("defnet-out")) -> None:
         raise Exit(1)
 
 
-def _has_measured_corrections(state: "FolderState") -> bool:
-    """Brings corrected photos up to date if it can. Otherwise their rows stay empty where they would be stale."""
-    from defnet_deploy.cli.running import Machines
+def _is_current(state: "FolderState") -> bool:
+    """Whether this release would make the folder's results just as they were made."""
     from defnet_deploy.results.runs import DEFINITIONS
-    from defnet_deploy.screening.measuring import Remeasuring
-    from defnet_deploy.screening.updating import corrected_photos, needs_network, tasks_for, update
 
-    run = state.run
-    tasks = tasks_for(state, corrected_photos(state)) if run.definitions == DEFINITIONS else []
-    if not tasks or run.is_superseded:
+    return state.run.definitions == DEFINITIONS and not state.run.is_superseded
+
+
+def _open_networks(state: "FolderState", held: ExitStack) -> "Executor":
+    from defnet_deploy.cli.running import Machines
+    from defnet_deploy.screening.measuring import Remeasuring
+
+    again, run = Remeasuring(state.folder), state.run
+    if run.has_anatomy and again.run.anatomy != run.anatomy:
+        raise DefnetError("this release has other anatomy models; run `defnet measure`")
+    return Machines(again.models).open(again.options_if_possible("auto"), held, anatomy=run.has_anatomy)
+
+
+def _has_measured_corrections(state: "FolderState", open_executor: "Callable[[], Executor]") -> bool:
+    """Brings corrected photos up to date if it can. Otherwise their rows stay empty where they would be stale."""
+    from defnet_deploy.screening.updating import corrected_photos, tasks_for, update
+
+    if not (tasks := tasks_for(state, corrected_photos(state))) or not _is_current(state):
         return False
     try:
-        again = Remeasuring(state.folder)
-        if run.has_anatomy and again.run.anatomy != run.anatomy:
-            return False
-        with ExitStack() as held:
-            options = again.options("auto", needs_network=needs_network(state, tasks))
-            executor = Machines(again.models).open(options, held, anatomy=run.has_anatomy)
-            for record in update(state, tasks, executor):
-                warn(f"Failed: {record.image}: {record.failure}")
+        for record in update(state, tasks, open_executor()):
+            warn(f"Failed: {record.image}: {record.failure}")
     except DefnetError as error:
         warn(f"The latest corrections are not measured: {error}")
     return True

@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from defnet_deploy.backends.options import Options
+from defnet_deploy.cli import studying
 from defnet_deploy.cli.interrupts import INTERRUPTED
 from defnet_deploy.cli.terminal import STANDARD_OUTPUT, progress_bar, save_json, say, say_files, say_set_aside, warn
 from defnet_deploy.execution.executor import Executor
@@ -57,6 +59,10 @@ class Machines:
         say(f"Backend: {executor}")
         return executor
 
+    def opener(self, options: Options, held: ExitStack, *, anatomy: bool = True) -> Callable[[], Executor]:
+        """Opens them when it is first called."""
+        return cache(lambda: self.open(options, held, anatomy=anatomy))
+
 
 def opened_for(plan: Plan, asked: Run, executor: Executor) -> Executor:
     """The folder may keep anatomy on, although the command did not ask for it."""
@@ -77,7 +83,8 @@ def saying_what_is_set_aside(folder: ResultsFolder) -> Iterator[None]:
 def run_request(
     request: Request, folder: ResultsFolder, executor_for: Callable[[Plan], Executor], label: str
 ) -> Summary:
-    with saying_what_is_set_aside(folder), progress_bar(label) as advance:
+    """`executor_for` must give the same executor each time."""
+    with progress_bar(label) as advance:
 
         def show(summary: Summary, record: Record | None) -> None:
             if record and record.failure and summary.failed.total() <= _FAILURES_SHOWN:
@@ -87,7 +94,10 @@ def run_request(
                 say(f"Interrupted with {summary.total - summary.finished:,} to go; {command} resumes")
             advance(summary.finished / max(summary.total, 1), f"{summary.finished:,} of {summary.total:,}")
 
-        return screen(request, folder, executor_for, show)
+        summary = screen(request, folder, executor_for, show)
+    if request.shard.total == 1 and not summary.interrupted and summary.plan.run.measure:
+        studying.follow(summary.state, lambda: executor_for(summary.plan))
+    return summary
 
 
 def remake(
@@ -110,13 +120,15 @@ def remake(
     if is_dry:
         options_for(dry_run(request, folder, json_file))
         return 0
-    with ExitStack() as held:
-        summary = run_request(
-            request,
-            folder,
-            lambda plan: machines.open(options_for(plan), held, anatomy=plan.run.has_anatomy),
-            "Redoing" if request.options.redo else "Measuring",
-        )
+    opened: list[Executor] = []
+
+    def executor_for(plan: Plan) -> Executor:
+        if not opened:
+            opened.append(machines.open(options_for(plan), held, anatomy=plan.run.has_anatomy))
+        return opened[0]
+
+    with saying_what_is_set_aside(folder), ExitStack() as held:
+        summary = run_request(request, folder, executor_for, "Redoing" if request.options.redo else "Measuring")
     return conclude(summary, request, folder, started, json_file)
 
 
@@ -185,7 +197,7 @@ def dry_run(request: Request, folder: ResultsFolder, json_file: Path | None) -> 
     steps["keep in corrections/"] = state.remarks.pop(ADOPTED, [])
     steps["drop the correction"] = state.remarks.pop(DROPPED, [])
     steps["take back"] = state.remarks.pop(TAKEN_BACK, [])
-    steps["set aside"] = files_to_set_aside(plan, folder)
+    steps["set aside"] = files_to_set_aside(plan, state)
     steps["drop the row of"] = plan.removed
     steps["delete"] = plan.to_delete
     for step, names in () if str(json_file) == STANDARD_OUTPUT else steps.items():

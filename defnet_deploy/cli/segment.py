@@ -108,7 +108,7 @@ def segment(
         running.dry_run(request, folder, json_file)
         return
 
-    with ExitStack() as held:
+    with running.saying_what_is_set_aside(folder), ExitStack() as held:
         executor = running.Machines(models, workers, ray).open(options, held, anatomy=run.has_anatomy)
         summary = running.run_request(
             request, folder, lambda plan: running.opened_for(plan, run, executor), "Segmenting"

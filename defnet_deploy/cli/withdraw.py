@@ -2,17 +2,21 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from defnet_deploy.cli.options import DryRun, Results
 from defnet_deploy.cli.terminal import say, say_files
+from defnet_deploy.errors import DefnetError
 
 
 def withdraw(
     output: Results,
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Photos or subfolders, named as in the image column.")
-    ],
+        list[str] | None, Argument(metavar="[PATH]...", help="Photos or subfolders, named as in the image column.")
+    ] = None,
+    participant: Annotated[
+        list[str] | None, Option(metavar="ID", help="All photos of this participant of the study. May be repeated.")
+    ] = None,
     dry_run: DryRun = False,
 ) -> None:
     """Erase all that a results folder holds of some photos, and never segment them again."""
@@ -22,8 +26,11 @@ def withdraw(
 
     folder = ResultsFolder(output)
     folder.read_run()
+    if not (paths or participant):
+        raise DefnetError("name the photos or subfolders to withdraw, or give --participant ID")
+    who = paths or (), participant or ()
     if dry_run:
-        planned, left = job.preview(folder, paths)
+        planned, left = job.preview(folder, *who)
         say_files("Would erase the row of", [record.image for record in planned.leaving])
         say_files("Would erase", planned.files)
         say("Would take them out of the history, overrides.csv and set-aside tables")
@@ -32,7 +39,7 @@ def withdraw(
         say("Dry run: nothing was written")
         return
 
-    with saying_what_is_set_aside(folder), job.withdrawing(folder, paths) as (planned, left):
+    with saying_what_is_set_aside(folder), job.withdrawing(folder, *who) as (planned, left):
         say(f"Withdrawn, and erased: {len(planned.leaving):,}, with {len(planned.files):,} files")
         say_files("Not erased, and may hold them", left, most=len(left))
         say_files("Identical to one of them, and kept", planned.twins)

@@ -11,13 +11,13 @@ import numpy as np
 from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.arrays import Floats
 from defnet_deploy.reporting.twins import original_of
+from defnet_deploy.results.columns import calibre_kind
 from defnet_deploy.results.records import Result
 from defnet_deploy.results.rows import Row
 
-_OF_CALIBRES = ("crae", "crve", "avr", "_count")
 _NOT_YET = "not measured yet"
 _OF_ALL_CALIBRES = Code.NO_DISC, Code.NO_COLOUR, Code.WIDER_ARTERIES
-_BRANCHES = {
+BRANCHES = {
     "quality": ("Good quality", ()),
     "artery_density": ("Shapes of arteries and veins", (Code.NO_COLOUR, Code.NO_CLASS)),
     "disc_fovea_px": ("Disc and fovea", (Code.NO_DISC, Code.NO_FOVEA)),
@@ -88,7 +88,7 @@ class Cohort:
 
     def branches(self, columns: tuple[str, ...]) -> dict[str, Step]:
         """The photos with a trustworthy value of each kind, by a column that stands for the kind."""
-        return {column: self._branch(column, *kind) for column, kind in _BRANCHES.items() if column in columns}
+        return {column: self._branch(column, *kind) for column, kind in BRANCHES.items() if column in columns}
 
     def _branch(self, column: str, label: str, codes: tuple[Code, ...]) -> Step:
         step = Step(label)
@@ -128,4 +128,4 @@ def _count_reasons(reasons: Iterable[str]) -> Counter[str]:
 
 
 def is_calibre(column: str) -> bool:
-    return any(part in column for part in _OF_CALIBRES)
+    return calibre_kind(column) is not None

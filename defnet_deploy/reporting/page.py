@@ -14,6 +14,7 @@ from defnet_deploy.hardware import available_cores
 from defnet_deploy.model.folder import BUNDLED_ANATOMY, BUNDLED_MODELS
 from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.previews import Preview, preview
+from defnet_deploy.reporting.study import StudyFigures
 from defnet_deploy.reporting.summaries import (
     FEWEST_TO_COMPARE,
     MAIN_COLUMNS,
@@ -26,6 +27,8 @@ from defnet_deploy.reporting.topics import summaries_by_topic
 from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
+from defnet_deploy.results.study.filing import Study
+from defnet_deploy.results.study.tables import StudyTables
 from defnet_deploy.text import printable
 
 _PREVIEWS = 8
@@ -47,7 +50,7 @@ class Group(NamedTuple):
     summaries: list[Summary | None]
 
 
-def render_page(folder: Path, run: Run, rows: list[Row]) -> str:
+def render_page(folder: Path, run: Run, rows: list[Row], study: Study | None, tables: StudyTables | None) -> str:
     cohort, failures = Cohort(rows), defaultdict(list)
     members, outliers = cohort.members, find_outliers(cohort)
     for row in rows:
@@ -80,6 +83,7 @@ def render_page(folder: Path, run: Run, rows: list[Row]) -> str:
         run=run,
         is_current=run.definitions == DEFINITIONS,
         cohort=cohort,
+        study=StudyFigures(study, tables, rows) if study and tables else None,
         branches=cohort.branches(run.columns),
         unprocessed=sum(row.is_unprocessed for row in rows),
         outdated=sum(row.is_outdated for row in rows),

@@ -1,6 +1,8 @@
 """Every column, defined once. The table, the service's answers, the report and columns.csv all come from here."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.classes import CLASSES
@@ -70,6 +72,21 @@ def _calibres(prefix: str, vessels: str) -> list[Column]:
 _CLASS_SHAPES = [column for prefix in CLASSES for column in _shapes(prefix)]
 _FIRST_SHAPES = [each for each in _CLASS_SHAPES if each.name.endswith(("density", "dimension", "tortuosity"))]
 _FROM_THE_CORNER = "from the photo's top left corner"
+
+_OF_A_STUDY = [
+    column._replace(is_in=lambda run: False)
+    for column in (
+        _about_photo(
+            "participant", "Who the photo shows. Read it as text", lambda row: spreadsheet_text(row.filing.participant)
+        ),
+        _about_photo("visit", "Its number, or its date as year-month-day", lambda row: row.filing.visit.label),
+        _about_photo(
+            "filing_note", "Why it seems to be filed under the wrong person or eye", lambda row: row.filing.note
+        ),
+    )
+]
+STUDY_COLUMNS = tuple(column.name for column in _OF_A_STUDY)
+"""The table has them once `defnet study` has run."""
 
 # A new column goes at the end, so that the others keep their places.
 _ALL = (
@@ -171,11 +188,19 @@ _ALL = (
     ),
     _about_photo(
         "reviewed_earlier",
-        "yes, if only a result of other models or settings was reviewed",
+        "yes, if it was reviewed only with other models or settings, or before its filing_note",
         lambda row: "yes" if row.review_has_lapsed else "",
     ),
+    *_OF_A_STUDY,
 )
 COLUMNS = {column.name: column for column in _ALL}
+
+
+@cache
+def calibre_kind(column: str) -> str | None:
+    """The prefix of that kind's columns, or None for a column that `calibre_quality` does not judge."""
+    found = re.fullmatch(r"(|temporal_|zone_c_)(?:cr[av]e_\w+|avr|artery_count|vein_count)", column)
+    return found[1] if found else None
 
 
 def columns_for(run: Run) -> tuple[str, ...]:

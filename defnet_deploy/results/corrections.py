@@ -23,7 +23,7 @@ class Corrections(NamedTuple):
     pixel_size_um: float | None = None
     fovea: Fovea = None
     reviewed: str | None = None
-    """The result that was reviewed, as `Row.result_id` names it."""
+    """What was reviewed, as `Row.review_mark` names it."""
 
     @property
     def drawings(self) -> dict[Output, str]:

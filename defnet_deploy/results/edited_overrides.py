@@ -97,7 +97,7 @@ class _Adoption:
         for record, key, cells in changed:
             changes: Changes = dict(cells)
             if "reviewed" in cells:
-                changes["reviewed"] = state.row(record.image).result_id if cells["reviewed"] == YES else None
+                changes["reviewed"] = state.filed_row(record.image).review_mark if cells["reviewed"] == YES else None
             state.enter(record, OVERRIDES_FILE, changes, key, cells)
         state.waiting = waiting
 

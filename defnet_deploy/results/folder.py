@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,14 +13,14 @@ from defnet_deploy.locks import LockedError, holding
 from defnet_deploy.results.documents import Documents
 from defnet_deploy.results.journal import Journal
 from defnet_deploy.results.moves import Moves
-from defnet_deploy.results.naming import COLUMNS_FILE, REPORT_FILE, TABLE_FILE
+from defnet_deploy.results.naming import COLUMNS_FILE, REPORT_FILE, STUDY_FILES, TABLE_FILE
 from defnet_deploy.results.outputs import Outputs
 from defnet_deploy.results.records import Inventory
-from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
 from defnet_deploy.results.set_aside import SetAside
 from defnet_deploy.results.shards import Shard
-from defnet_deploy.results.table import read_statuses, write_definitions, write_table
+from defnet_deploy.results.study.store import StudyStore
+from defnet_deploy.results.table import Table, definitions_of, read_statuses, write_table
 from defnet_deploy.text import spreadsheet_text
 
 
@@ -31,6 +31,7 @@ class ResultsFolder:
         self.journal, self.set_aside = Journal(self.path), SetAside(self.path)
         self.outputs, self.documents = Outputs(self.path), Documents(self.path, self.set_aside)
         self.moves = Moves(self.journal, self.outputs, self.set_aside)
+        self.study = StudyStore(self.path)
 
     def has_run(self) -> bool:
         return self.journal.run_file.exists()
@@ -78,18 +79,18 @@ class ResultsFolder:
         """Where a shard's files are until they are journalled."""
         return self.journal.folder / f"{shard.name}.scratch"
 
-    def write_table(
-        self, run: Run, rows: list[Row], unrecorded: list[str], watched: Callable[[Iterable[Row]], Iterable[Row]]
-    ) -> None:
+    def write_tables(self, run: Run, tables: Mapping[str, Table], unrecorded: list[str]) -> None:
         """`unrecorded` has the photos that the journal lacks. Needs the lock."""
-        columns = dict.fromkeys(run.columns)
-        if "excluded" not in columns and any(row.corrections.excluded or row.corrections.reviewed for row in rows):
-            columns |= dict.fromkeys(("excluded", "reviewed"))  # Releases before 0.4.0 had neither.
-        with self.documents.replacing(TABLE_FILE, keep_old=self.table_has_results_of(unrecorded)) as temporary:
-            write_table(temporary, columns, watched(rows))
         if run.definitions == DEFINITIONS:
-            with self.documents.replacing(COLUMNS_FILE) as temporary:
-                write_definitions(temporary, columns)
+            tables = {**tables, COLUMNS_FILE: definitions_of(tables)}
+        for name, table in tables.items():
+            keep_old = name == TABLE_FILE and self.table_has_results_of(unrecorded)
+            with self.documents.replacing(name, keep_old=keep_old) as temporary:
+                write_table(temporary, table)
+
+    def edited_tables(self, *, has_study: bool) -> list[str]:
+        """Those that the next writing will set aside."""
+        return list(filter(self.documents.is_users, (TABLE_FILE, COLUMNS_FILE, *(STUDY_FILES if has_study else ()))))
 
     def table_has_results_of(self, images: list[str]) -> bool:
         """If the journal has lost them, the table must be kept."""

@@ -4,14 +4,20 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from defnet_deploy.results import naming
 from defnet_deploy.results.history import HISTORY_FILE, drawing_path, drawings_in
-from defnet_deploy.results.naming import CORRECTIONS_FOLDER, OUTPUTS, stem_namer
+from defnet_deploy.results.naming import (
+    CORRECTIONS_FOLDER,
+    DOCUMENTS,
+    JOURNAL_FOLDER,
+    OUTPUTS,
+    SET_ASIDE_FOLDER,
+    STUDY_FILES,
+    stem_namer,
+)
 from defnet_deploy.results.state import FolderState
 
 _SUFFIXES = dict(OUTPUTS.values())
-_DOCUMENTS = naming.RUN_FILE, naming.TABLE_FILE, naming.COLUMNS_FILE, naming.REPORT_FILE, naming.OVERRIDES_FILE
-_KEPT_BY_US = naming.JOURNAL_FOLDER, naming.SET_ASIDE_FOLDER
+_KEPT_BY_US = JOURNAL_FOLDER, SET_ASIDE_FOLDER
 
 
 def foreign_files(state: FolderState, *, is_running: bool = False, everywhere: bool = False) -> list[str]:
@@ -26,7 +32,8 @@ def foreign_files(state: FolderState, *, is_running: bool = False, everywhere: b
     ours = {HISTORY_FILE, *map(drawing_path, drawings_in(state.history.entries))}
     if photos.is_relative_to(real := root.resolve()):
         ours.update((photos.relative_to(real) / image).as_posix() for image in images)
-    documents = {os.stat(root / name).st_ino for name in _DOCUMENTS if (root / name).exists()}
+    names = [name for name in DOCUMENTS if (root / name).exists() and (state.study or name not in STUDY_FILES)]
+    documents = {os.stat(root / name).st_ino for name in names}
 
     def is_ours(name: str) -> bool:
         folder, _, rest = name.partition("/")
@@ -36,9 +43,7 @@ def foreign_files(state: FolderState, *, is_running: bool = False, everywhere: b
     found: list[str] = []
     for entry in os.scandir(root) if root.is_dir() else ():
         if not entry.is_dir():  # Some disks take Overrides.csv for overrides.csv.
-            is_document = (
-                entry.name.lower() in _DOCUMENTS and os.path.exists(entry) and os.stat(entry).st_ino in documents
-            )
+            is_document = entry.name.lower() in names and os.path.exists(entry) and os.stat(entry).st_ino in documents
             found += () if is_document else (entry.name,)
         elif entry.name in (*_SUFFIXES, CORRECTIONS_FOLDER) or (everywhere and not entry.is_symlink()):
             found += _files_in(root, entry.name)

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from defnet_deploy.errors import FormatError
-from defnet_deploy.files import replacing, write_atomically
+from defnet_deploy.files import appending_lines, replacing, write_atomically
 from defnet_deploy.results.migration.format_3 import LAST_FORMAT, Format3, OldRun
 from defnet_deploy.results.migration.reading import Migration
 from defnet_deploy.results.naming import JOURNAL_FOLDER, RUN_FILE, escaped, unescaped
@@ -43,12 +43,12 @@ def _with_names(record: Record, convert: Callable[[str], str]) -> Record:
 
 
 def _line(record: Record) -> bytes:
-    return msgspec.json.encode(_with_names(record, escaped)) + b"\n"
+    return msgspec.json.encode(_with_names(record, escaped))
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
     with replacing(path) as temporary, temporary.open("wb") as file:
-        file.writelines(map(_line, records))
+        file.writelines(_line(record) + b"\n" for record in records)
         file.flush()
         os.fsync(file.fileno())  # The files that it replaces are about to go.
 
@@ -111,15 +111,8 @@ class Journal:
     @contextmanager
     def appending(self, shard: Shard | None) -> Iterator[Callable[[Record], None]]:
         """Without a shard it needs the folder's lock, and that no running shard holds the photos."""
-        with (self._file(shard) if shard else self.folder / _ADDED).open("ab") as file:
-            if file.tell():
-                file.write(b"\n")  # ends a line that a crash may have left open
-
-            def append(record: Record) -> None:
-                file.write(_line(record))
-                file.flush()
-
-            yield append
+        with appending_lines(self._file(shard) if shard else self.folder / _ADDED) as append:
+            yield lambda record: append(_line(record))
 
     def rewrite(self, records: Iterable[Record], running: list[Shard]) -> None:
         """Leaves no trace of any other record, except in the files of running shards, which hold only their own."""
@@ -155,7 +148,10 @@ class Journal:
 
     def is_own(self, name: str) -> bool:
         """Whether a file of this name in the journal's folder is one of ours."""
-        return bool(_OURS.fullmatch(name) or re.fullmatch(r"defnet-\w+\.json|(folder|\d+-of-\d+)\.(lock|lease)", name))
+        return bool(
+            _OURS.fullmatch(name)
+            or re.fullmatch(r"defnet-\w+\.json|pairs-[\w-]+\.jsonl|(folder|\d+-of-\d+)\.(lock|lease)", name)
+        )
 
     def _migration_decoder(self) -> Callable[[bytes], Record] | None:
         stored: Run | OldRun = _UNKNOWN_RUN

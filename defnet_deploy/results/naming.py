@@ -35,6 +35,8 @@ RUN_FILE = "defnet-run.json"
 """Marks a folder of results, which are never read as input."""
 JOURNAL_FOLDER, TABLE_FILE, REPORT_FILE = "journal", "results.csv", "report.html"
 COLUMNS_FILE, OVERRIDES_FILE, SET_ASIDE_FOLDER = "columns.csv", "overrides.csv", "set-aside"
+PARTICIPANTS_FILE, CHANGES_FILE = STUDY_FILES = "participants.csv", "changes.csv"
+DOCUMENTS = RUN_FILE, TABLE_FILE, COLUMNS_FILE, REPORT_FILE, OVERRIDES_FILE, *STUDY_FILES
 CORRECTIONS_FOLDER = "corrections"
 RESULT_NAMES = (TABLE_FILE, REPORT_FILE, SET_ASIDE_FOLDER, *(folder for folder, _ in OUTPUTS.values()))
 

@@ -16,7 +16,7 @@ from defnet_deploy.text import plain_path
 
 COLUMNS = ("image", "excluded", "eye", "pixel_size_um", "fovea_x", "fovea_y", "reviewed")
 YES, NO = "yes", "no"
-_EYES: dict[str, Eye] = {"left": "left", "l": "left", "os": "left", "right": "right", "r": "right", "od": "right"}
+EYES: dict[str, Eye] = {"left": "left", "l": "left", "os": "left", "right": "right", "r": "right", "od": "right"}
 _MEANING_YES = re.compile(r"y|yes|x|1([.,]0+)?|true|wahr|vrai|verdadero|verdadeiro|vero|waar|sant|ja|oui|s[iíì]")
 # Spreadsheets write FALSE in their user's language.
 _MEANING_NO = re.compile(
@@ -76,7 +76,12 @@ def read_overrides(path: Path) -> Overrides:
 
 def is_reason(text: str) -> bool:
     """Whether it may stand under `excluded`, where a "no" would be taken for its opposite."""
-    return not (_MEANING_NO.fullmatch(text.lower()) or _BLANK.fullmatch(text.lower()))
+    return not (_MEANING_NO.fullmatch(text.lower()) or is_blank(text))
+
+
+def is_blank(cell: str) -> bool:
+    """Whether it is how some program or person writes that there is no value."""
+    return bool(_BLANK.fullmatch(cell.lower()))
 
 
 def _parse(cells: dict[str, str], sheet: Sheet) -> Changes:
@@ -92,7 +97,7 @@ def _parse(cells: dict[str, str], sheet: Sheet) -> Changes:
         raise ValueError(f"{cells['']!r} stands in no column; put quotation marks around a cell that holds a comma")
     if not is_reason(excluded):
         raise ValueError(f"excluded holds a reason, not {excluded!r}; leave it empty to keep the photo")
-    if eye and eye.lower() not in _EYES:
+    if eye and eye.lower() not in EYES:
         raise ValueError(f"eye must be left or right, not {eye!r}")
     mark = YES if _MEANING_YES.fullmatch(reviewed.lower()) else NO if _MEANING_NO.fullmatch(reviewed.lower()) else None
     if reviewed and not mark:
@@ -102,7 +107,7 @@ def _parse(cells: dict[str, str], sheet: Sheet) -> Changes:
         raise ValueError("give both fovea_x and fovea_y, or neither")
     parsed: Changes = {
         "excluded": excluded.removeprefix("'"),
-        "eye": _EYES.get(eye.lower()),
+        "eye": EYES.get(eye.lower()),
         "pixel_size_um": positive("pixel_size_um"),
         "fovea": (x, y) if x and y else None,
         "reviewed": mark,

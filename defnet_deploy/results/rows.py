@@ -1,7 +1,7 @@
 """A photo's row: its record and its corrections, without whatever is stale."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.notes import Code, Note, note_columns
 from defnet_deploy.analysis.scale import find_scale
@@ -11,17 +11,33 @@ from defnet_deploy.results.corrections import Corrections
 from defnet_deploy.results.naming import OF_ANATOMY, Output, output_path
 from defnet_deploy.results.records import NOT_PROCESSED, Record, Result
 from defnet_deploy.results.stages import Stages
+from defnet_deploy.results.study.visits import NO_VISIT, Visit
+
+
+class Filing(NamedTuple):
+    """Where a study has a photo."""
+
+    participant: str = ""
+    visit: Visit = NO_VISIT
+    eye: str = ""
+    note: str = ""
+    """Why it seems to be filed under the wrong person or eye."""
+    key: str = ""
+    """Stands for that doubt, so that accepting it accepts no other."""
+
+
+_UNFILED = Filing()
 
 
 class Row:
-    __slots__ = ("corrections", "duplicate_of", "failure", "graph", "record", "result", "run", "stale")
+    __slots__ = ("corrections", "duplicate_of", "failure", "filing", "graph", "record", "result", "run", "stale")
 
     def __init__(
         self, record: Record, corrections: Corrections, stages: Stages, duplicate_of: str = "", *, files: bool = True
     ) -> None:
         """Without `files`, it is the row of a result that is only in memory."""
         self.record, self.corrections, self.run, self.duplicate_of = record, corrections, stages.run, duplicate_of
-        self.graph = stages.of(record, corrections)
+        self.graph, self.filing = stages.of(record, corrections), _UNFILED
         self.stale = stale = self.graph.stale(record) if files else self.graph.stale(record)._replace(outputs=())
         lacks_mask = stale.vessels or ("mask" in stale.outputs and not corrections.mask)
         self.failure = record.failure or (NOT_PROCESSED if lacks_mask else None)
@@ -49,12 +65,18 @@ class Row:
         return self.graph.vessels.fingerprint + (self.graph.detection.fingerprint if self.run.has_anatomy else "")
 
     @property
+    def review_mark(self) -> str:
+        """What a review of this row is of: its result, and any doubt about its filing."""
+        return f"{self.result_id}/{self.filing.key}"
+
+    @property
     def is_reviewed(self) -> bool:
-        return bool(self.corrections.reviewed and self.result_id.startswith(self.corrections.reviewed))
+        result_id, _, accepted = (self.corrections.reviewed or "").partition("/")
+        return bool(result_id) and self.result_id.startswith(result_id) and self.filing.key in ("", accepted)
 
     @property
     def review_has_lapsed(self) -> bool:
-        """Whether someone reviewed another result of this photo, and no one this one."""
+        """Whether someone reviewed this photo, but with another result, or before its filing was doubted."""
         return bool(self.corrections.reviewed) and not self.is_reviewed
 
     @property

@@ -25,9 +25,10 @@ class Definitions(msgspec.Struct, frozen=True):
     anatomy: int
     measurements: int
     dicom: int
+    comparison: int = 0
 
 
-DEFINITIONS = Definitions(vessels=1, quality=4, anatomy=3, measurements=4, dicom=2)
+DEFINITIONS = Definitions(vessels=1, quality=4, anatomy=3, measurements=4, dicom=2, comparison=1)
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):

@@ -13,6 +13,8 @@ from defnet_deploy.analysis.drawings import Drawings, checked_fovea
 from defnet_deploy.analysis.landmarks import Detection
 from defnet_deploy.analysis.survey import Findings
 from defnet_deploy.arrays import Mask
+from defnet_deploy.comparing.comparison import Comparison, compare_maps
+from defnet_deploy.comparing.vessel_map import VesselMap
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.grading.quality import Quality
 from defnet_deploy.imaging.canvases.canvas import Canvas
@@ -83,6 +85,7 @@ class Graph:
             "quality", run.definitions.quality, (self.modelled,), attrgetter("quality")
         )
         self._needed: dict[tuple[Stale, bool], set[Stage[Any]]] = {}
+        self._maps: dict[tuple[bool, bool], Stage[VesselMap]] = {}
 
     @cached_property
     def detection(self) -> Stage[Detection]:
@@ -97,9 +100,14 @@ class Graph:
 
     @cached_property
     def anatomy(self) -> Stage[Segmentation]:
-        drawn = self._drawn.get("arteries"), self._drawn.get("veins"), self._drawn.get("disc")
-        found = self.mask, self.modelled, self.detection, self.territories
-        return Stage("anatomy", 0, (*found, *drawn, self._fovea), _with_anatomy)
+        return self._anatomy(self.modelled, self.territories, self._fovea)
+
+    def vessel_map(self, is_clear: bool, with_widths: bool) -> Stage[VesselMap]:
+        """It holds no grade and no fovea, so it needs no model's mask. Without widths it needs no classes either."""
+        if (key := (is_clear, with_widths)) not in self._maps:
+            anatomy = self._anatomy(self.mask, self.territories if with_widths else {}, None)
+            self._maps[key] = Stage("map", self._run.definitions.measurements, (anatomy, *key), VesselMap.of)
+        return self._maps[key]
 
     @cached_property
     def measurements(self) -> Stage[Findings]:
@@ -149,6 +157,10 @@ class Graph:
 
     def needs_network(self, record: Record) -> bool:
         return self.network in self.needed(record)
+
+    def _anatomy(self, modelled: Stage[Segmentation], territories: object, fovea: Fovea) -> Stage[Segmentation]:
+        drawn = self._drawn.get("arteries"), self._drawn.get("veins"), self._drawn.get("disc")
+        return Stage("anatomy", 0, (self.mask, modelled, self.detection, territories, *drawn, fovea), _with_anatomy)
 
     def _wanted(self, stale: Stale) -> Iterator[Stage[Any]]:
         if stale.quality:
@@ -205,6 +217,11 @@ class Stages:
         return self._graph(record.given_mask and record.given_mask.digest, drawings, corrections.fovea)
 
 
+def comparison_stage(run: Run, first: Stage[VesselMap], second: Stage[VesselMap]) -> Stage[Comparison]:
+    """The one stage whose inputs are of two photos."""
+    return Stage("comparison", run.definitions.comparison, (first, second), compare_maps)
+
+
 def _same(value: Any, *settings: object) -> Any:
     return value
 
@@ -216,7 +233,7 @@ def _segment(
     opened = model_hash(pipeline.models[VESSELS]), pipeline.threshold, options.tiling, options.flips
     if opened != (model, threshold, Tiling(tile, stride), flips) or (int8 and options.precision != INT8.name):
         # A file was changed after the run had been planned.
-        raise PhotoError(Cause.NOT_PROCESSED, "it now needs the vessel model; run the command once more")
+        raise PhotoError(Cause.NOT_PROCESSED, "it now needs the vessel model; run `defnet measure`")
     return pipeline.predict(photo)
 
 

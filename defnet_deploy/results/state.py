@@ -1,22 +1,27 @@
 """A results folder in memory: its run, its records and the history of its corrections."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from defnet_deploy.errors import DefnetError
+from defnet_deploy.results.columns import STUDY_COLUMNS
 from defnet_deploy.results.corrections import Changes, Corrections
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.history import History, entry_for
 from defnet_deploy.results.identities import link_photos
-from defnet_deploy.results.naming import name_digest
+from defnet_deploy.results.naming import TABLE_FILE, name_digest
 from defnet_deploy.results.overrides import Overrides
 from defnet_deploy.results.records import FileState, Record
 from defnet_deploy.results.rows import Row, rows_of
 from defnet_deploy.results.runs import FORMAT, Run
 from defnet_deploy.results.shards import Shard
 from defnet_deploy.results.stages import Stages
+from defnet_deploy.results.study.filing import Study
+from defnet_deploy.results.study.store import Settings
+from defnet_deploy.results.study.tables import StudyTables
+from defnet_deploy.results.table import Watch, table_of
 
 
 class FolderState:
@@ -48,7 +53,21 @@ class FolderState:
         self._names_by_digest: dict[str, list[str]] = defaultdict(list)
         for record in self.records.values() if self.is_of_old_format else ():
             self._names_by_digest[record.digest].append(record.image)
+        self.read_study()
+        self.tables: StudyTables | None = None
+        """Those of its study, as they were last made."""
         self.revision += 1
+
+    def read_study(self) -> None:
+        store = self.folder.study
+        self._study_marks = store.marks()
+        self.study: Study | None = None
+        if settings := store.read_settings():
+            self.take_study(settings)
+
+    def take_study(self, settings: Settings) -> Study:
+        self.study = Study(settings, self.folder.study.read_pairs(), self.images(), self.records)
+        return self.study
 
     @property
     def run(self) -> Run:
@@ -75,8 +94,18 @@ class FolderState:
         record = self.record(image)
         return Row(record, self.corrections(record), self.stages)
 
-    def rows(self) -> Iterator[Row]:
-        return rows_of(self.stages, self.records, self.inventory.images, self.corrections)
+    def filed_row(self, image: str) -> Row:
+        """With its `filing`, which takes all of its participant's rows."""
+        if not (self.study and (identifier := self.study.identifiers.get(image))):
+            return self.row(image)
+        (participant,) = self.study.file(map(self.row, self.study.images_of[identifier.participant]))
+        return next(row for row in participant.rows if row.record.image == image)
+
+    def rows(self, watched: Watch = iter) -> list[Row]:
+        """One for every photo that was found, with its `filing`."""
+        rows = list(watched(rows_of(self.stages, self.records, self.inventory.images, self.corrections)))
+        self.tables = StudyTables.of(self.study, self.run, rows, watched) if self.study else None
+        return rows
 
     def images(self) -> set[str]:
         return {*self.inventory.images, *self.records}
@@ -133,6 +162,9 @@ class FolderState:
                 self.revision += 1
         if has_other_history:
             self.history, self.overrides = History(self.folder.path), None
+        if self.folder.study.marks() != self._study_marks:
+            self.read_study()
+            self.revision += 1
 
     def save(self, running: Sequence[Shard] = ()) -> None:
         """Needs the folder's lock. The history goes first, since a kill must not leave records that vouch for more."""
@@ -153,12 +185,13 @@ class FolderState:
                     append(record)
         self._unsaved.clear()
 
-    def write_table(self, watched: Callable[[Iterable[Row]], Iterable[Row]] = iter) -> list[Row]:
-        """Writes a row for every photo that was found, and returns them. Needs the lock.
-
-        The rows pass through `watched`, which may raise to give up and leave the table as it was.
-        """
-        rows = list(watched(self.rows()))
-        unrecorded = [image for image in self.inventory.images if image not in self.records]
-        self.folder.write_table(self.run, rows, unrecorded, watched)
+    def write_table(self, watched: Watch = iter) -> list[Row]:
+        """Writes results.csv and any study's tables, and returns the rows. Needs the lock."""
+        rows, columns = self.rows(watched), dict.fromkeys((*self.run.columns, *(STUDY_COLUMNS if self.study else ())))
+        if "excluded" not in columns and any(row.corrections.excluded or row.corrections.reviewed for row in rows):
+            columns |= dict.fromkeys(("excluded", "reviewed"))  # Releases before 0.4.0 had neither.
+        tables = {TABLE_FILE: table_of(columns, watched(rows))} | (self.tables.by_file() if self.tables else {})
+        self.folder.write_tables(
+            self.run, tables, [image for image in self.inventory.images if image not in self.records]
+        )
         return rows

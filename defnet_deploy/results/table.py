@@ -1,35 +1,53 @@
-"""results.csv, and columns.csv, which explains it."""
+"""Writes results.csv and the other tables, and columns.csv, which explains them."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
-from defnet_deploy.results.columns import COLUMNS, values_of
+from defnet_deploy.results.columns import COLUMNS, Column, values_of
 from defnet_deploy.results.rows import Row
 
 _TYPES = {str: "text", int: "integer", float: "number"}
 
 
-def write_table(path: Path, names: Iterable[str], rows: Iterable[Row]) -> None:
+Watch: TypeAlias = Callable[[Iterable[Any]], Iterable[Any]]
+"""Passes on the items of a long piece of work. It may raise to give that up, and the tables then stay as they were."""
+
+
+class Table(NamedTuple):
+    columns: list[Column]
+    cells: Iterable[list[Any]]
+
+
+def table_of(names: Iterable[str], rows: Iterable[Row]) -> Table:
     columns = [COLUMNS[name] for name in names]
-    numbers = [(index, column.digits) for index, column in enumerate(columns) if column.type is float]
+    return Table(columns, values_of(rows, columns))
+
+
+def definitions_of(tables: Mapping[str, Table]) -> Table:
+    """columns.csv, for these tables by their files' names."""
+    columns = [Column(name, str, "", "") for name in ("column", "type", "unit", "definition", "table")]
+    return Table(
+        columns,
+        (
+            [each.name, _TYPES[each.type], each.unit, each.definition, name]
+            for name in tables
+            for each in tables[name].columns
+        ),
+    )
+
+
+def write_table(path: Path, table: Table) -> None:
+    numbers = [(index, column.digits) for index, column in enumerate(table.columns) if column.type is float]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(column.name for column in columns)
-        for cells in values_of(rows, columns):
+        writer.writerow(column.name for column in table.columns)
+        for cells in table.cells:
             for index, digits in numbers:
                 if (number := cells[index]) is not None:
                     cells[index] = format(number, digits)
             writer.writerow(cells)
-
-
-def write_definitions(path: Path, names: Iterable[str]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(("column", "type", "unit", "definition"))
-        writer.writerows(
-            (each.name, _TYPES[each.type], each.unit, each.definition) for each in map(COLUMNS.__getitem__, names)
-        )
 
 
 def read_statuses(path: Path) -> dict[str, str]:

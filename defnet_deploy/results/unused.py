@@ -3,13 +3,14 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from defnet_deploy.files import file_digest
 from defnet_deploy.results.corrections import Part
 from defnet_deploy.results.edited_overrides import RowOwners
 from defnet_deploy.results.foreign import foreign_files
 from defnet_deploy.results.history import drawing_path
-from defnet_deploy.results.naming import CORRECTABLE, CORRECTIONS_FOLDER, OUTPUTS, OVERRIDES_FILE
+from defnet_deploy.results.naming import CORRECTABLE, CORRECTIONS_FOLDER, OUTPUTS, OVERRIDES_FILE, unescaped
 from defnet_deploy.results.overrides import YES
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.state import FolderState
@@ -57,9 +58,10 @@ def _why_not_in_force(state: FolderState, key: str, part: Part, record: Record) 
 
 
 def _files(state: FolderState, is_running: bool) -> Iterator[tuple[str, str]]:
+    ids = Path(unescaped(state.study.settings.ids)) if state.study and state.study.settings.ids else None
     for name in foreign_files(state, is_running=is_running):
         folder, last = name.partition("/")[0], posixpath.basename(name.rstrip("/"))
-        if last.startswith(".") or last.lower() in _LITTER:
+        if last.startswith(".") or last.lower() in _LITTER or (ids and (state.folder.path / name).resolve() == ids):
             continue
         if folder in _CORRECTABLE_FOLDERS or folder == CORRECTIONS_FOLDER:
             yield "Not read; a correction needs its output's very name, such as masks/a.jpg.png", name

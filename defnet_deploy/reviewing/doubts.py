@@ -8,7 +8,7 @@ from defnet_deploy.reporting.cohort import Cohort, Member
 from defnet_deploy.reporting.summaries import Outlier, find_outliers
 from defnet_deploy.results.rows import Row
 
-Kind: TypeAlias = Literal["outlier", "undecided", "missing", "poor", "failed", "fovea"]
+Kind: TypeAlias = Literal["filing", "outlier", "undecided", "missing", "poor", "failed", "fovea"]
 """In the order in which they are queued. The last is normal for a photo that is centred on the disc."""
 
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
@@ -28,6 +28,8 @@ def find_doubts(rows: list[Row]) -> dict[str, list[Doubt]]:
         for doubt in _own_doubts(member):
             found.setdefault(member.row.record.image, []).append(doubt)
     found |= {row.record.image: [Doubt("failed", f"Failed: {row.failure.cause}")] for row in rows if row.failure}
+    for row in (row for row in rows if row.filing.note):
+        found.setdefault(row.record.image, []).insert(0, Doubt("filing", f"Filing: {row.filing.note}"))
 
     def rank(image: str) -> int:
         """No correction makes a poor photo's values count, so those that it lacks do not hurry it."""

@@ -13,4 +13,4 @@ def photo_id(image: str) -> str:
 
 def version_of(row: Row) -> str:
     """The version changes with all that a grader's judgement rests on, and not when the outputs catch up."""
-    return sha256(repr((row.record.digest, row.graph.fingerprints, row.corrections)).encode())[:16]
+    return sha256(repr((row.record.digest, row.graph.fingerprints, row.corrections, row.filing.key)).encode())[:16]

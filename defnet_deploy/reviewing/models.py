@@ -30,14 +30,10 @@ class Models:
             return cls(stored, Threads(load_model(BUNDLED_FOLDER), Options(backend=CPU.name), workers=1), False, reason)
         if not stored.measure:
             raise DefnetError(f"{folder.name} has not been measured; run {command} first")
-        try:
-            options, can_segment = again.options("auto", needs_network=True), True
-        except DefnetError:  # The masks are on disk, so only correcting one needs its model.
-            options, can_segment = again.options("auto", needs_network=False), False
         model, *anatomy = again.models.values()
-        threads = Threads(model, options, workers=1, anatomy=anatomy)
+        threads = Threads(model, again.options_if_possible("auto"), workers=1, anatomy=anatomy)
         threads.open(anatomy=True)
-        return cls(stored, threads, can_segment)
+        return cls(stored, threads, again.can_segment)
 
     def require_same(self, run: Run) -> None:
         if _makers(run) != _makers(self.run) or run.conflict_with(self.run):

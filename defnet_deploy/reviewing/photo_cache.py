@@ -66,8 +66,9 @@ class PhotoCache:
             if error.cause == Cause.NOT_PROCESSED:
                 self._models.require_vessel_model()
             raise
-        measured = replace(record, result=made.result, failure=None)
-        return Row(measured, row.corrections, Stages(row.run), files=False), photo
+        measured = Row(replace(record, result=made.result, failure=None), row.corrections, Stages(row.run), files=False)
+        measured.filing = row.filing
+        return measured, photo
 
     def _entry(self, row: Row) -> _Entry:
         path = Path(row.run.input, row.record.image)

@@ -81,7 +81,7 @@ class Queue:
             places = [place for place in places if word in self._searched[place]]
         start = self._order.index(after) if after in self._order else -1
         following = list(islice((place for place in places if place > start), _PAGE + 1))
-        entries = [self.entry(self._state.row(self._images[self._order[place]])) for place in following[:_PAGE]]
+        entries = [self.entry(self._state.filed_row(self._images[self._order[place]])) for place in following[:_PAGE]]
         return Page(entries, len(places), len(following) > _PAGE, self.progress())
 
     def entry(self, row: Row) -> Entry:
@@ -95,7 +95,7 @@ class Queue:
         return Progress(len(self._images), len(reviewed), len(self._doubts.keys() - reviewed))
 
     def _sort(self) -> None:
-        started, rows = time.monotonic(), list(self._state.rows())
+        started, rows = time.monotonic(), self._state.rows()
         self._doubts: dict[str, list[Doubt]] = find_doubts(rows)
         images = [*self._doubts, *(row.record.image for row in rows if row.record.image not in self._doubts)]
         self._order = list(map(photo_id, images))
@@ -124,12 +124,12 @@ class Queue:
         """Takes in new edits. Photos that other commands have added since the queue was sorted join its end."""
         state = self._state
         if state.inventory is not self._inventory:
-            self._index(list(state.rows()))
+            self._index(state.rows())
             added = sorted(self._images.keys() - {*self._order}, key=self._images.__getitem__)
             self._order += added
             self._searched += (printable(self._images[photo]).casefold() for photo in added)
         for image in self.edited_since(self._entries):
-            self._note(state.row(image))
+            self._note(state.filed_row(image))
         self._entries = len(state.history.entries)
 
     def _showing(self, *digests: str) -> set[str]:

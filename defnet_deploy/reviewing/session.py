@@ -39,6 +39,7 @@ from defnet_deploy.reviewing.views import (
     values_shown,
 )
 from defnet_deploy.screening.updating import corrected_photos, tasks_for, update
+from defnet_deploy.studying.job import update_participant
 from defnet_deploy.text import printable
 
 logger = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class ReviewSession:
 
     def view(self, photo: str) -> View:
         with self._turn(photo):
-            row = self._state.row(image := self._queue.image(photo))
+            row = self._state.filed_row(image := self._queue.image(photo))
             entry, progress, can_undo = self._queue.entry(row), self._queue.progress(), self._undo.can_undo(row)
             twins = twins_of(row, self._state, self._queue.identical_to(row.record))
             if row.record.result and row.stale:
@@ -93,7 +94,7 @@ class ReviewSession:
         """Once this returns, the edit is on disk. If it raises, nothing of it is."""
         state = self._state
         with self._turn(photo) as running:
-            if version_of(row := state.row(self._queue.image(photo))) != edit.version:
+            if version_of(row := state.filed_row(self._queue.image(photo))) != edit.version:
                 raise StaleView
             if self._models.why_uncorrectable and not isinstance(edit, Accept | Exclude | Undo):
                 raise DefnetError(self._models.why_uncorrectable)
@@ -108,7 +109,7 @@ class ReviewSession:
             if isinstance(edit, Undo):
                 self._undo.pop(row)
             else:
-                self._undo.push(row, changes, state.row(row.record.image))
+                self._undo.push(row, changes, state.filed_row(row.record.image))
 
     def close(self) -> bool:
         """Brings the folder up to date, and says whether all has caught up."""
@@ -172,11 +173,11 @@ class ReviewSession:
             case Accept():
                 if row.record.result and (row.corrections.drawings or row.corrections.fovea):
                     self._shown(row)  # One that was made by hand may fail the row.
-                return Change({"reviewed": row.result_id})
+                return Change({"reviewed": row.review_mark})
             case Exclude():
                 if not is_reason(reason := printable(" ".join(edit.reason.split()))):
                     raise DefnetError(f"{reason!r} is no reason; say why the photo is excluded")
-                return Change({"excluded": reason, "reviewed": row.result_id} if reason else {"excluded": None})
+                return Change({"excluded": reason, "reviewed": row.review_mark} if reason else {"excluded": None})
             case Revert():
                 return Change(dict.fromkeys(("mask", "arteries", "veins", "disc", "eye", "fovea")))
             case Undo():
@@ -220,10 +221,10 @@ class ReviewSession:
             if self._last_used > unless_used_after:
                 raise _GraderIsBack
 
-        def watched(rows: Iterable[Row]) -> Iterator[Row]:
-            for row in rows:
+        def watched(items: Iterable[object]) -> Iterator[object]:
+            for item in items:
                 make_way()
-                yield row
+                yield item
 
         state = self._state
         for image in () if self._models.why_uncorrectable else sorted(self._outdated):
@@ -234,6 +235,7 @@ class ReviewSession:
                 if tasks := tasks_for(state, [image]):
                     update(state, tasks, self._models.threads)
                     self._table_lags = True
+                update_participant(state, image, self._models.threads)
                 if not state.row(image).is_outdated:
                     self._outdated.discard(image)
         if self._table_lags:

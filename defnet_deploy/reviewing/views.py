@@ -80,8 +80,17 @@ def values_shown(row: Row) -> dict[str, Value]:
 
 def reasons_of(row: Row) -> list[str]:
     values, notes = row.values_and_notes()
-    reasons = {"Poor quality": row.result and row.quality_reason, "Poor calibres": values.get("calibre_reason")}
+    reasons = {
+        _filed_as(row): row.filing.note,
+        "Poor quality": row.result and row.quality_reason,
+        "Poor calibres": values.get("calibre_reason"),
+    }
     return [*(f"{grade}: {why}" for grade, why in reasons.items() if why), *(printable(note.text) for note in notes)]
+
+
+def _filed_as(row: Row) -> str:
+    participant, visit, *_ = row.filing
+    return printable(f"Filed under {participant}, visit {visit.label}" if visit.label else f"Filed under {participant}")
 
 
 def corrections_of(row: Row) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from defnet_deploy import __version__
 from defnet_deploy.backends.options import Options
+from defnet_deploy.backends.runtimes import AUTO
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.model.folder import BUNDLED_FOLDER, Model, load_model
 from defnet_deploy.model.kinds import KINDS, VESSELS
@@ -51,6 +52,18 @@ class Remeasuring:
         with suppress(DefnetError):  # Without the photos, overrides still reach the table.
             listing = list_photos([listing.root])
         return Request(listing, options)
+
+    def options_if_possible(self, backend: str) -> Options:
+        """Those that made the masks, unless their model is gone: then only work that needs no new mask can be done."""
+        return self.options(backend, needs_network=self.can_segment)
+
+    @property
+    def can_segment(self) -> bool:
+        try:
+            self.options(AUTO, needs_network=True)
+        except DefnetError:
+            return False
+        return True
 
     def options(self, backend: str, *, needs_network: bool) -> Options:
         """Those that made the masks, where any must be made again."""

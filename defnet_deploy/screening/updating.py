@@ -30,10 +30,6 @@ def tasks_for(state: FolderState, images: Iterable[str]) -> list[Task]:
     return tasks
 
 
-def needs_network(state: FolderState, tasks: Sequence[Task]) -> bool:
-    return any(state.stages.of(task.record, task.corrections).needs_network(task.record) for task in tasks)
-
-
 def update(state: FolderState, tasks: Sequence[Task], executor: Executor) -> list[Record]:
     """Gives the records that have failed. Needs the folder's lock, with no run at work."""
     with state.folder.reserved(Shard()):

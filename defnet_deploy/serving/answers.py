@@ -8,7 +8,7 @@ import msgspec
 from defnet_deploy.analysis.scale import PixelSize, find_scale, is_possible
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.pipeline import Pipeline
-from defnet_deploy.results.columns import COLUMNS, Column, columns_for, values_of
+from defnet_deploy.results.columns import COLUMNS, STUDY_COLUMNS, Column, columns_for, values_of
 from defnet_deploy.results.corrections import NO_CORRECTIONS
 from defnet_deploy.results.naming import OUTPUTS
 from defnet_deploy.results.photo_work import PhotoWork
@@ -19,7 +19,7 @@ from defnet_deploy.results.stages import Stages
 
 GRADES = {"quality": "quality_reason", "calibre_quality": "calibre_reason"}
 """Each grade's column, and that of its reason."""
-_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier")
+_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier", *STUDY_COLUMNS)
 _JSON_TYPES = {str: "string", int: "integer", float: "number"}
 
 

@@ -5,14 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import content_digest, delete_and_prune, file_digest, write_atomically
 from defnet_deploy.results.foreign import foreign_files
 from defnet_deploy.results.naming import (
-    COLUMNS_FILE,
     JOURNAL_FOLDER,
     OVERRIDES_FILE,
     REPORT_FILE,
+    STUDY_FILES,
     TABLE_FILE,
     name_digest,
     paths_to,
@@ -34,7 +36,7 @@ def erase(withdrawal: Withdrawal, state: FolderState) -> list[Path]:
     journal.write_withdrawn(
         withdrawn | {digest: size or withdrawn.get(digest, 0) for digest, size in withdrawal.digests.items()}
     )
-    for name in (TABLE_FILE, REPORT_FILE):
+    for name in (TABLE_FILE, REPORT_FILE, *(STUDY_FILES if state.study else ())):
         folder.documents.discard(name)
     for path in withdrawal.files:
         with suppress(PermissionError):
@@ -55,6 +57,7 @@ def erase(withdrawal: Withdrawal, state: FolderState) -> list[Path]:
     emptied = {path for image in gone for path in paths_to(image)} - {
         path for image in images for path in paths_to(image)
     }
+    _clean_study(withdrawal, state)
     journal.rewrite(withdrawal.staying.values(), [])
     journal.write_inventory(Inventory(images, [mount for mount in state.inventory.mounts if mount not in emptied]))
     journal.write_run(state.run)
@@ -69,8 +72,18 @@ def unvouched_files(state: FolderState) -> list[Path]:
     ours = {picture.path for picture in folder.set_aside.pictures() if picture.digest in digests}
     ours.update(path for path in folder.set_aside.documents() if file_digest(path) in written)
     ours.update(path for path in (folder.path / JOURNAL_FOLDER).iterdir() if folder.journal.is_own(path.name))
-    edited = filter(folder.documents.is_users, (TABLE_FILE, REPORT_FILE, COLUMNS_FILE))
+    edited = folder.edited_tables(has_study=bool(state.study))
+    edited += filter(folder.documents.is_users, [REPORT_FILE])
     return sorted({folder.path / name for name in (*foreign_files(state, everywhere=True), *edited)} - ours)
+
+
+def _clean_study(withdrawal: Withdrawal, state: FolderState) -> None:
+    if study := state.study:
+        kept = {record.pixels or record.digest for record in withdrawal.staying.values()}
+        state.folder.study.rewrite_pairs(pair for photos, pair in study.pairs.items() if kept.issuperset(photos))
+        gone = withdrawal.names.union(name_digest(record.image) for record in withdrawal.leaving)
+        identifiers = {name: each for name, each in study.settings.identifiers.items() if name not in gone}
+        state.folder.study.write_settings(msgspec.structs.replace(study.settings, identifiers=identifiers))
 
 
 def _clean_set_aside_tables(withdrawal: Withdrawal, state: FolderState) -> None:

@@ -13,19 +13,21 @@ from defnet_deploy.withdrawing.erasing import erase, unvouched_files
 from defnet_deploy.withdrawing.plan import Withdrawal, plan_withdrawal
 
 
-def preview(folder: ResultsFolder, paths: Sequence[str]) -> tuple[Withdrawal, list[Path]]:
+def preview(folder: ResultsFolder, paths: Sequence[str], participants: Sequence[str]) -> tuple[Withdrawal, list[Path]]:
     """Gives the plan, and the files that it would leave to the user. Writes nothing."""
-    planned = plan_withdrawal(state := _read(folder), paths)
+    planned = plan_withdrawal(state := _read(folder), paths, participants)
     return planned, sorted({*unvouched_files(state)}.difference(planned.files))
 
 
 @contextmanager
-def withdrawing(folder: ResultsFolder, paths: Sequence[str]) -> Iterator[tuple[Withdrawal, list[Path]]]:
+def withdrawing(
+    folder: ResultsFolder, paths: Sequence[str], participants: Sequence[str]
+) -> Iterator[tuple[Withdrawal, list[Path]]]:
     """Yields the same once all is erased, and before the table is written, which a bad overrides.csv can prevent."""
     with folder.locked() as running:
         if running:
             raise DefnetError(f"another run is writing to {folder.name}; wait for it")
-        planned = plan_withdrawal(state := _read(folder), paths)
+        planned = plan_withdrawal(state := _read(folder), paths, participants)
         yield planned, erase(planned, state)
         try:
             adopt_overrides(state)

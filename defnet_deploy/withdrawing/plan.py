@@ -18,8 +18,10 @@ from defnet_deploy.results.naming import OUTPUTS, name_digest, output_path, path
 from defnet_deploy.results.overrides import row_key
 from defnet_deploy.results.records import FileState, Record
 from defnet_deploy.results.state import FolderState
+from defnet_deploy.results.study.store import participant_digest
 from defnet_deploy.screening.discovery import list_photos
 from defnet_deploy.text import name_finder, spellings_of
+from defnet_deploy.withdrawing.participants import photos_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Withdrawal:
     """Those with a row, and those in the input folder that no run has seen."""
     staying: dict[str, Record]
     names: set[str]
-    """The digests of the names of those that only the history still knows."""
+    """The digests of the names of those that have left the table."""
     files: list[Path]
     """The files to erase."""
     history: list[Entry]
@@ -43,9 +45,9 @@ class Withdrawal:
     """Those that are still in the input folder, which we never change."""
 
 
-def plan_withdrawal(state: FolderState, paths: Sequence[str]) -> Withdrawal:
+def plan_withdrawal(state: FolderState, paths: Sequence[str], participants: Sequence[str]) -> Withdrawal:
     root, history = Path(state.run.input), state.history
-    names = _Names(state, paths)
+    names = _Names(state, paths, participants)
     leaving = [
         state.record(image) for image in sorted(filter(names.covers, state.images().union(_on_disk(root, names))))
     ]
@@ -82,11 +84,14 @@ def plan_withdrawal(state: FolderState, paths: Sequence[str]) -> Withdrawal:
     return Withdrawal(
         leaving,
         staying,
-        {entry.names[-1] for entry in history.entries if id(entry) in erased and entry.photo not in in_table} - taken,
+        {entry.names[-1] for entry in history.entries if id(entry) in erased and entry.photo not in in_table}.union(
+            names.digests
+        )
+        - taken,
         sorted(path for path in files if os.path.lexists(path) and not path.is_dir()),
         entries,
         rows,
-        dict.fromkeys(rows, 0) | digests,
+        dict.fromkeys((*rows, *map(participant_digest, participants)), 0) | digests,
         sorted(image for image, record in staying.items() if record.identity in digests or record.pixels in digests),
         [path for record in leaving if (path := root / record.image).is_file()],
     )
@@ -95,7 +100,7 @@ def plan_withdrawal(state: FolderState, paths: Sequence[str]) -> Withdrawal:
 class _Names:
     """The photos and subfolders that the user means. A path through the input folder will do too."""
 
-    def __init__(self, state: FolderState, paths: Sequence[str]) -> None:
+    def __init__(self, state: FolderState, paths: Sequence[str], participants: Sequence[str]) -> None:
         in_overrides: list[str] = [row.name for row in state.overrides.rows.values()] if state.overrides else []
         known = {*state.images(), *(picture.stem for picture in state.folder.set_aside.pictures()), *in_overrides}
         find = name_finder({path for image in known for path in paths_to(image)})
@@ -114,7 +119,9 @@ class _Names:
                     f"no photo or subfolder is called {path}; name it as the image column of results.csv does"
                 )
             self.names.add(name)
-        self.digests = set(map(name_digest, self.names))
+        theirs, away = photos_of(state, participants)
+        self.names |= theirs
+        self.digests = set(map(name_digest, self.names)) | away
         self.rows = [name for name in in_overrides if any(map(self.covers, spellings_of(name)))]
 
     def covers(self, image: str) -> bool:

@@ -99,7 +99,7 @@ class Format3:
         version = int(old.format == 3)
         self.run = Run(
             **{name: value for name, value in asdict(old).items() if name != "pixel_size_um"},
-            definitions=Definitions(*[version] * len(Definitions.__struct_fields__)),
+            definitions=Definitions(version, version, version, version, version),
             model_source=_folder_in(old.model_name),
             anatomy_sources=tuple(
                 _BUNDLED_IN_0_3.get(model) or f"./{_folder_in(name)}".removeprefix("./" * name.startswith("/"))
