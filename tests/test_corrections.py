@@ -66,8 +66,9 @@ def test_a_moved_input_with_one_retake_resumes(photos, corrected):
 
 
 def test_a_new_results_folder_takes_over_a_copy_of_corrections(photos, corrected):
-    shutil.copytree("defnet-out/corrections", "new/corrections")
     defnet("segment", photos, "-o", "new", "--measure")
+    shutil.copytree("defnet-out/corrections", "new/corrections")
+    defnet("report", "new")
     assert rows("new") == rows()
 
 
@@ -81,6 +82,27 @@ def test_a_review_is_of_one_result(photos, finished):
     ):
         defnet("segment", photos, *options)
         assert (rows()["a.jpg"]["reviewed"], rows()["a.jpg"]["reviewed_earlier"]) == marks
+
+
+def test_another_photos_mask_fails_the_row_and_so_do_grey_strokes(photos):
+    defnet("segment", photos, "--measure")
+    shutil.copy("defnet-out/masks/b.jpg.png", "defnet-out/masks/a.jpg.png")
+    mask = read_mask("defnet-out/masks/b.jpg.png") * np.uint8(255)
+    Image.fromarray(cv2.line(mask, (300, 400), (400, 420), 100, 5, cv2.LINE_AA)).save("defnet-out/masks/b.jpg.png")
+    defnet("report")
+    assert "it seems to be another's" in rows()["a.jpg"]["error"]
+    assert "it has grey strokes" in rows()["b.jpg"]["error"]
+
+
+def test_an_older_copy_of_the_history_is_noticed(finished):
+    correct_mask("a.jpg")
+    defnet("report")
+    shutil.copytree(finished / "corrections", "backup")
+    correct_mask("b.jpg")
+    defnet("report")
+    shutil.copytree("backup", finished / "corrections", dirs_exist_ok=True)
+    assert "has lost 1 edits" in defnet("report")
+    assert (rows()["b.jpg"]["mask_source"], "has lost" in defnet("report")) == ("edited", False)
 
 
 def test_classes_lie_within_the_mask(photos):

@@ -32,6 +32,9 @@ def test_probabilities_may_have_a_background_of_0_to_2(measure, clean):
         "flat.png": np.maximum(soft, clean.fov),
         "noisy.png": np.dstack([np.maximum(soft, noise)] * 3),
         "sure.png": np.maximum(hard, 2 * clean.fov.view(np.uint8)),
+        "hard.png": np.maximum(hard, noise),
+        "hard inside.png": np.maximum(hard, (1 + noise) % 3 * clean.fov),
+        "sparse.png": np.maximum(hard, noise == 1),
         "painted.png": np.where(np.arange(840) < 300, hard, clean.mask),
     }
     for row in measure(given, given).values():

@@ -50,7 +50,7 @@ def test_a_pattern_that_cannot_be_meant_is_refused(pattern):
 )
 def test_visits_sort_as_numbers_or_dates(in_order):
     visits = read_visits(in_order)
-    assert sorted(in_order[::-1], key=visits.get) == in_order
+    assert sorted(visits, key=visits.get) == in_order
 
 
 @pytest.mark.parametrize(

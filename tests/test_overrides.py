@@ -67,9 +67,22 @@ def test_emptying_a_cell_takes_it_back_and_a_column_of_notes_is_allowed(finished
     PATH.write_text("image,excluded,my notes\na.jpg,,ask the clinic\nb.jpg,dark,\n")
     assert "Taken back, since its cell has left overrides.csv: excluded of a.jpg" in defnet("report")
     assert [row["excluded"] for row in rows().values()] == ["", "dark", ""]
-    PATH.unlink()
+    PATH.write_text("image,excluded\n")
     defnet("report")
     assert not rows()["b.jpg"]["excluded"]
+
+
+def test_a_table_that_is_moved_away_takes_nothing_back_and_changes_nothing_on_its_return(photos, finished):
+    PATH.write_text("image,excluded\na.jpg,cataract\n")
+    for old, new in (("a.jpg", "spare"), ("b.jpg", "a.jpg"), ("spare", "b.jpg")):
+        (photos / old).rename(photos / new)
+    assert "(it stays with b.jpg)" in defnet("segment", photos)
+    PATH.rename("away")
+    assert "overrides.csv is missing" in defnet("report")
+    assert rows()["b.jpg"]["excluded"] == "cataract"
+    Path("away").rename(PATH)
+    defnet("withdraw", finished, "a.jpg")
+    assert (rows()["b.jpg"]["excluded"], PATH.read_text()) == ("cataract", "image,excluded\na.jpg,cataract\n")
 
 
 @pytest.mark.parametrize(

@@ -285,11 +285,11 @@ class User:
                     withdraw(name)
         self.withdrawn.append(photo)
         self.away = [each for each in self.away if each[0] is not photo]
-        self.cells = {name: cell for name, cell in self.cells.items() if cell[1] is not photo and name not in names}
+        self.cells = {name: cell for name, cell in self.cells.items() if cell[1] is not photo}
         for name in (name for name in names if self.present.get(name) is photo):
             self.put(self.fresh_name(), self.take(name)[0])
         self.present = {name: each for name, each in self.present.items() if each is not photo}
-        assert not any(traces(name.removeprefix("sub/"), "out") for name in names)
+        assert not any(traces(name.removeprefix("sub/"), "out") for name in names if name not in self.cells)
 
     def run(self):
         self.save |= set(self.random.sample(("arteries", "veins", "fov", "probability"), 1))

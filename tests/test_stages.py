@@ -187,7 +187,7 @@ def test_a_dry_run_names_each_step_and_writes_nothing(photos):
         "follow to a new name": ["b.jpg to c.jpg"],
         "keep in corrections/": ["masks/a.jpg.png"],
         "drop the row of": ["visit 2/a.jpg"],
-        "delete": ["masks/visit 2/a.jpg.png", "masks/a.jpg.png", "masks/b.jpg.png"],
+        "delete, or make again": ["masks/visit 2/a.jpg.png", "masks/a.jpg.png", "masks/b.jpg.png"],
     }
     assert "Would redo (measurements): c.jpg" in defnet("measure", "--dry-run")
     assert "masks/visit 2/a.jpg.png" in defnet("withdraw", "defnet-out", "visit 2", "--dry-run")
@@ -209,7 +209,7 @@ def test_given_masks_are_measured_like_our_own_and_a_photo_without_one_fails_alo
     shutil.copy("ours/masks/b.jpg.png", photos / "labels")
     shutil.copy("ours/masks/visit 2/a.jpg.png", photos / "labels/visit 2/a.png")
     assert "2 done, 1 resumed" in defnet(*command)
-    shutil.copy("ours/masks/b.jpg.png", photos / "labels/a_manual1.tif")
+    Image.fromarray(np.roll(read_mask("ours/masks/a.jpg.png"), 1, 0)).save(photos / "labels/a_manual1.tif")
     shutil.copy("ours/masks/b.jpg.png", photos / "labels/b.png")
     assert "1 done, 1 resumed, 1 failed" in defnet(*command, status=1)
     assert "could both be its mask" in rows()["b.jpg"]["error"]

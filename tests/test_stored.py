@@ -104,3 +104,9 @@ def test_a_folder_of_0_4_0_resumes_with_each_files_own_corrections_and_marks():
         assert after["reviewed_earlier"] == row["reviewed"]
     assert masks("out") == corrected
     assert {row["mask_source"] for row in before.values()} == {"edited", "model"}
+
+
+def test_withdrawing_from_a_folder_of_0_4_0_erases_its_corrections():
+    shutil.copytree(STORED / "results-4", "out")
+    defnet("withdraw", "out", "retina.jpg", "visit")
+    assert (list(rows("out")), list(Path("out").rglob("*.png"))) == (["empty.jpg"], [])

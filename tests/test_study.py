@@ -115,7 +115,8 @@ def test_a_folder_gives_its_participants_changes_and_doubts(folder):
     defined = table("columns.csv", "table", "column")
     for name, row in (("results.csv", rows()["notes.jpg"]), ("participants.csv", first), ("changes.csv", narrower)):
         assert [column for own, column in defined if own == name] == list(row)
-    assert json.loads(defnet("study", "--eyes", "right", "--json"))["eyes_compared"] == 0
+    defnet("study", "--eyes", "right", "--json", "counts.json")
+    assert json.loads(Path("counts.json").read_text())["eyes_compared"] == 0
     assert float(participants()["007", "10"]["crve_px"]) == mean("crve_px", "007_OD_10")
     assert float(participants()["8", "1"]["crve_px"]) == mean("crve_px", "8_OS_1")
 
@@ -173,7 +174,7 @@ def test_a_grader_sees_a_misfiled_photo_first_and_only_then_can_accept_it(folder
     assert server.names()[:2] == server.names("show=filing") == ["8_OS_3.jpg", "9_OD_1.jpg"]
     assert server.view("8_OS_3.jpg")["reasons"][0].startswith("Filed under 8, visit 3: its vessels")
     server.edit(server.view("8_OS_3.jpg"), "accept")
-    assert server.edit(server.view("9_OD_1.jpg"), "eye", eye="left")["reasons"][:1] != ["Filed under 9"]
+    assert "Filed under" not in str(server.edit(server.view("9_OD_1.jpg"), "eye", eye="left")["reasons"])
     server.edit(server.view("007_OS_2.jpg"), "exclude", reason="blink")
     server.stop()
     assert float(participants()["8", "3"]["avr"]) == mean("avr", "8_OS_3")

@@ -100,6 +100,20 @@ def test_a_row_that_comes_back_with_an_older_overrides_file_is_named(photos, fin
     assert "Withdrawn, but back in your table; delete the row: overrides.csv, row 3, b.jpg" in defnet("report")
     assert [path.name for path in traces("drusen")] == ["overrides.csv"]
     assert rows()["a.jpg"]["excluded"] == "blink"
+    Image.open(photos / "a.jpg").rotate(20).save(photos / "b.jpg")
+    assert "back in your table" in defnet("segment", photos)
+    assert not rows()["b.jpg"]["excluded"]
+
+
+def test_a_former_name_is_refused_and_a_new_one_that_no_run_has_seen_will_do(photos, finished):
+    correct_mask("visit 2/a.jpg")
+    (photos / "visit 2").rename(photos / "later")
+    defnet("segment", photos)
+    assert "is now called later/a.jpg" in refusal("withdraw", finished, "visit 2")
+    (photos / "later/a.jpg").rename(photos / "z.jpg")
+    defnet("withdraw", finished, "z.jpg")
+    defnet("segment", photos)
+    assert (list(rows()), kept_drawings()) == (["a.jpg", "b.jpg"], [])
 
 
 def test_every_file_that_we_did_not_write_is_named(finished):

@@ -7,12 +7,13 @@ import numpy as np
 
 from defnet_deploy.analysis.field import Field
 from defnet_deploy.analysis.landmarks import drawn_disc
-from defnet_deploy.arrays import Mask
+from defnet_deploy.arrays import Mask, Pixels
 from defnet_deploy.errors import Cause, PhotoError
 from defnet_deploy.imaging.canvases.frame import Frame
 from defnet_deploy.imaging.outline.rim import Circle
 
 _DISC_DIAMETERS = (0.02, 0.5)  # of the retina's
+_WHOLE_TREE, _LEAST_SHARED = 0.025, 0.3  # of the field; and of the smaller mask
 _CROPPED = (
     "If your tool crops photos to a square, give its cropped photos in place of the originals, and masks of their"
     " size: AutoMorph's are in Results/M1/Good_quality, and its masks in raw or raw_binary"
@@ -45,6 +46,15 @@ def checked_mask(drawing: Any, frame: Frame, name: str, cause: Cause) -> Mask:
     if 2 * np.count_nonzero(box := mask[frame.retina.box.slices]) > box.size:
         raise PhotoError(cause, f"{name} is mostly white, but must be white on black")
     return mask
+
+
+def check_fit(coverage: Pixels, modelled: Pixels, cause: Cause) -> None:
+    """Refuses a whole tree of vessels that lies on the model's no more than another photo's would."""
+    theirs, ours = coverage > 127, modelled > 127
+    sizes = np.count_nonzero(theirs), np.count_nonzero(ours)
+    if min(sizes) > _WHOLE_TREE * ours.size and np.count_nonzero(theirs & ours) < _LEAST_SHARED * min(sizes):
+        remedy = "give this photo's own" if cause == Cause.GIVEN else "delete it from masks/ to start again"
+        raise PhotoError(cause, f"the mask does not lie on this photo's vessels, so it seems to be another's; {remedy}")
 
 
 def check_disc(mask: Mask, frame: Frame, name: str, cause: Cause) -> None:

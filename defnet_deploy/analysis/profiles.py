@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from defnet_deploy.analysis.field import BLACK, Field
-from defnet_deploy.arrays import Floats, Mask, Pixels, Points
+from defnet_deploy.arrays import Floats, Indices, Mask, Pixels, Points
 
 _WIDEST = 44  # of the field's pixels
 _SAMPLES = 20  # to each side
@@ -34,33 +34,66 @@ class Profiles(NamedTuple):
     """How far an edge would run from the vessel's floor to its background, at the slope of its lower part."""
 
 
-def read_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Profiles:
-    """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points.
+class Samples(NamedTuple):
+    """The photo's levels across some vessels.
 
     Arrays here run outwards on their first axis, so that NumPy works on all profiles at once; then come the two sides.
     """
+
+    sides: Floats
+    steps: Floats
+    """Between two samples of each profile."""
+    reaches: Floats
+    """How far the mask goes to each side."""
+    room: Floats
+    """How far it is to the other class."""
+    is_in_view: Mask
+    pixel: float
+
+    def read(self) -> Profiles:
+        sides, steps, reaches, room, is_in_view, pixel = self
+        radii, touches = _radii(reaches), np.abs(room - reaches) < _TOUCHING
+        halfway, depths, runs = _edges(sides, radii / steps, touches)
+        halfway *= steps
+        # Where an artery and a vein touch, the photo may show no edge, and only the classes part them.
+        halfway = np.where(touches & (halfway > room), (reaches + room) / 2, halfway)
+        widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * pixel**2).clip(min=pixel**2))
+        # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
+        is_dark = np.log(sides[_BESIDE].mean(axis=(0, 1)) / sides[0].mean(axis=0)) > _FAINTEST
+        is_seen = is_in_view & is_dark & (depths.min(axis=0) > _FAINTEST)
+        widths, softness = (np.where(is_seen, each, np.nan) for each in (widths, runs.mean(axis=0) * steps))
+        return Profiles(widths, np.where(is_in_view, 2 * radii, np.nan), softness)
+
+    def taking(self, chosen: Indices) -> "Samples":
+        sides, steps, reaches, room, is_in_view = (each[..., chosen] for each in self[:5])
+        return Samples(sides, steps, reaches, room, is_in_view, self.pixel)
+
+    def blurred(self, sigma: Floats) -> "Samples":
+        """As a photo with that much more Gaussian blur would show them."""
+        across = np.concatenate([self.sides[::-1, 0], self.sides[:, 1]])
+        places = np.arange(2 * _SAMPLES, dtype=np.float32)
+        spread = (sigma / self.steps).clip(min=0.01).astype(np.float32)
+        weights = np.exp(-0.5 * ((places[:, None] - places)[..., None] / spread) ** 2)
+        across = (weights * across).sum(axis=1) / weights.sum(axis=1)
+        return self._replace(sides=np.stack([across[_SAMPLES - 1 :: -1], across[_SAMPLES:]], axis=1))
+
+
+def sample_profiles(field: Field, coverage: Pixels, others: Pixels | None, points: Points, normals: Points) -> Samples:
+    """Each row of `points` lies along one centre line, and gives one profile: the mean of those at its points."""
     point = points[:, points.shape[1] // 2, None]
     reaches = _runs(field.sample_across(coverage, point, normals, _WIDEST // 2)[:, :, 0])
-    radii = reaches.mean(axis=0).clip(min=1)
-    steps = (_REACH * radii + _BACKGROUND) / _SAMPLES
+    steps = (_REACH * _radii(reaches) + _BACKGROUND) / _SAMPLES
     each_point = field.sample_across(field.levels, points, normals * steps, _SAMPLES, cv2.INTER_CUBIC)
     sides = each_point.sum(axis=2, dtype=np.uint16) / np.float32(points.shape[1]) + np.float32(BLACK)
-
     room = np.full_like(reaches, np.inf)
     if others is not None:
         room = _runs(~field.sample_across(others, point, normals, _WIDEST // 2)[:, :, 0])
-    touches = np.abs(room - reaches) < _TOUCHING
-    halfway, depths, runs = _edges(sides, radii / steps, touches)
-    halfway *= steps
-    # Where an artery and a vein touch, the photo may show no edge, and only the classes part them.
-    halfway = np.where(touches & (halfway > room), (reaches + room) / 2, halfway)
-    widths = np.sqrt((halfway.sum(axis=0) ** 2 - _PIXEL_BLUR * field.pixel**2).clip(min=field.pixel**2))
     is_in_view = field.shows(point.T + normals * steps * (_SAMPLES - 0.5) * [[-1], [1]], margin=2).all(axis=0)
-    # Where a reflex outshines the retina, only the feet of the vessel's sides are left, and they lie too far apart.
-    is_dark = np.log(sides[_BESIDE].mean(axis=(0, 1)) / sides[0].mean(axis=0)) > _FAINTEST
-    is_seen = is_in_view & is_dark & (depths.min(axis=0) > _FAINTEST)
-    widths, softness = (np.where(is_seen, each, np.nan) for each in (widths, runs.mean(axis=0) * steps))
-    return Profiles(widths, np.where(is_in_view, 2 * radii, np.nan), softness)
+    return Samples(sides, steps, reaches, room, np.asarray(is_in_view), field.pixel)
+
+
+def _radii(reaches: Floats) -> Floats:
+    return np.asarray(reaches.mean(axis=0).clip(min=1))
 
 
 def _runs(levels: Pixels) -> Floats:

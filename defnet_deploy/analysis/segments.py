@@ -11,7 +11,7 @@ import numpy as np
 
 from defnet_deploy.analysis.field import Field, merged, values_at
 from defnet_deploy.analysis.polylines import Polylines
-from defnet_deploy.analysis.profiles import Profiles, read_profiles
+from defnet_deploy.analysis.profiles import Profiles, Samples, sample_profiles
 from defnet_deploy.analysis.regions import Layout
 from defnet_deploy.analysis.skeleton import FREE, find_paths
 from defnet_deploy.analysis.tree import Vessel, grow_trees
@@ -111,17 +111,23 @@ class Segments:
         return np.array([indices.get(vessel.parent, -1) for vessel in self.vessels], int)
 
     @cached_property
-    def readings(self) -> tuple[Indices, Profiles]:
-        """Rows of consecutive points that no other vessel is in the way of, and each row's profile."""
+    def samples(self) -> tuple[Indices, Samples | None]:
+        """Rows of consecutive points that no other vessel is in the way of, and the photo across each, if any."""
         lines = self.lines
         is_blocked = self.is_crossed | (lines.places == 0) | (lines.places == lines.sizes[lines.owners] - 1)
         near = np.convolve(np.r_[is_blocked, False], np.ones(2 * _CLEARANCE - 1), "full")
         groups = _in_groups(np.flatnonzero(near[_CLEARANCE - 1 :][: len(is_blocked)] == 0))
         if not groups.size:
-            return groups, Profiles(*np.zeros((len(Profiles._fields), 0)))
+            return groups, None
         along = lines.points[groups[:, -1] + _CLEARANCE] - lines.points[groups[:, 0] - _CLEARANCE]
         normals = 1j * along / np.abs(along).clip(min=1e-9)
-        return groups, read_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
+        return groups, sample_profiles(self.field, self.coverage, self.others, lines.points[groups], normals)
+
+    @cached_property
+    def readings(self) -> tuple[Indices, Profiles]:
+        """The same rows, and each one's profile."""
+        groups, samples = self.samples
+        return groups, samples.read() if samples else Profiles(*np.zeros((len(Profiles._fields), 0)))
 
     @cached_property
     def profiles(self) -> Profiles:

@@ -199,7 +199,7 @@ def dry_run(request: Request, folder: ResultsFolder, json_file: Path | None) -> 
     steps["take back"] = state.remarks.pop(TAKEN_BACK, [])
     steps["set aside"] = files_to_set_aside(plan, state)
     steps["drop the row of"] = plan.removed
-    steps["delete"] = plan.to_delete
+    steps["delete, or make again"] = plan.to_delete
     for step, names in () if str(json_file) == STANDARD_OUTPUT else steps.items():
         say_files(f"Would {step}", names)
     say_what_became_of_work(state, is_running=True)

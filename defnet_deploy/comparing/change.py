@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 
 from defnet_deploy.analysis.classes import CLASSES
+from defnet_deploy.analysis.profiles import Samples
+from defnet_deploy.analysis.segments import typical_by
 from defnet_deploy.arrays import Floats, Indices
 from defnet_deploy.comparing.matching import Mapping, Nearest
 from defnet_deploy.comparing.vessel_map import VesselMap
@@ -13,14 +15,14 @@ from defnet_deploy.comparing.vessel_map import VesselMap
 KINDS = (*CLASSES, "avr")
 _RING = 2, 7  # in disc radii from its centre
 _SAME_PLACE = 3.5  # of the field's pixels
+_THINNEST = 0.4  # of the places; their widths are mostly those of the photo's blur
 _SECTORS, _FEWEST_SECTORS, _FEWEST_PLACES = 16, 3, 60
-_TRIMMED = 0.15  # at each end
-_WIDENING, _DOUBT_OF_WIDENING = 0.7, 0.4
-"""A width grows by the first, times its edges' softness over that width, times the rise in that softness."""
-_MOST_SOFTENING = 2.5  # of the field's pixels; beyond it, blurred copies came out up to a fifth off
+_MOST_SOFTENING = 2.5  # of the field's pixels
+_SOFTNESS_PER_BLUR, _ROUNDS = 7, 3
+"""A first guess at how much an edge's squared softness grows with a blur's variance; and how often it is refined."""
+_DOUBT_OF_ALLOWANCE = 0.2
 _SHARED_ERROR = {"artery": 0.016, "vein": 0.014, "avr": 0.013}
 """The standard error that all of a photo's vessels share between two shots, and that they cannot reveal."""
-_SURE = 1.96
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
@@ -42,90 +44,123 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
         return Change(-self.logarithm, self.margin)
 
 
-class _Places(NamedTuple):
-    """Those at which both photos show a width of one class. Lengths are in the second photo's field."""
+class _Reading(NamedTuple):
+    """Each place's width and softness in both photos, in the pixels of the second one's field."""
 
     ratios: Floats
     """The logarithm of the second width over the first."""
-    widths: Floats
-    softness: Floats
-    softening: Floats
+    softness_before: Floats
+    softness_after: Floats
+
+
+class _Places(NamedTuple):
+    """Those at which both photos show a width of one class."""
+
+    before: Samples
+    after: Samples
+    stretch: Floats
+    """The second field's pixels for each of the first's."""
     sectors: Indices
     """Around the disc. Places in one sector mostly lie on one vessel, and so err together."""
+
+    def read(self, blur: float) -> _Reading:
+        """With that variance of blur added to the first photo, or if it is negative, to the second."""
+        sigma = np.full(len(self.stretch), np.sqrt(abs(blur)))
+        before = (self.before.blurred(sigma / self.stretch) if blur > 0 else self.before).read()
+        after = (self.after.blurred(sigma) if blur < 0 else self.after).read()
+        ratios = np.log(after.widths / (before.widths * self.stretch))
+        return _Reading(ratios, before.softness * self.stretch, after.softness)
 
 
 class _Estimate(NamedTuple):
     logarithm: float
     allowance: float
-    """What was taken off for a difference in sharpness."""
+    """What making the photos equally sharp has taken off."""
     without_each: Floats
     """The same without each sector in turn."""
+    sectors: float
+    """How many equal ones the places are worth."""
 
     def less(self, other: "_Estimate") -> "_Estimate":
-        return _Estimate(
-            self.logarithm - other.logarithm, self.allowance - other.allowance, self.without_each - other.without_each
-        )
+        differences = self.logarithm - other.logarithm, self.allowance - other.allowance
+        return _Estimate(*differences, self.without_each - other.without_each, max(self.sectors, other.sectors))
 
 
 def find_changes(first: VesselMap, second: VesselMap, mapping: Mapping) -> tuple[dict[str, Change], list[str]]:
     """Gives those of `KINDS` that can be told, and why the others cannot."""
     if not (first.classes and second.classes):
         return {}, ["arteries cannot be told from veins in both photos"]
-    found = {prefix: _shared_places(first, second, mapping, prefix) for prefix in first.classes.keys() & second.classes}
-    places = {prefix: each for prefix in CLASSES if (each := found.get(prefix)) and _is_enough(each)}
-    notes = [
-        f"too few {name} can be measured in both photos" for prefix, name in CLASSES.items() if prefix not in places
-    ]
+    places = {prefix: each for prefix in CLASSES if (each := _shared_places(first, second, mapping, prefix))}
+    notes = [f"too few {CLASSES[prefix]} can be measured in both photos" for prefix in CLASSES if prefix not in places]
     if not places:
         return {}, notes
-    # Sharpness is the whole photo's. Taken from one class, it would swallow part of that class's true change.
-    softening = _trimmed_mean(np.concatenate([each.softening for each in places.values()]))
-    softness = _trimmed_mean(np.concatenate([each.softness for each in places.values()]))
-    if abs(softening) > _MOST_SOFTENING:
+    as_taken = [each.read(0) for each in places.values()]
+    if abs(_softening(as_taken)) > _MOST_SOFTENING:
         return {}, ["one photo is much sharper than the other"]
-    estimates = {prefix: _estimate(each, softness, softening) for prefix, each in places.items()}
+    readings = zip(places.items(), as_taken, _equally_sharp(list(places.values()), as_taken), strict=True)
+    estimates = {prefix: _estimate(own.sectors, raw.ratios, even.ratios) for (prefix, own), raw, even in readings}
     if not notes:
         estimates["avr"] = estimates["artery"].less(estimates["vein"])
-    return {kind: _with_margin(each, _SHARED_ERROR[kind]) for kind, each in estimates.items()}, notes
+    changes = {kind: _with_margin(each, _SHARED_ERROR[kind]) for kind, each in estimates.items()}
+    if not np.isfinite([each.margin for each in changes.values()]).all():
+        return {}, ["the vessels are too faint to be compared"]
+    return changes, notes
 
 
 def _shared_places(first: VesselMap, second: VesselMap, mapping: Mapping, prefix: str) -> _Places | None:
-    """The wider half of those in the ring, since a thin vessel's width is mostly that of the photo's blur."""
-    before, after = first.classes[prefix], second.classes[prefix]
-    if first.disc is None or second.disc is None or not (before.widths.size and after.widths.size):
+    """The wider ones in the ring, if they are enough."""
+    before, after = first.classes.get(prefix), second.classes.get(prefix)
+    if not (before and after) or first.disc is None or second.disc is None:
         return None
     lines, stretch = mapping.of_lines(before.lines)
     partners, is_shared = Nearest(after.lines).partners(lines, _SAME_PLACE)
     from_disc = (before.lines.points - first.disc) / first.disc_radius
     radii = np.sqrt(np.abs(from_disc) * np.abs(lines.points - second.disc) / second.disc_radius)
     is_shared &= (radii > _RING[0]) & (radii < _RING[1])
-    earlier, later = before.widths * stretch, after.widths[partners]
-    widths = np.sqrt(earlier * later)
-    is_shared &= widths >= (np.median(widths[is_shared]) if is_shared.any() else 0)
-    softness = before.softness * stretch, after.softness[partners]
-    sectors = np.floor(np.angle(from_disc) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
-    columns = np.log(later / earlier), widths, np.mean(softness, axis=0), softness[1] - softness[0], sectors
-    return _Places(*(column[is_shared] for column in columns))
+    sizes = before.widths * stretch * after.widths[partners]
+    chosen = np.flatnonzero(
+        is_shared & (sizes >= np.quantile(sizes[is_shared], _THINNEST) if is_shared.any() else False)
+    )
+    sectors = np.floor(np.angle(from_disc[chosen]) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
+    if len(chosen) < _FEWEST_PLACES or len(np.unique(sectors)) < _FEWEST_SECTORS:
+        return None
+    # Neighbouring places share their profiles, and one of each will do.
+    rows, firsts = np.unique(before.rows[chosen], return_index=True)
+    chosen = chosen[firsts]
+    samples = before.samples.taking(rows), after.samples.taking(after.rows[partners[chosen]])
+    return _Places(*samples, stretch[chosen], sectors[firsts])
 
 
-def _is_enough(places: _Places) -> bool:
-    return len(places.ratios) >= _FEWEST_PLACES and len(np.unique(places.sectors)) >= _FEWEST_SECTORS
+def _softening(readings: list[_Reading]) -> float:
+    """Sharpness is the whole photo's. Taken from one class, it would swallow part of that class's true change."""
+    return _typical(np.concatenate([each.softness_after - each.softness_before for each in readings]))
 
 
-def _estimate(places: _Places, softness: float, softening: float) -> _Estimate:
-    allowances = _WIDENING * (softness / places.widths).clip(max=1) * softening / places.widths
-    ratios = places.ratios - allowances
-    without_each = np.array([_trimmed_mean(ratios[places.sectors != sector]) for sector in range(_SECTORS)])
-    return _Estimate(_trimmed_mean(ratios), float(allowances.mean()), without_each)
+def _equally_sharp(places: list[_Places], as_taken: list[_Reading]) -> list[_Reading]:
+    """Blurs the sharper photo's profiles until both photos' edges are equally soft. Blur alone widens a vessel."""
+    softening = _softening(as_taken)
+    softness = _typical(np.concatenate([each.softness_after + each.softness_before for each in as_taken]))
+    blur, readings = softening * softness / _SOFTNESS_PER_BLUR, as_taken
+    for _ in range(_ROUNDS if softening else 0):
+        readings = [each.read(blur) for each in places]
+        blur /= np.clip(1 - _softening(readings) / softening, 0.4, 2.5)
+    return readings
+
+
+def _estimate(sectors: Indices, as_taken: Floats, ratios: Floats) -> _Estimate:
+    without_each = np.array([_typical(ratios[sectors != sector]) for sector in range(_SECTORS)])
+    shares = np.bincount(sectors) / len(sectors)
+    return _Estimate(_typical(ratios), _typical(as_taken) - _typical(ratios), without_each, 1 / (shares**2).sum())
 
 
 def _with_margin(estimate: _Estimate, shared_error: float) -> Change:
     """The jackknife over sectors gives the part of the error in which the vessels disagree."""
-    variance = (_SECTORS - 1) * estimate.without_each.var()
-    error = np.sqrt(variance + shared_error**2 + (_DOUBT_OF_WIDENING * estimate.allowance) ** 2)
-    return Change(estimate.logarithm, float(_SURE * error))
+    freedom = max(estimate.sectors - 1, 2)
+    student = 1.96 + 2.4 / freedom + 4 / freedom**2  # within 3% of his t
+    among_vessels = student * np.sqrt((_SECTORS - 1) * estimate.without_each.var())
+    shared = 1.96 * np.hypot(shared_error, _DOUBT_OF_ALLOWANCE * estimate.allowance)
+    return Change(estimate.logarithm, float(np.hypot(among_vessels, shared)))
 
 
-def _trimmed_mean(values: Floats) -> float:
-    cut = int(_TRIMMED * len(values))
-    return float(np.sort(values)[cut : len(values) - cut].mean())
+def _typical(values: Floats) -> float:
+    return float(typical_by(np.zeros(len(values), int), values, 1)[0])

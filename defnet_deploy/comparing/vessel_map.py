@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from defnet_deploy.analysis.field import values_at
+from defnet_deploy.analysis.profiles import Samples
 from defnet_deploy.analysis.regions import Layout
 from defnet_deploy.analysis.segments import Segments
-from defnet_deploy.arrays import Floats, Mask, Points
+from defnet_deploy.arrays import Floats, Indices, Mask, Points
 from defnet_deploy.segmentation import Segmentation
 
 TURNS, RINGS = 360, 96
@@ -38,18 +39,23 @@ class Lines(NamedTuple):
         return Lines(self.points[chosen], self.normals[chosen])
 
 
-class Widths(NamedTuple):
+class ClassProfiles(NamedTuple):
     """The places of one class at which the photo shows a width."""
 
     lines: Lines
     widths: Floats
-    softness: Floats
+    rows: Indices
+    """Each place's profile among `samples`; a few places in a row share one."""
+    samples: Samples
 
     @classmethod
-    def of(cls, segments: Segments) -> "Widths":
-        profiles = segments.profiles
-        is_known = ~np.isnan(profiles.widths)
-        return cls(Lines.of(segments).taking(is_known), profiles.widths[is_known], profiles.softness[is_known])
+    def of(cls, segments: Segments) -> "ClassProfiles | None":
+        (groups, samples), widths = segments.samples, segments.profiles.widths
+        if not (samples and (is_known := ~np.isnan(widths)).any()):
+            return None
+        rows = np.zeros(len(widths), int)
+        rows[groups] = np.arange(len(groups))[:, None]
+        return cls(Lines.of(segments).taking(is_known), widths[is_known], rows[is_known], samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +67,7 @@ class VesselMap:
     disc_radius: float
     around_disc: Floats | None
     """The mask, by angle and by distance from the disc; 0 is its mean, and what is out of view."""
-    classes: dict[str, Widths]
+    classes: dict[str, ClassProfiles | None]
     is_clear: bool
     """Whether its mask is so sound that a failure to match means another eye."""
 
@@ -76,8 +82,8 @@ class VesselMap:
         )
         disc, radius = (layout.disc, layout.radius) if layout else (None, 0)
         around = _around(whole, in_view, layout) if layout else None
-        widths = {prefix: Widths.of(segments) for prefix, segments in classes.items()}
-        return cls(Lines.of(whole), in_view, disc, radius, around, widths, is_clear)
+        profiles = {prefix: ClassProfiles.of(segments) for prefix, segments in classes.items()}
+        return cls(Lines.of(whole), in_view, disc, radius, around, profiles, is_clear)
 
     def shows(self, points: Points) -> Mask:
         return values_at(self.in_view, points / COARSE)

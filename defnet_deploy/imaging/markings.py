@@ -22,16 +22,17 @@ _RINGING_REACH = 17  # a JPEG block to either side
 _FAINTEST_CLASS, _BRIGHT = 12, 128
 _MOST_CLASSES = 32  # A picture with more levels shows probabilities.
 _MOST_MARKED = 0.35  # of the picture; more is background
+_SMALLEST_STROKE = 100  # pixels
 _LARGEST = 8 * MAX_PIXELS  # bytes: four channels of 16 bits
 
 
 def read_marking(source: Path | bytes, *, shades_are_probabilities: bool = False) -> Mask:
     """True for every class, whatever its number or colour; not for the fringe that smoothing or JPEG leaves."""
     levels, is_lossy = _levels(source)
+    levels = _without_faint_background(levels)
     counts = _histogram(levels)
     is_graded = shades_are_probabilities and np.count_nonzero(counts) > _MOST_CLASSES
-    has_faint_background = counts[_BRIGHT:].any() and counts[1:_FAINTEST_CLASS].sum() > _MOST_MARKED * levels.size
-    if not (is_lossy or is_graded or has_faint_background) and _has_hard_edges(levels):
+    if not (is_lossy or is_graded) and _has_hard_edges(levels):
         return levels > 0
     _refuse_shades(counts)
     return _bright_or_one(levels, counts, _BRIGHT) if shades_are_probabilities else _above_half_of_peaks(levels)
@@ -42,9 +43,12 @@ def read_drawing(content: bytes) -> Mask:
     if (mask := mask_from_png(content)) is not None:  # Our own files take this much quicker way.
         return mask
     red, green, blue = cv2.split(read_photo(content).rgb)
-    levels = cv2.max(cv2.max(red, green), blue)
+    levels = _without_faint_background(cv2.max(cv2.max(red, green), blue))
     counts, top = _histogram(levels), int(levels.max())
     _refuse_shades(counts)
+    greys = counts[top // 4 : top // 2 + 1]
+    if top >= _BRIGHT and greys.max() > max(_SMALLEST_STROKE, greys.sum() / 2):  # A fringe has all levels alike.
+        raise PhotoError(Cause.UNSUPPORTED, "it has grey strokes, which could mark or erase; paint in white or black")
     with suppress(OSError), Image.open(io.BytesIO(content)) as image:
         if top < _BRIGHT and _strokes_on_transparency(image) is not None:
             raise PhotoError(Cause.UNSUPPORTED, "it has dark strokes on transparency, but must be white on black")
@@ -62,9 +66,19 @@ def _histogram(levels: Pixels) -> Floats:
     return cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel()
 
 
+def _without_faint_background(levels: Pixels) -> Pixels:
+    """Beside bright marks, the faintest levels are marks too only if they form strokes, and not a field or noise."""
+    is_faint: Pixels = cv2.inRange(levels, (1,), (_FAINTEST_CLASS - 1,))
+    if not (count := cv2.countNonZero(is_faint)) or levels.max() < _BRIGHT:
+        return levels
+    within_strokes = cv2.countNonZero(cv2.medianBlur(is_faint, 3) & is_faint)
+    is_background = count > _MOST_MARKED * levels.size or within_strokes < 0.7 * count
+    return np.asarray(levels & ~is_faint) if is_background else levels
+
+
 def _bright_or_one(levels: Pixels, counts: Floats, least: int) -> Mask:
     """Scripts save masks as 0 and 1, and people paint on those in white. A fringe or noise has 2s beside its 1s."""
-    is_mask_of_ones = 10 * counts[2:_FAINTEST_CLASS].sum() < counts[1] < _MOST_MARKED * levels.size
+    is_mask_of_ones = 10 * counts[2:_FAINTEST_CLASS].sum() < counts[1]
     return np.asarray((levels == 1) | (levels >= _BRIGHT) if is_mask_of_ones else levels >= least)
 
 

@@ -32,8 +32,10 @@ def adopt_overrides(state: FolderState, found: Iterable[str] = (), renames: Mapp
     A bad row raises before anything changes.
     """
     overrides = read_overrides(state.folder.path / OVERRIDES_FILE)
-    if overrides.rows or state.history.cells:
+    if overrides.state:  # A table that was moved away, or not copied along, takes nothing back.
         _Adoption(state, overrides, {*state.images(), *found}, renames or {}).adopt()
+    else:
+        state.waiting = {}
     state.overrides = overrides
 
 
@@ -92,6 +94,11 @@ class _Adoption:
         ]
         if emptied:
             self._require_whole_file()
+        said = {
+            (record.image, part): state.corrections(record)
+            for part, cell in emptied
+            if (record := self._owners.of(cell.entry))
+        }
         for part, cell in emptied:
             self._take_back(part, cell)
         for record, key, cells in changed:
@@ -100,10 +107,15 @@ class _Adoption:
                 changes["reviewed"] = state.filed_row(record.image).review_mark if cells["reviewed"] == YES else None
             state.enter(record, OVERRIDES_FILE, changes, key, cells)
         state.waiting = waiting
+        for (image, part), earlier in said.items():
+            if getattr(state.corrections(state.record(image)), part) != getattr(earlier, part):
+                state.remarks[TAKEN_BACK].append(f"{part} of {image}")
 
     def _photo_of(self, key: str, row: OverrideRow) -> Record | str | None:
         """Gives only the name of a photo that no run has read yet, and None for a withdrawn one."""
         state = self._state
+        if row.digest in self._withdrawn:
+            return None
         if image := self._find(row.name):
             record = state.record(image)
             if record.digest and not self._was_replaced_before_saving(record):
@@ -127,7 +139,7 @@ class _Adoption:
         return all(each and each.changed_ns < saved.modified_ns for each in states) and not is_in_place(record, root)
 
     def _require_whole_file(self) -> None:
-        """While a spreadsheet saves, its file is missing or short for a moment."""
+        """While a spreadsheet saves, its file is short for a moment."""
         time.sleep(_SECONDS_TO_SAVE)
         if FileState.of(self._overrides.path) != self._overrides.state:
             raise DefnetError(f"{self._overrides.path} was being saved; try again")
@@ -146,6 +158,4 @@ class _Adoption:
         if record := self._owners.of(entry):
             latest = next(filter(still_holds, reversed(history.entries_of(entry.photo))), None)
             changes = history.corrections(record).differences({part: latest.changes[part] if latest else None})
-            if changes:
-                self._state.remarks[TAKEN_BACK].append(f"{part} of {record.image}")
         history.add(replace(entry, time=now(), changes=changes, cells={part: None}))

@@ -65,11 +65,12 @@ class History:
         self._state, self._whole_bytes, self._lacks_last_newline = FileState.of(self._path), 0, False
         for entry in self._read():
             self._index(entry)
-        self._saved = len(self.entries)
+        self.saved = len(self.entries)
+        """The number of entries that are on disk."""
 
     @property
     def is_saved(self) -> bool:
-        return self._saved == len(self.entries)
+        return self.saved == len(self.entries)
 
     def has_changed_on_disk(self) -> bool:
         return FileState.of(self._path) != self._state
@@ -112,7 +113,7 @@ class History:
         self._unsaved_drawings.clear()
         if self.is_saved:
             return
-        lines = _lines(self.entries[self._saved :])
+        lines = _lines(self.entries[self.saved :])
         self._path.parent.mkdir(exist_ok=True)
         with self._path.open("ab") as file:
             file.truncate(self._whole_bytes)  # A crash may have left half a line, which was never confirmed.
@@ -120,7 +121,7 @@ class History:
             file.flush()
             os.fsync(file.fileno())
         sync_folders([self._path.parent, self._results])
-        self._saved, self._state, self._lacks_last_newline = len(self.entries), FileState.of(self._path), False
+        self.saved, self._state, self._lacks_last_newline = len(self.entries), FileState.of(self._path), False
         self._whole_bytes = self._path.stat().st_size
 
     def rewrite(self, entries: Iterable[Entry]) -> None:

@@ -28,6 +28,7 @@ Marks: TypeAlias = dict[Path, FileState | None]
 
 _MERGED, _ADDED = "defnet-merged.jsonl", "defnet-added.jsonl"
 _INVENTORY, _WITHDRAWN = "defnet-found.json", "defnet-withdrawn.json"
+_HISTORY_LENGTH = "defnet-edits.json"
 _OURS = re.compile(rf"\d+-of-\d+\.jsonl|{_MERGED}|{_ADDED}")
 _LONGEST_LINE = 2**16  # A file's last line may have been half written when it was read.
 _CURRENT_LINE = b'{"format":%d,' % FORMAT
@@ -145,6 +146,16 @@ class Journal:
 
     def write_withdrawn(self, sizes: dict[str, int]) -> None:
         write_atomically(self.folder / _WITHDRAWN, msgspec.json.encode(sizes, order="sorted"))
+
+    def read_history_length(self) -> int:
+        """The number of entries that corrections/ had when it was last saved."""
+        try:
+            return int((self.folder / _HISTORY_LENGTH).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def write_history_length(self, entries: int) -> None:
+        write_atomically(self.folder / _HISTORY_LENGTH, b"%d" % entries)
 
     def is_own(self, name: str) -> bool:
         """Whether a file of this name in the journal's folder is one of ours."""

@@ -32,6 +32,11 @@ class OverrideRow(NamedTuple):
     cells: Changes
     """The filled ones. `reviewed` is `YES` or `NO`."""
 
+    @property
+    def digest(self) -> str:
+        """That of all that it says, by which a withdrawn row is known even if another photo has taken its name."""
+        return name_digest(f"{row_key(self.name)}{sorted(self.cells.items())}")
+
 
 class Overrides(NamedTuple):
     path: Path

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.classes import CLASSES, Territories
-from defnet_deploy.analysis.drawings import Drawings, checked_fovea
+from defnet_deploy.analysis.drawings import Drawings, check_fit, checked_fovea
 from defnet_deploy.analysis.landmarks import Detection
 from defnet_deploy.analysis.survey import Findings
 from defnet_deploy.arrays import Mask
@@ -160,7 +160,11 @@ class Graph:
 
     def _anatomy(self, modelled: Stage[Segmentation], territories: object, fovea: Fovea) -> Stage[Segmentation]:
         drawn = self._drawn.get("arteries"), self._drawn.get("veins"), self._drawn.get("disc")
-        return Stage("anatomy", 0, (self.mask, modelled, self.detection, territories, *drawn, fovea), _with_anatomy)
+        found, cause = (
+            (self.mask, modelled, self.detection, territories),
+            Cause.EDITED if "mask" in self._drawn else Cause.GIVEN,
+        )
+        return Stage("anatomy", 0, (*found, *drawn, fovea, cause.value), _with_anatomy)
 
     def _wanted(self, stale: Stale) -> Iterator[Stage[Any]]:
         if stale.quality:
@@ -250,7 +254,10 @@ def _with_anatomy(
     veins: Drawing | None,
     disc: Drawing | None,
     fovea: Fovea,
+    cause: str,
 ) -> Segmentation:
+    if found is not modelled:
+        check_fit(found.coverage, modelled.coverage, Cause(cause))
     masks = {name: each.mask for name, each in (("arteries", arteries), ("veins", veins), ("disc", disc)) if each}
     drawings = Drawings(**masks, fovea=fovea and checked_fovea(fovea, found.canvas))
     return found.with_anatomy(modelled, detection, territories, drawings)

@@ -1,5 +1,6 @@
 """A results folder in memory: its run, its records and the history of its corrections."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +10,7 @@ from defnet_deploy.errors import DefnetError
 from defnet_deploy.results.columns import STUDY_COLUMNS
 from defnet_deploy.results.corrections import Changes, Corrections
 from defnet_deploy.results.folder import ResultsFolder
-from defnet_deploy.results.history import History, entry_for
+from defnet_deploy.results.history import HISTORY_FILE, History, entry_for
 from defnet_deploy.results.identities import link_photos
 from defnet_deploy.results.naming import TABLE_FILE, name_digest
 from defnet_deploy.results.overrides import Overrides
@@ -22,6 +23,8 @@ from defnet_deploy.results.study.filing import Study
 from defnet_deploy.results.study.store import Settings
 from defnet_deploy.results.study.tables import StudyTables
 from defnet_deploy.results.table import Watch, table_of
+
+logger = logging.getLogger(__name__)
 
 
 class FolderState:
@@ -93,6 +96,11 @@ class FolderState:
     def row(self, image: str) -> Row:
         record = self.record(image)
         return Row(record, self.corrections(record), self.stages)
+
+    def stated_eye(self, image: str) -> str:
+        """The side that the study's pattern or table gives the photo, if any."""
+        identifier = self.study.identifiers.get(image) if self.study else None
+        return (identifier.eye or "") if identifier else ""
 
     def filed_row(self, image: str) -> Row:
         """With its `filing`, which takes all of its participant's rows."""
@@ -173,7 +181,13 @@ class FolderState:
             raise DefnetError(f"another run is writing to {self.folder.name}; wait for it")
         link_photos(self.history, map(self.record, sorted(self._unlinked)), self.run.input)
         self._unlinked.clear()
+        if (lost := journal.read_history_length() - self.history.saved) > 0:
+            logger.warning(
+                "%s has lost %s edits, as if an older copy was put back; restore the newest", HISTORY_FILE, lost
+            )
         self.history.save()
+        if self.history.saved != journal.read_history_length():
+            journal.write_history_length(self.history.saved)
         if self.is_of_old_format:
             inventory, self.run = self.folder.read_inventory(), replace(self.run, format=FORMAT)
             journal.rewrite(self.records.values(), [])

@@ -31,12 +31,17 @@ def unused_work(state: FolderState, *, is_running: bool = False) -> dict[str, li
 def _cells(state: FolderState) -> Iterator[tuple[str, str]]:
     if not (overrides := state.overrides):
         return
+    if not overrides.state and (count := sum(map(len, state.history.cells.values()))):
+        yield (
+            f"{OVERRIDES_FILE} is missing. To take its cells back, save it without them. Cells that still count",
+            f"{count:,}",
+        )
     for name in overrides.own_columns:
         yield f"Not read, as a column of your own in {OVERRIDES_FILE}", name
     find, owners, withdrawn = name_finder(state.images()), RowOwners(state), state.folder.journal.read_withdrawn()
     for key, row in overrides.rows.items():
         place, image = f"{OVERRIDES_FILE}, row {row.number}, {row.name}", find(row.name)
-        if not image and key in withdrawn:
+        if withdrawn and (row.digest in withdrawn or (not image and key in withdrawn)):
             yield "Withdrawn, but back in your table; delete the row", place
         elif (image or row.name) in state.waiting:
             if state.record(image or row.name).digest or not image:
@@ -44,7 +49,9 @@ def _cells(state: FolderState) -> Iterator[tuple[str, str]]:
         elif record := state.record(image) if image else owners.of_row(key):
             for part in state.history.cells.get(key, {}):
                 if cause := _why_not_in_force(state, key, part, record):
-                    yield f"Not applied, since {cause}", f"{place}, {part}"
+                    owner = owners.of(state.history.cells[key][part].entry)
+                    stays = f" (it stays with {owner.image})" if owner and owner is not record else ""
+                    yield f"Not applied, since {cause}", f"{place}, {part}{stays}"
 
 
 def _why_not_in_force(state: FolderState, key: str, part: Part, record: Record) -> str:
@@ -63,10 +70,10 @@ def _files(state: FolderState, is_running: bool) -> Iterator[tuple[str, str]]:
         folder, last = name.partition("/")[0], posixpath.basename(name.rstrip("/"))
         if last.startswith(".") or last.lower() in _LITTER or (ids and (state.folder.path / name).resolve() == ids):
             continue
-        if folder in _CORRECTABLE_FOLDERS or folder == CORRECTIONS_FOLDER:
+        if "overrid" in last.lower():
+            yield f"Not read, since only {OVERRIDES_FILE} beside results.csv is", name
+        elif folder in _CORRECTABLE_FOLDERS or folder == CORRECTIONS_FOLDER:
             yield "Not read; a correction needs its output's very name, such as masks/a.jpg.png", name
-        elif "overrid" in name.lower():
-            yield f"Not read, since only {OVERRIDES_FILE} is", name
         else:
             yield "Not read, as a file of your own", name
 

@@ -33,7 +33,7 @@ class Change(NamedTuple):
     """The drawings that the changes name."""
 
 
-def change_for(edit: Correction, photo: ShownPhoto, made: Corrections) -> Change:
+def change_for(edit: Correction, photo: ShownPhoto, made: Corrections, filed_as: str) -> Change:
     match edit:
         case Classify():
             return _drawn(_class_masks(edit, photo))
@@ -44,7 +44,7 @@ def change_for(edit: Correction, photo: ShownPhoto, made: Corrections) -> Change
         case PlaceFovea():
             return Change({"fovea": _fovea(edit, photo)})
         case SetEye():
-            return Change({"eye": _eye(edit, photo)})
+            return Change({"eye": _eye(edit, photo, filed_as)})
 
 
 def _drawn(masks: dict[Part, Mask]) -> Change:
@@ -70,10 +70,12 @@ def _fovea(edit: PlaceFovea, photo: ShownPhoto) -> Fovea:
     return place
 
 
-def _eye(edit: SetEye, photo: ShownPhoto) -> Eye | None:
-    """Where the file and its picture disagree, either answer is news."""
+def _eye(edit: SetEye, photo: ShownPhoto, filed_as: str) -> Eye | None:
+    """Where the picture disagrees with its file, or with the side that it is filed under, either answer is news."""
     landmarks = photo.anatomy.landmarks
-    is_disputed = any(note.code == Code.EYES_DISAGREE for note in landmarks.notes)
+    is_disputed = filed_as not in ("", landmarks.eye) or any(
+        note.code == Code.EYES_DISAGREE for note in landmarks.notes
+    )
     return None if edit.eye == landmarks.eye and not is_disputed else edit.eye
 
 

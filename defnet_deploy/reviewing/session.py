@@ -182,7 +182,7 @@ class ReviewSession:
                 return Change(dict.fromkeys(("mask", "arteries", "veins", "disc", "eye", "fovea")))
             case Undo():
                 return Change(self._undo.way_back(row))
-        return change_for(edit, self._show(row)[1], row.corrections)
+        return change_for(edit, self._show(row)[1], row.corrections, self._state.stated_eye(row.record.image))
 
     def _shown(self, row: Row) -> tuple[Row, Figure]:
         """Gives the row with the values that belong to its figure, and that figure."""

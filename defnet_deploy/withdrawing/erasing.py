@@ -42,6 +42,7 @@ def erase(withdrawal: Withdrawal, state: FolderState) -> list[Path]:
         with suppress(PermissionError):
             delete_and_prune(path, folder.path)
     _clean_set_aside_tables(withdrawal, state)
+    journal.write_history_length(len(withdrawal.history))
     state.history.rewrite(withdrawal.history)
     left = [path for path in withdrawal.files if path.exists()]
     # A killed withdrawal has named rows that the history no longer knows.

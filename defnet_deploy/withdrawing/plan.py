@@ -2,26 +2,22 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from defnet_deploy.errors import DefnetError
 from defnet_deploy.files import file_digest
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.parallel import ordered_map
 from defnet_deploy.results.history import Entry, drawing_path, drawings_in
-from defnet_deploy.results.identities import pixels_of
-from defnet_deploy.results.naming import OUTPUTS, name_digest, output_path, paths_to, stem_namer
+from defnet_deploy.results.identities import is_in_place, pixels_of
+from defnet_deploy.results.naming import OUTPUTS, name_digest, output_path, stem_namer
 from defnet_deploy.results.overrides import row_key
 from defnet_deploy.results.records import FileState, Record
 from defnet_deploy.results.state import FolderState
 from defnet_deploy.results.study.store import participant_digest
-from defnet_deploy.screening.discovery import list_photos
-from defnet_deploy.text import name_finder, spellings_of
-from defnet_deploy.withdrawing.participants import photos_of
+from defnet_deploy.withdrawing.names import Names
 
 
 @dataclass(frozen=True)
@@ -46,18 +42,12 @@ class Withdrawal:
 
 
 def plan_withdrawal(state: FolderState, paths: Sequence[str], participants: Sequence[str]) -> Withdrawal:
-    root, history = Path(state.run.input), state.history
-    names = _Names(state, paths, participants)
-    leaving = [
-        state.record(image) for image in sorted(filter(names.covers, state.images().union(_on_disk(root, names))))
-    ]
-    staying = {image: record for image, record in state.records.items() if not names.covers(image)}
+    root, history, names = Path(state.run.input), state.history, Names(state, paths, participants)
+    leaving, digests = _leaving(state, names)
+    gone = {record.image for record in leaving}
+    staying = {image: record for image, record in state.records.items() if image not in gone}
     kept = {digest for record in staying.values() for digest in (record.identity, record.pixels)} - {""}
 
-    digests = {record.digest: record.state.size for record in leaving if record.digest and record.state}
-    digests |= dict.fromkeys((record.pixels for record in leaving if record.pixels), 0)
-    for found in ordered_map(lambda record: _digests_on_disk(root, record), leaving, available_cores()):
-        digests |= found
     # The history also knows photos that have left the table. Another patient may once have had the name.
     named = (entry.photo for entry in history.entries if not names.digests.isdisjoint(entry.names))
     erased: set[int] = set()
@@ -66,73 +56,58 @@ def plan_withdrawal(state: FolderState, paths: Sequence[str], participants: Sequ
         if kept.isdisjoint(theirs := {each for entry in entries for each in (entry.photo, entry.pixels) if each}):
             erased.update(map(id, entries))
             digests.update(dict.fromkeys(theirs - digests.keys(), 0))
+    erased_entries = [entry for entry in history.entries if id(entry) in erased]
 
-    rows = {row_key(image) for image in (*names.rows, *(record.image for record in leaving))}
-    rows.update(key for key, cells in history.cells.items() if any(id(cell.entry) in erased for cell in cells.values()))
-    rows.update(entry.row for entry in history.entries if id(entry) in erased and not history.cells.get(entry.row))
-    rows = rows - {""} - _rows_of_others(state, staying, erased)
-    # What such a row said of a photo that stays is kept, as if a grader had said it.
-    entries = [
+    rows = _rows(state, [*names.rows, *gone], erased_entries, digests)
+    # What such a row said of an identical photo that stays is kept, as if a grader had said it.
+    kept_entries = [
         replace(entry, row="", cells={}) if entry.row in rows else entry
         for entry in history.entries
         if id(entry) not in erased
     ]
-    drawings = drawings_in(history.entries) - drawings_in(entries)
-    files = {*_outputs(state, names, leaving, staying), *_set_aside(state, names, digests, staying)}
+    found = {*_outputs(state, names, leaving, staying), *_set_aside(state, names, digests, staying)}
+    files = {path for path in found if os.path.lexists(path) and not path.is_dir()}
+    drawings = drawings_in(history.entries) - drawings_in(kept_entries)
     files.update(state.folder.path / drawing_path(digest) for digest in drawings)
-    in_table, taken = {record.identity for record in leaving}, set(map(name_digest, staying))
+    said = (row.digest for key, row in (state.overrides.rows if state.overrides else {}).items() if key in rows)
+    in_table = {record.identity for record in leaving}
+    away = {entry.names[-1] for entry in erased_entries if entry.photo not in in_table} | names.digests
     return Withdrawal(
         leaving,
         staying,
-        {entry.names[-1] for entry in history.entries if id(entry) in erased and entry.photo not in in_table}.union(
-            names.digests
-        )
-        - taken,
-        sorted(path for path in files if os.path.lexists(path) and not path.is_dir()),
-        entries,
+        away.difference(map(name_digest, staying)),
+        sorted(files),
+        kept_entries,
         rows,
-        dict.fromkeys((*rows, *map(participant_digest, participants)), 0) | digests,
+        dict.fromkeys((*rows, *said, *map(participant_digest, participants)), 0) | digests,
         sorted(image for image, record in staying.items() if record.identity in digests or record.pixels in digests),
         [path for record in leaving if (path := root / record.image).is_file()],
     )
 
 
-class _Names:
-    """The photos and subfolders that the user means. A path through the input folder will do too."""
-
-    def __init__(self, state: FolderState, paths: Sequence[str], participants: Sequence[str]) -> None:
-        in_overrides: list[str] = [row.name for row in state.overrides.rows.values()] if state.overrides else []
-        known = {*state.images(), *(picture.stem for picture in state.folder.set_aside.pictures()), *in_overrides}
-        find = name_finder({path for image in known for path in paths_to(image)})
-        in_history = {digest for entry in state.history.entries for digest in entry.names}
-        root, self.names = state.run.input, set[str]()
-
-        def is_elsewhere(name: str) -> bool:
-            is_inside = name and not os.path.isabs(name) and {".", ".."}.isdisjoint(name.split("/"))
-            return bool(is_inside and (name_digest(name) in in_history or os.path.exists(f"{root}/{name}")))
-
-        for path in paths:
-            spelt = path.rstrip("/\\"), os.path.relpath(Path(path).absolute(), root).replace(os.sep, "/")
-            others = (name for each in spelt for name in sorted(spellings_of(each)) if is_elsewhere(name))
-            if not (name := next(filter(None, map(find, spelt)), None) or next(others, None)):
-                raise DefnetError(
-                    f"no photo or subfolder is called {path}; name it as the image column of results.csv does"
-                )
-            self.names.add(name)
-        theirs, away = photos_of(state, participants)
-        self.names |= theirs
-        self.digests = set(map(name_digest, self.names)) | away
-        self.rows = [name for name in in_overrides if any(map(self.covers, spellings_of(name)))]
-
-    def covers(self, image: str) -> bool:
-        return not self.names.isdisjoint(paths_to(image))
+def _leaving(state: FolderState, names: Names) -> tuple[list[Record], dict[str, int]]:
+    """Gives their records, and the digests of their files and pixels."""
+    root = Path(state.run.input)
+    leaving = [state.record(each) for each in sorted(filter(names.covers, state.images().union(names.on_disk())))]
+    digests: dict[str, int] = {}
+    for found in ordered_map(lambda record: _digests_on_disk(root, record), leaving, available_cores()):
+        digests |= found
+    # One that was renamed since the last run still has its row under the old name.
+    alike = (each for each in state.records.values() if each.digest in digests or each.pixels in digests)
+    leaving += [each for each in alike if not (names.covers(each.image) or is_in_place(each, state.run.input))]
+    digests |= {record.digest: record.state.size for record in leaving if record.digest and record.state}
+    return leaving, digests | dict.fromkeys((record.pixels for record in leaving if record.pixels), 0)
 
 
-def _on_disk(root: Path, names: _Names) -> list[str]:
-    with suppress(DefnetError):
-        if present := [path for name in names.names if (path := root / name).exists()]:
-            return list_photos(present, within=root).images
-    return []
+def _rows(state: FolderState, names: list[str], erased: list[Entry], digests: dict[str, int]) -> set[str]:
+    """The keys of their rows in overrides.csv. One that was written for another photo of that name stays."""
+
+    def is_anothers(key: str) -> bool:
+        return any(cell.entry.photo not in digests for cell in state.history.cells.get(key, {}).values())
+
+    return {
+        key for key in {*map(row_key, names), *(entry.row for entry in erased if entry.row)} if not is_anothers(key)
+    }
 
 
 def _digests_on_disk(root: Path, record: Record) -> dict[str, int]:
@@ -144,14 +119,7 @@ def _digests_on_disk(root: Path, record: Record) -> dict[str, int]:
     return {digest: state.size} | ({pixels: 0} if pixels else {})
 
 
-def _rows_of_others(state: FolderState, staying: dict[str, Record], erased: set[int]) -> set[str]:
-    """The rows that a withdrawn photo once had, and that now say something of the photo which has taken its name."""
-    cells = state.history.cells
-    keys = (row_key(image) for image in staying) if cells else ()
-    return {key for key in keys if any(id(cell.entry) not in erased for cell in cells.get(key, {}).values())}
-
-
-def _outputs(state: FolderState, names: _Names, leaving: list[Record], staying: dict[str, Record]) -> Iterator[Path]:
+def _outputs(state: FolderState, names: Names, leaving: list[Record], staying: dict[str, Record]) -> Iterator[Path]:
     stem, others = stem_namer(list(state.images())), {record.stem for record in staying.values()}
     for each in {each for record in leaving for each in (record.stem, stem(record.image)) if each} - others:
         yield from (state.folder.path / output_path(output, each) for output in state.folder.outputs.in_use())
@@ -160,9 +128,7 @@ def _outputs(state: FolderState, names: _Names, leaving: list[Record], staying: 
             yield from place.rglob(f"*{suffix}")
 
 
-def _set_aside(
-    state: FolderState, names: _Names, digests: dict[str, int], staying: dict[str, Record]
-) -> Iterator[Path]:
+def _set_aside(state: FolderState, names: Names, digests: dict[str, int], staying: dict[str, Record]) -> Iterator[Path]:
     stems, kept = {record.stem for record in staying.values()}, {record.digest for record in staying.values()}
     for picture in state.folder.set_aside.pictures():
         if picture.digest in kept and picture.stem in stems:  # The same photo stays under this name.
