@@ -3,13 +3,24 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from defnet_deploy.errors import DefnetError
 
 _LARGEST = 500 * 10**6  # bytes: our widest table has that with 250,000 rows
+_FORMULA_AFTER_DELIMITER = re.compile(r"[;,]\s*[=+@-]")
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
+    """A spreadsheet that expects the other delimiter would cut `a;=1+1` into a formula, so such a row is quoted."""
+    plain, quoted = (csv.writer(file, delimiter=delimiter, quoting=each) for each in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
+    for row in rows:
+        texts = "\0".join([cell for cell in row if isinstance(cell, str)])
+        (quoted if _FORMULA_AFTER_DELIMITER.search(texts) else plain).writerow(row)
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class Sheet:
 
     def encode(self) -> bytes:
         """With a byte order mark unless it is ASCII, since Excel needs one to see UTF-8."""
-        csv.writer(text := io.StringIO(), delimiter=self.delimiter).writerows(self.rows)
+        write_rows(text := io.StringIO(), self.rows, self.delimiter)
         return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
     def _filled(self) -> Iterator[tuple[int, list[str]]]:

@@ -130,6 +130,20 @@ def browser():
 
 
 @pytest.fixture
+def firefox():
+    from selenium import webdriver
+
+    binary, driver = shutil.which("firefox"), shutil.which("geckodriver")
+    if not (binary and driver):
+        pytest.skip("firefox and geckodriver are not on PATH")
+    options = webdriver.FirefoxOptions()
+    options.add_argument("-headless")
+    options.set_preference("network.dns.forceResolve", "127.0.0.1")  # It calls no other machine.
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as opened:
+        yield opened
+
+
+@pytest.fixture
 def model_copy(tmp_path):
     return Path(shutil.copytree(BUNDLED_FOLDER, tmp_path / "model"))
 

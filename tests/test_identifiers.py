@@ -42,6 +42,7 @@ def test_a_pattern_that_cannot_be_meant_is_refused(pattern):
     "in_order",
     [
         ["-1", "0,5", "2", "10"],
+        ["20191231", "20200102", "20201019"],
         ["2023-12-01", "2024/1/5", "2024-01-06 00:00:00", "2024-10-01T08:30"],
         ["02.01.2024", "13.01.2024", "01.02.2024"],
         ["1/2/2024", "1/13/2024", "2/1/2024"],
@@ -57,7 +58,8 @@ def test_visits_sort_as_numbers_or_dates(in_order):
     ("rows", "message"),
     [
         ("a.jpg,1,01/02/2024", "could have its day or its month first"),
-        ("a.jpg,1,13/02/2024\nb.jpg,1,02/14/2024", "could have its day or its month first"),
+        ("a.jpg,1,13/02/2024\nb.jpg,1,02/14/2024", "day first, and others their month"),
+        ("a.jpg,1,03042024\nb.jpg,1,1152025", "a date with its year last"),
         ("a.jpg,1,24-02-13", "neither a number nor a date"),
         ("a.jpg,1,2024-02-30", "neither a number nor a date"),
         ("a.jpg,1,baseline", "'baseline' is neither"),
@@ -70,6 +72,12 @@ def test_what_is_ambiguous_in_a_table_is_named(rows, message):
     Path("ids.csv").write_text(f"image,participant,visit\n{rows}\n")
     with pytest.raises(DefnetError, match=message):
         from_table(Path("ids.csv"), ["a.jpg", "b.jpg"])
+
+
+def test_a_column_that_is_nearly_visit_is_not_passed_over():
+    Path("ids.csv").write_text("image,participant,visit_date\na.jpg,1,2024-01-01\n")
+    with pytest.raises(DefnetError, match="call it visit"):
+        from_table(Path("ids.csv"), ["a.jpg"])
 
 
 def test_a_table_as_it_is_really_saved():

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
+from reviewing import Page, review, value  # noqa: F401
 from selenium.webdriver.support.select import Select
 from support import ROOT, contents, correct_mask, defnet, kept_drawings, masks, read_mask, refusal, rows, traces
-from test_review import Page, review, value  # noqa: F401
 
 from defnet_deploy.model.folder import BUNDLED_MODELS, load_model
 from defnet_deploy.results.folder import ResultsFolder
@@ -163,7 +163,7 @@ def test_review_shows_all_that_is_stored_and_takes_only_verdicts(folder, review)
     assert server.ask(f"/api/photos/{view['entry']['id']}/picture").status == 200
 
     assert named_command(view["why_uncorrectable"]) == ["redo", str(OUT)]
-    for action, details in (("revert", {}), ("disc", {"circle": None}), ("fovea", {"x": 400, "y": 400})):
+    for action, details in (("revert", {}), ("disc", {"circle": None}), ("fovea", {"place": [400, 400]})):
         assert server.refuse(view, action, **details) == view["why_uncorrectable"]
     server.edit(server.edit(view, "exclude", reason="blurred"), "accept")
     server.stop()

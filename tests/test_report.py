@@ -1,8 +1,11 @@
 """The report: what it counts and says, and how a real browser shows it."""
 
+import base64
 import html
+import io
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 import msgspec
@@ -10,11 +13,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from PIL import Image
+from pypdf import PdfReader
+from selenium.webdriver.common.print_page_options import PrintOptions
 from support import correct_mask, defnet, many_photos, masks, refusal, rows
 
 from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.reporting.cohort import Cohort
-from defnet_deploy.reporting.page import render_page
+from defnet_deploy.reporting.page import Extras, render_page
 from defnet_deploy.results.corrections import NO_CORRECTIONS, Corrections
 from defnet_deploy.results.folder import ResultsFolder
 from defnet_deploy.results.records import Failure, Record
@@ -140,7 +145,7 @@ class Study:
     def page(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("defnet_deploy.reporting.page.preview", lambda *_: None)  # Pictures take the most time.
-            return render_page(self.folder.path, self.run, self.rows(), None, None)
+            return render_page(self.folder.path, self.run, self.rows(), Extras())
 
     def text(self, heading):
         section = self.page().partition(f"<h2>{heading}</h2>")[2].partition("<h2>")[0]
@@ -244,3 +249,35 @@ def test_the_summary_is_grouped(study):
     assert max(table.count("<tr>") for table in groups.values()) < 30
     for group, column in (("Calibres", "artery_count"), ("Veins", "vein_density"), ("Zone C", "vein_density_zone_c")):
         assert [name for name, table in groups.items() if f">{column}<" in table] == [group]
+
+
+@pytest.mark.parametrize("width_cm", [21, 21.59], ids=["A4", "Letter"])
+def test_the_printed_page_loses_nothing(width_cm, study, browser):
+    for number in range(12):
+        study.add(
+            f"a clinic with a long name/{number}.jpg", values={"crae_px": 12.345, "avr": 0.6789 + 9 * (not number)}
+        )
+    Path("page.html").write_text(study.page())
+    browser.get(Path("page.html").resolve().as_uri())
+    (options := PrintOptions()).page_width = width_cm
+    options.shrink_to_fit = False
+    pages = PdfReader(io.BytesIO(base64.b64decode(browser.print_page(options)))).pages
+    text = unicodedata.normalize("NFKC", " ".join(page.extract_text() for page in pages))
+    by_size = text.partition("By image size")[2].partition("Outliers")[0].split()
+    assert {"avr", "temporal_avr", "zone_c_avr", "0.6789"} <= {*by_size}
+    assert "vein_density_macula" in "".join(text.split())  # of a closed section
+    assert "9.679" in text
+
+
+def test_an_outlier_is_shown_with_its_arteries_and_veins(photos):
+    defnet("segment", photos / "a.jpg", "--measure")
+    record = (folder := ResultsFolder(Path("defnet-out"))).journal.read()["a.jpg"]
+    usual = replace(record.result, values=record.result.values | {"avr": 0.3})
+    with folder.journal.appending(None) as append:
+        for name in map(str, range(12)):
+            append(record.revised(image=name, digest=name, pixels=name, result=usual))
+    defnet("report")
+    outliers = Path("defnet-out/report.html").read_text().partition("The farthest outliers")[2]
+    overlay = base64.b64decode(re.search(r'base64,([^"]*)" alt="Its vessels', outliers)[1])
+    red, _, blue = np.asarray(Image.open(io.BytesIO(overlay)), int).transpose(2, 0, 1)
+    assert np.mean(blue > red + 60) > 0.01

@@ -1,12 +1,17 @@
-"""Which pixels a click takes, on vessels that are drawn for the purpose."""
+"""Which pixels a click takes, on drawn vessels and on real ones."""
 
 import cv2
 import numpy as np
 import pytest
+from support import PHOTO, ROOT
 
 from defnet_deploy.analysis.drawings import Drawings
 from defnet_deploy.analysis.landmarks import Landmarks
-from defnet_deploy.reviewing.vessels import list_vessels, reclassified
+from defnet_deploy.results.corrections import NO_CORRECTIONS
+from defnet_deploy.reviewing.edits import Classify
+from defnet_deploy.reviewing.marking import as_corrections, with_mark
+from defnet_deploy.reviewing.markings import Markings
+from defnet_deploy.reviewing.vessels import TracedVessels
 from defnet_deploy.segmentation import Anatomy
 
 TRUNK, UP, DOWN = ((420, 400), (540, 400)), ((540, 400), (660, 300)), ((540, 400), (660, 500))
@@ -27,9 +32,9 @@ def click(segmenter, clean):
     def at(x, y, verdict, arteries, veins, undecided=False, with_branches=False):
         found = segmenter.pipeline.predict(clean.canvas, arteries | veins | undecided)
         anatomy = Anatomy(Landmarks(), found, found, Drawings(arteries=arteries, veins=veins), None, {})
-        place = found.field.from_photo(complex(x, y))
-        nearest = min(list_vessels(anatomy.survey), key=lambda each: np.abs(each.line - place).min())
-        return reclassified(anatomy, nearest, verdict, with_branches=with_branches)
+        vessels = TracedVessels(anatomy)
+        edit = Classify(x, y, verdict, with_branches, version="")
+        return vessels.marked(with_mark(edit, vessels, Markings.none_on(NO_CORRECTIONS)))
 
     return at
 
@@ -65,3 +70,30 @@ def test_an_undecided_vessel_gets_a_class(draw, click):
     after = click(250, 400, "artery", draw(TRUNK), draw(ACROSS), undecided=draw(APART))
     assert (after.arteries == draw(TRUNK, APART)).all()
     assert not after.undecided.any()
+
+
+@pytest.mark.parametrize("photo", [PHOTO, ROOT / "examples/retina.jpg"], ids=lambda path: path.stem)
+def test_on_real_photos_swapping_twice_changes_nothing_and_no_other_vessel_follows(photo, segmenter):
+    vessels, random = TracedVessels.of(segmenter.segment(photo, anatomy=True)), np.random.default_rng(0)
+    markings, other = Markings.none_on(NO_CORRECTIONS), {"artery": "vein", "vein": "artery"}
+    first = vessels.clickable(markings)
+    long = [number for number, each in enumerate(first) if each.kind in other and len(each.line) > 20]
+
+    def swapped(markings, number):
+        kind, line, _ = vessels.clickable(markings)[number]
+        place = vessels.field.to_photo(line[len(line) // 2])
+        return with_mark(Classify(place.real, place.imag, other[kind], version=""), vessels, markings)
+
+    for number in (chosen := random.permutation(long)[:12].tolist()):
+        markings = swapped(markings, number)
+    after = vessels.marked(markings)
+    assert np.array_equal(after.mask, vessels.classes.mask)
+    for number in long:
+        kind = other[first[number].kind] if number in chosen else first[number].kind
+        points = vessels.field.to_photo(first[number].line)
+        pixels = points.imag.astype(int), points.real.astype(int)
+        was_its_own = {"artery": vessels.classes.arteries, "vein": vessels.classes.veins}[first[number].kind][pixels]
+        assert {"artery": after.arteries, "vein": after.veins}[kind][pixels][was_its_own].mean() > 0.95
+    for number in random.permutation(chosen).tolist():
+        markings = swapped(markings, number)
+    assert not any(as_corrections(vessels, markings)[0].values())

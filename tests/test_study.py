@@ -1,6 +1,7 @@
 """`defnet study`: participants, change between visits, and filing."""
 
 import csv
+import io
 import json
 import shutil
 from pathlib import Path
@@ -10,8 +11,8 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
+from reviewing import review  # noqa: F401
 from support import PHOTO, contents, correct_mask, defnet, narrowed_arteries, refusal, rows, traces
-from test_review import review  # noqa: F401
 
 from defnet_deploy import DefnetError, compare
 from defnet_deploy.results.folder import ResultsFolder
@@ -109,7 +110,7 @@ def test_a_folder_gives_its_participants_changes_and_doubts(folder):
     assert [(each["same_eye"], each["avr_change_pct"]) for each in (changes()["8", "left", "3"],)] == [("no", "")]
     assert (participants()["8", "3"]["avr"], participants()["8", "3"]["note"]) == (
         "",
-        "no photo counts: filing in doubt",
+        "every photo is left out (filing in doubt)",
     )
 
     defined = table("columns.csv", "table", "column")
@@ -189,7 +190,7 @@ def test_many_machines_give_the_same_tables(way, folder):
     if way == "shards":
         defnet("study", "--names", PATTERN, "--shard", "1/2")
         assert "not compared yet" in (OUT / "changes.csv").read_text()
-        assert all(not row["avr"] for row in participants().values() if "not compared" in row["note"])
+        assert all(not row["avr"] for row in participants().values() if "not been matched" in row["note"])
         defnet("study", "--shard", "2/2")
     else:
         defnet("study", "--names", PATTERN, "--ray", "local")
@@ -210,6 +211,38 @@ def test_withdrawing_a_participant_leaves_nothing_of_them(folder):
     assert len(folder.study.read_pairs()) == 2 < pairs
 
 
+def test_a_photo_that_is_filed_twice_or_cannot_be_read_gives_no_value(folder):
+    shutil.copy("photos/007_OS_2.jpg", "photos/7_OS_1.jpg")
+    defnet("segment", "photos")
+    Path("photos").rename("away")
+    assert "different participants: 007 and 7" in defnet("study", "--names", PATTERN, status=1)
+    assert not any(row["avr"] for row in participants().values())
+    Path("away").rename("photos")
+    (OUT / "overrides.csv").write_text("image,reviewed\n007_OS_2.jpg,yes\n")
+    defnet("study")
+    assert (participants()["007", "2"]["eyes"], participants()["7", "1"]["avr"]) == ("right", "")
+    assert (changes()["007", "left", "10"]["same_eye"], changes()["007", "left", "10"]["avr_change_pct"]) == ("yes", "")
+    defnet("withdraw", OUT, "7_OS_1.jpg")
+    assert (participants()["007", "2"]["eyes"], bool(changes()["007", "left", "10"]["avr_change_pct"])) == (
+        "both",
+        True,
+    )
+
+
+def test_the_earlier_visit_is_shown_aligned(folder, review):  # noqa: F811
+    defnet("study", "--names", PATTERN)
+    server = review()
+    assert [server.view(f"007_OD_{visit}.jpg")["earlier_visit"] for visit in (2, 10)] == ["", "Visit 2"]
+    pictures = (
+        server.ask(f"/api/photos/{server.ids['007_OD_10.jpg']}/{name}").content for name in ("picture", "earlier")
+    )
+    now, before = (
+        np.asarray(Image.open(io.BytesIO(each)))[200:-200, 200:-200, 1].astype(np.float32) for each in pictures
+    )
+    details = [(each - cv2.GaussianBlur(each, (0, 0), 6)).ravel() for each in (now, before)]
+    assert np.corrcoef(details)[0, 1] > 0.9
+
+
 def test_the_report_counts_participants(folder, browser):
     defnet("study", "--names", PATTERN)
     defnet("report")
@@ -218,12 +251,14 @@ def test_the_report_counts_participants(folder, browser):
     assert "avr ratio 2" in browser.find_element("id", "participants").text
     assert "Their ratio 3" in browser.find_element("id", "changes").text
     methods = browser.find_element("id", "methods").text
-    assert all(part in methods for part in ("of 3 participants, apart from 1", "2 seemed misfiled", "For 4 pairs"))
+    assert all(part in methods for part in ("of 3 participants, apart from 1", "2 seemed misfiled", "were 4 pairs"))
 
 
 def test_says_what_it_lacks(finished):
     assert "has not been measured; run `defnet measure" in refusal("study", "--names", PATTERN)
     defnet("measure")
     assert "either --names" in refusal("study")
-    assert "names none of the photos, such as a.jpg" in refusal("study", "--names", PATTERN)
+    assert "names none of the photos. They are named as in results.csv, such as a.jpg" in refusal(
+        "study", "--names", PATTERN
+    )
     assert not (finished / "participants.csv").exists()

@@ -85,7 +85,7 @@ def test_anothers_new_correction_does_not_get_the_models_values(photos):
 
 def test_a_photo_that_no_run_has_seen_stays_out_and_so_does_one_with_other_tags(photos, finished):
     Image.open(photos / "a.jpg").rotate(20).save(photos / "visit 2/unseen.jpg")
-    assert "Withdrawn, and erased: 2" in defnet("withdraw", finished, "visit 2")
+    assert "Withdrawn, and erased: 2;" in defnet("withdraw", finished, "visit 2")
     (photos / "anonymous.jpg").write_bytes(with_comment(photos / "visit 2/unseen.jpg"))
     for _ in range(2):
         assert "Withdrawn earlier, and so left out: 3" in defnet("segment", photos)

@@ -1,6 +1,7 @@
 """`defnet report`."""
 
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,9 @@ from defnet_deploy.errors import DefnetError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from defnet_deploy.execution.executor import Executor
+    from defnet_deploy.execution.threads import Threads
+    from defnet_deploy.reporting.page import Extras
+    from defnet_deploy.results.rows import Row
     from defnet_deploy.results.state import FolderState
 
 
@@ -41,7 +44,7 @@ def report(output: Results = Path("defnet-out")) -> None:
                 rows = state.write_table()
         if not running and _is_current(state) and (summary := studying.follow(state, open_executor)):
             rows = summary.rows
-        page = folder.write_report(render_page(folder.path, state.run, rows, state.study, state.tables))
+        page = folder.write_report(render_page(folder.path, state.run, rows, _extras(state, rows, open_executor)))
     say_what_became_of_work(state, is_running=bool(running))
     say(f"Model: {state.run.model_name}\nResults: {output / TABLE_FILE}, rows: {len(rows):,}\nReport: {page}")
     is_resumable = state.run.is_resumable
@@ -56,6 +59,25 @@ def report(output: Results = Path("defnet-out")) -> None:
         raise Exit(1)
 
 
+def _extras(state: "FolderState", rows: "list[Row]", open_executor: "Callable[[], Threads]") -> "Extras":
+    from defnet_deploy.reporting.page import Extras
+    from defnet_deploy.reporting.study import StudyFigures
+    from defnet_deploy.screening.updating import draw_overlay
+
+    lock = threading.Lock()
+
+    def overlay_of(row: "Row") -> bytes | None:
+        with suppress(DefnetError), lock:
+            return (
+                draw_overlay(row, state.folder.path, open_executor().segmenter.pipeline) if _is_current(state) else None
+            )
+        return None
+
+    study = StudyFigures(state.study, state.tables, rows) if state.study and state.tables else None
+    blind = {row.record.image for row in rows if row.is_corrected and state.history.is_blind(row.record)}
+    return Extras(study, blind, overlay_of)
+
+
 def _is_current(state: "FolderState") -> bool:
     """Whether this release would make the folder's results just as they were made."""
     from defnet_deploy.results.runs import DEFINITIONS
@@ -63,17 +85,20 @@ def _is_current(state: "FolderState") -> bool:
     return state.run.definitions == DEFINITIONS and not state.run.is_superseded
 
 
-def _open_networks(state: "FolderState", held: ExitStack) -> "Executor":
-    from defnet_deploy.cli.running import Machines
+def _open_networks(state: "FolderState", held: ExitStack) -> "Threads":
+    from defnet_deploy.execution.threads import Threads
     from defnet_deploy.screening.measuring import Remeasuring
 
     again, run = Remeasuring(state.folder), state.run
     if run.has_anatomy and again.run.anatomy != run.anatomy:
         raise DefnetError("this release has other anatomy models; run `defnet measure`")
-    return Machines(again.models).open(again.options_if_possible("auto"), held, anatomy=run.has_anatomy)
+    model, *anatomy = again.models.values()
+    threads = held.enter_context(closing(Threads(model, again.options_if_possible("auto"), anatomy=anatomy)))
+    threads.open(anatomy=run.has_anatomy)
+    return threads
 
 
-def _has_measured_corrections(state: "FolderState", open_executor: "Callable[[], Executor]") -> bool:
+def _has_measured_corrections(state: "FolderState", open_executor: "Callable[[], Threads]") -> bool:
     """Brings corrected photos up to date if it can. Otherwise their rows stay empty where they would be stale."""
     from defnet_deploy.screening.updating import corrected_photos, tasks_for, update
 

@@ -25,6 +25,9 @@ def review(
     grader: Annotated[
         str | None, Option(metavar="NAME", help="The name that the history of edits records. By default your login.")
     ] = None,
+    hide_values: Annotated[
+        bool, Option("--hide-values", help="Show no measurement, so that none can sway a correction.")
+    ] = False,
 ) -> None:
     """Check and correct a measured results folder, on a local page."""
     require_extra("serve", "reviewing")
@@ -46,7 +49,9 @@ def review(
         listener = held.enter_context(access.listen(address, port))
         models = held.enter_context(closing(Models.open(folder)))
         say(f"Reading {output}")
-        session = ReviewSession(state := FolderState(folder), models, printable(grader or getpass.getuser()))
+        session = ReviewSession(
+            state := FolderState(folder), models, printable(grader or getpass.getuser()), is_blind=hide_values
+        )
         gc.freeze()  # A walk through a large cohort's records would hold up an edit.
         link = f"http://{address}:{listener.getsockname()[1]}/#{token}"
         if has_desktop():

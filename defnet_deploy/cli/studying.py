@@ -61,7 +61,7 @@ def conclude(summary: StudySummary, state: FolderState, json_file: Path | None) 
         "pairs": len(pairs),
         "pairs_with_change": sum(bool(pair.comparison and "avr" in pair.comparison.changes) for pair in pairs),
         "not_compared": verdicts["not compared"],
-        "filing_notes": sum(bool(row.filing.note) and not row.is_reviewed for row in filed),
+        "filing_notes": sum(row.is_doubted for row in filed),
         "without_side": sum(bool(row.result) and not row.filing.eye for row in filed),
         "eyes_compared": summary.done,
     }
@@ -111,11 +111,17 @@ def dry_run(state: FolderState, settings: Settings, shard: Shard, json_file: Pat
 def _say_example(state: FolderState) -> None:
     """So that a pattern which is read otherwise than it was meant shows at once."""
     for image, (participant, eye, visit) in list(state.study.identifiers.items())[:1] if state.study else ():
-        parts = f"participant {participant}", eye and f"{eye} eye", visit.label and f"visit {visit.label}"
+        parts = (
+            f"participant {participant}",
+            eye and f"{eye} eye",
+            f"visit {visit.label}" if visit.label else "with no visit",
+        )
         say(f"For example, {image} is {', '.join(filter(None, parts))}")
 
 
 def _say_who_is_missed(naming: Naming) -> None:
-    say_files(f"No participant, since the {'pattern' if naming.settings.names else 'table'} misses it", naming.missed)
+    cause = "the pattern misses it" if naming.settings.names else "the table lacks its participant or its visit"
+    say_files("Taken for different participants", naming.alike)
+    say_files(f"Left out, since {cause}", naming.missed)
     say_files("In the table, but no photo has that name", naming.unknown)
     say_files("Left out, as a withdrawn participant's; withdraw it too", naming.withdrawn)

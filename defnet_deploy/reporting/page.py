@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -19,21 +19,20 @@ from defnet_deploy.reporting.summaries import (
     FEWEST_TO_COMPARE,
     MAIN_COLUMNS,
     OUTLIER_DEVIATIONS,
+    Norms,
     Summary,
-    count_compared,
     find_outliers,
 )
 from defnet_deploy.reporting.topics import summaries_by_topic
 from defnet_deploy.reporting.twins import find_twins
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import DEFINITIONS, Run
-from defnet_deploy.results.study.filing import Study
-from defnet_deploy.results.study.tables import StudyTables
 from defnet_deploy.text import printable
 
 _PREVIEWS = 8
 _LISTED = 100
 _GROUPS_SHOWN = 30
+_COLUMNS_ACROSS = 7  # More would not fit a printed page.
 
 
 class Card(NamedTuple):
@@ -50,21 +49,35 @@ class Group(NamedTuple):
     summaries: list[Summary | None]
 
 
-def render_page(folder: Path, run: Run, rows: list[Row], study: Study | None, tables: StudyTables | None) -> str:
+class Extras(NamedTuple):
+    """What a report can show beyond the rows."""
+
+    study: StudyFigures | None = None
+    corrected_blind: Container[str] = ()
+    """The photos that were corrected only with their measurements hidden."""
+    overlay_of: Callable[[Row], bytes | None] = lambda row: None
+    """Draws a photo's arteries and veins, where they were not saved."""
+
+
+def render_page(folder: Path, run: Run, rows: list[Row], extras: Extras) -> str:
     cohort, failures = Cohort(rows), defaultdict(list)
-    members, outliers = cohort.members, find_outliers(cohort)
+    norms = Norms(cohort)
+    members, outliers = cohort.members, find_outliers(cohort, norms)
     for row in rows:
         if row.failure and not row.corrections.excluded:
             failures[row.failure.cause].append((row.record.image, row.failure.detail))
+    corrected = [member for member in members if _corrected_parts(member)]
     pixel_sizes = Counter(filter(None, (member.values.get("pixel_size_source") for member in members)))
     checked = [name for name in MAIN_COLUMNS if name in run.columns]
     main = _with_micrometres(checked) if pixel_sizes else checked
 
-    def cards(captions: dict[int, str]) -> list[Card]:
+    def cards(captions: dict[int, str], *, with_classes: bool = False) -> list[Card]:
         def card(index: int) -> Card:
             row, result, *_ = members[index]
             grade = row.quality.grade if row.quality else ""
-            return Card(row.record.image, grade, captions[index], preview(row, result, folder))
+            lacks_classes = not (row.path("overlay") or (row.path("arteries") and row.path("veins")))
+            overlay = extras.overlay_of(row) if with_classes and run.measure and lacks_classes else None
+            return Card(row.record.image, grade, captions[index], preview(row, result, folder, overlay))
 
         with ThreadPoolExecutor(available_cores()) as pool:
             return list(pool.map(card, list(captions)[:_PREVIEWS]))
@@ -83,7 +96,9 @@ def render_page(folder: Path, run: Run, rows: list[Row], study: Study | None, ta
         run=run,
         is_current=run.definitions == DEFINITIONS,
         cohort=cohort,
-        study=StudyFigures(study, tables, rows) if study and tables else None,
+        study=extras.study,
+        blind=sum(member.row.record.image in extras.corrected_blind for member in corrected),
+        corrected=len(corrected),
         branches=cohort.branches(run.columns),
         unprocessed=sum(row.is_unprocessed for row in rows),
         outdated=sum(row.is_outdated for row in rows),
@@ -93,6 +108,7 @@ def render_page(folder: Path, run: Run, rows: list[Row], study: Study | None, ta
         counted={member.row.record.image for member in members},
         topics=summaries_by_topic(cohort, run.columns),
         main=main,
+        columns_across=_COLUMNS_ACROSS,
         groupings={
             "subfolder": _groups(cohort, lambda member: member.subfolder or "(the top folder)", main),
             "image size": _groups(cohort, lambda member: member.size, main),
@@ -100,10 +116,10 @@ def render_page(folder: Path, run: Run, rows: list[Row], study: Study | None, ta
         outliers=[(members[index].row.record.image, caption) for index, caption in far.items()],
         outlier_deviations=OUTLIER_DEVIATIONS,
         checked=checked,
-        compared=count_compared(cohort),
+        compared=len(norms.compared),
         fewest_to_compare=FEWEST_TO_COMPARE,
         galleries={
-            "The farthest outliers": cards(far),
+            "The farthest outliers": cards(far, with_classes=True),
             "The poorest photos": cards(poorest),
             "A sample of the good ones": cards(
                 dict.fromkeys(random.Random(0).sample(rest, min(_PREVIEWS, len(rest))), "good")
@@ -150,6 +166,7 @@ def _corrected_parts(member: Member) -> list[str]:
         "the arteries or veins": made.arteries or made.veins,
         "the disc": made.disc,
         "the fovea": made.fovea,
+        "a grade": made.quality or made.calibre_quality,
         "the side of the eye": made.eye not in (None, member.result.values.get("eye")),
     }
     return [part for part, is_corrected in parts.items() if is_corrected]

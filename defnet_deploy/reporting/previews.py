@@ -34,15 +34,16 @@ class Preview(NamedTuple):
     overlay: str
 
 
-def preview(row: Row, result: Result, folder: Path) -> Preview | None:
+def preview(row: Row, result: Result, folder: Path, drawn: bytes | None) -> Preview | None:
+    """`drawn` is an overlay that stands in for a saved one."""
     record, photo = row.record, Path(row.run.input, row.record.image)
     state, recorded = FileState.of(photo), record.state
     is_same_file = state and recorded and state[:2] == recorded[:2]
     is_unchanged = file_digest(photo) == record.digest if record.digest else is_same_file
     try:
         rgb = read_photo(photo).rgb if is_unchanged else np.zeros((result.height, result.width, 3), np.uint8)
-        saved = row.path("overlay") if is_unchanged else None
-        overlay = read_photo(folder / saved).rgb if saved else _drawn(rgb, row, result, StoredMasks(folder, record))
+        saved = drawn or (folder / name if is_unchanged and (name := row.path("overlay")) else None)
+        overlay = read_photo(saved).rgb if saved else _drawn(rgb, row, result, StoredMasks(folder, record))
     except PhotoError:
         return None
     return Preview(_url(rgb, result) if is_unchanged else None, _url(overlay, result))

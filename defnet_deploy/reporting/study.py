@@ -10,9 +10,9 @@ from defnet_deploy.reporting.cohort import BRANCHES, Step
 from defnet_deploy.reporting.summaries import MAIN_COLUMNS, Summary
 from defnet_deploy.results.columns import Column
 from defnet_deploy.results.rows import Row
-from defnet_deploy.results.study.filing import NOT_COMPARED, Study
-from defnet_deploy.results.study.participants import ParticipantVisit
-from defnet_deploy.results.study.tables import StudyTables
+from defnet_deploy.results.study.filing import NOT_COMPARED, Study, VisitPair
+from defnet_deploy.results.study.participants import UNCHECKED, ParticipantVisit
+from defnet_deploy.results.study.tables import StudyTables, has_good_calibres
 
 _SHOWN = ("crae_um", "crve_um", "width_um")
 
@@ -32,7 +32,7 @@ class StudyFigures:
         self.eyes, self._tables = study.settings.eyes, tables
         self.unnamed = sum(not row.filing.participant for row in rows)
         self.doubted = [row for row in rows if row.filing.note]
-        self.accepted = sum(row.is_reviewed for row in self.doubted)
+        self.accepted = sum(not row.is_doubted for row in self.doubted)
         self._first: dict[str, ParticipantVisit] = {}
         """Each participant's first visit that has values, or else the first."""
         for visit in tables.visits:
@@ -40,11 +40,10 @@ class StudyFigures:
                 self._first[visit.participant] = visit
         self.has_visits = len(tables.visits) > len(self._first)
         self.pairs = len(tables.pairs)
-        self.pair_losses = Counter(
-            pair.comparison.note if pair.comparison else NOT_COMPARED
-            for pair in tables.pairs
-            if not (pair.comparison and "avr" in pair.comparison.changes)
+        self.unchecked = sum(not pair.comparison for pair in tables.pairs) + sum(
+            each.note == UNCHECKED for each in tables.visits
         )
+        self.pair_losses = Counter(filter(None, map(_why_left_out, tables.pairs)))
 
     @property
     def trunk(self) -> list[Step]:
@@ -77,13 +76,24 @@ class StudyFigures:
 
     @property
     def changes(self) -> dict[str, ChangeFigures]:
-        figures = {}
+        """Of the pairs whose photos both have good calibres."""
+        figures, good = {}, [pair for pair in self._tables.pairs if _is_good(pair)]
         for kind in KINDS:
-            found = [
-                each for pair in self._tables.pairs if pair.comparison and (each := pair.comparison.changes.get(kind))
-            ]
+            found = [each for pair in good if pair.comparison and (each := pair.comparison.changes.get(kind))]
             percents, margins = np.reshape([(each.percent, each.margin_percent) for each in found], (-1, 2)).T
             if summary := Summary.of(percents):
                 beyond = (int(np.count_nonzero(sign * percents > margins)) for sign in (-1, 1))
                 figures[kind] = ChangeFigures(summary, float(np.median(margins)), *beyond)
         return figures
+
+
+def _is_good(pair: VisitPair) -> bool:
+    return has_good_calibres(pair.before) and has_good_calibres(pair.after)
+
+
+def _why_left_out(pair: VisitPair) -> str:
+    if not pair.comparison:
+        return NOT_COMPARED
+    if "avr" not in pair.comparison.changes:
+        return pair.comparison.note
+    return "" if _is_good(pair) else "a photo's calibres are poor"

@@ -1,13 +1,13 @@
 """A column's distribution among the good photos, and the values that lie far outside it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from defnet_deploy.arrays import Floats
-from defnet_deploy.reporting.cohort import Cohort
+from defnet_deploy.reporting.cohort import Cohort, Member, is_calibre
 
 MAIN_COLUMNS = (
     "vessel_density",
@@ -52,32 +52,37 @@ class Outlier(NamedTuple):
     median: float
 
 
-def count_compared(cohort: Cohort) -> int:
-    """The members of which any value is checked for being an outlier."""
-    return len({index for _, indices in _comparisons(cohort) for index in indices})
+class Norms:
+    """The median and spread of each main column. A photo is compared with those of its size, as cameras differ."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._by_size: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
+        self.compared: set[int] = set()
+        """The members of which any value is checked for being an outlier."""
+        for size, group in cohort.groups(lambda member: member.size).items():
+            for column in MAIN_COLUMNS if len(group) >= FEWEST_TO_COMPARE else ():
+                indices = np.compress(~np.isnan(cohort.column(column)[group]), group)
+                if len(indices) >= FEWEST_TO_COMPARE:
+                    low, median, high = np.percentile(cohort.column(column)[indices], (25, 50, 75)).tolist()
+                    self._by_size[size][column] = (
+                        median,
+                        max(high - low, 0.005 * abs(median), 1e-9) / _IQR_IN_DEVIATIONS,
+                    )
+                    self.compared.update(indices.tolist())
+
+    def farthest(self, member: Member) -> Outlier | None:
+        """Its farthest good value, if that is an outlier."""
+        found = [
+            Outlier(abs(value - median) / spread, column, value, median)
+            for column, (median, spread) in self._by_size[member.size].items()
+            if (value := member.values.get(column)) is not None
+            and abs(value - median) > OUTLIER_DEVIATIONS * spread
+            and not (member.calibre_reason if is_calibre(column) else member.row.quality_reason)
+        ]
+        return max(found, default=None)
 
 
-def find_outliers(cohort: Cohort) -> dict[int, Outlier]:
-    """Each member's farthest value, farthest first."""
-    found: list[tuple[Outlier, int]] = []
-    for column, indices in _comparisons(cohort):
-        values = cohort.column(column)[indices]
-        low, median, high = np.percentile(values, (25, 50, 75)).tolist()
-        deviations = np.abs(values - median) * _IQR_IN_DEVIATIONS / max(high - low, 0.005 * abs(median), 1e-9)
-        found += (
-            (Outlier(float(deviations[far]), column, float(values[far]), median), indices[far])
-            for far in np.flatnonzero(deviations > OUTLIER_DEVIATIONS)
-        )
-    outliers: dict[int, Outlier] = {}
-    for outlier, index in sorted(found, reverse=True):
-        outliers.setdefault(index, outlier)
-    return outliers
-
-
-def _comparisons(cohort: Cohort) -> Iterator[tuple[str, list[int]]]:
-    """A column, and members that have it. A photo is compared with those of its size, as cameras differ."""
-    for group in cohort.groups(lambda member: member.size).values():
-        for column in MAIN_COLUMNS if len(group) >= FEWEST_TO_COMPARE else ():
-            indices = np.compress(~np.isnan(cohort.column(column)[group]), group).tolist()
-            if len(indices) >= FEWEST_TO_COMPARE:
-                yield column, indices
+def find_outliers(cohort: Cohort, norms: Norms) -> dict[int, Outlier]:
+    """By the members' indices, the farthest first."""
+    found = ((outlier, index) for index, member in enumerate(cohort.members) if (outlier := norms.farthest(member)))
+    return {index: outlier for outlier, index in sorted(found, reverse=True)}

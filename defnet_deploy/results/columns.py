@@ -191,6 +191,9 @@ _ALL = (
         "yes, if it was reviewed only with other models or settings, or before its filing_note",
         lambda row: "yes" if row.review_has_lapsed else "",
     ),
+    Column(
+        "grade_source", str, "", "model, or edited if a grader overruled either grade", lambda row, _: row.grade_source
+    ),
     *_OF_A_STUDY,
 )
 COLUMNS = {column.name: column for column in _ALL}

@@ -5,8 +5,23 @@ from typing import Literal, NamedTuple, TypeAlias
 from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.results.naming import CORRECTABLE, Output
 
-Fovea: TypeAlias = tuple[float, float] | None
-Part: TypeAlias = Literal["mask", "arteries", "veins", "disc", "excluded", "eye", "pixel_size_um", "fovea", "reviewed"]
+Fovea: TypeAlias = tuple[float, float] | Literal["none"] | None
+"""Its place, or that a person sees none in view; None leaves it to the model."""
+Grade: TypeAlias = Literal["good", "poor"]
+Part: TypeAlias = Literal[
+    "mask",
+    "arteries",
+    "veins",
+    "disc",
+    "excluded",
+    "eye",
+    "pixel_size_um",
+    "fovea",
+    "reviewed",
+    "quality",
+    "calibre_quality",
+    "markings",
+]
 Changes: TypeAlias = dict[Part, str | float | tuple[float, float] | None]
 """New values for some parts of a photo's corrections. None leaves a part to the models again."""
 
@@ -24,6 +39,17 @@ class Corrections(NamedTuple):
     fovea: Fovea = None
     reviewed: str | None = None
     """What was reviewed, as `Row.review_mark` names it."""
+    quality: Grade | None = None
+    calibre_quality: Grade | None = None
+    markings: str | None = None
+    """The review's own account of how it came to the drawings."""
+
+    @property
+    def fovea_place(self) -> tuple[float, float] | None:
+        return None if self.fovea == "none" else self.fovea
+
+    def changed(self, changes: Changes) -> "Corrections":
+        return self._replace(**changes)  # type: ignore[arg-type]
 
     @property
     def drawings(self) -> dict[Output, str]:

@@ -105,7 +105,7 @@ class _Adoption:
             changes: Changes = dict(cells)
             if "reviewed" in cells:
                 changes["reviewed"] = state.filed_row(record.image).review_mark if cells["reviewed"] == YES else None
-            state.enter(record, OVERRIDES_FILE, changes, key, cells)
+            state.enter(record, OVERRIDES_FILE, changes, row=key, cells=cells)
         state.waiting = waiting
         for (image, part), earlier in said.items():
             if getattr(state.corrections(state.record(image)), part) != getattr(earlier, part):

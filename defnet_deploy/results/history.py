@@ -18,6 +18,7 @@ from defnet_deploy.results.naming import CORRECTABLE, CORRECTIONS_FOLDER, JOURNA
 from defnet_deploy.results.records import FileState, Record
 
 HISTORY_FILE = f"{CORRECTIONS_FOLDER}/history.jsonl"
+_VERDICTS = {"reviewed", "excluded", "pixel_size_um"}
 
 
 def drawing_path(digest: str) -> str:
@@ -42,6 +43,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The row's cells that have changed, with None for an emptied one."""
     not_for: tuple[str, ...] = ()
     """The digests of the names of identical files, which releases before 0.5.0 corrected each by itself."""
+    is_blind: bool = False
+    """Whether the grader could not see the photo's measurements."""
 
 
 class Cell(NamedTuple):
@@ -88,7 +91,11 @@ class History:
         """The latest entry for each part counts."""
         if not (entries := self.entries_for(record)):
             return NO_CORRECTIONS
-        return Corrections(**_latest(entries))  # type: ignore[arg-type]
+        return NO_CORRECTIONS.changed(_latest(entries))
+
+    def is_blind(self, record: Record) -> bool:
+        """Whether all that changed the photo's values was done with those hidden."""
+        return all(each.is_blind for each in self.entries_for(record) if each.changes.keys() - _VERDICTS)
 
     def corrected_photos(self) -> Iterator[set[str]]:
         """All digests of each photo of which anything is in force."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from defnet_deploy.errors import PhotoError
-from defnet_deploy.files import file_digest
+from defnet_deploy.errors import Cause, PhotoError
+from defnet_deploy.files import content_digest, file_digest
 from defnet_deploy.hardware import available_cores
 from defnet_deploy.imaging.decoding.photo import DIGEST_SIDE
 from defnet_deploy.imaging.decoding.reading import read_photo
@@ -25,6 +25,18 @@ def is_in_place(record: Record, input_folder: str) -> bool:
     """Whether the record's photo lies, unchanged, under its recorded name."""
     path = Path(input_folder, record.image)
     return FileState.of(path) == record.state or file_digest(path) == record.digest != ""
+
+
+def read_recorded(record: Record, input_folder: str) -> bytes:
+    """The record's photo. Raises `PhotoError` if it is out of reach, or is now another."""
+    try:
+        content = (path := Path(input_folder, record.image)).read_bytes()
+    except OSError as error:
+        remedy = "Connect its disk; or if it has moved, run `defnet segment` on its new place"
+        raise PhotoError(Cause.UNREADABLE, f"the photo is out of reach: {path}: {error.strerror}. {remedy}") from None
+    if content_digest(content) != record.digest:
+        raise PhotoError(Cause.NOT_PROCESSED, "the photo has changed since it was segmented; run `defnet segment`")
+    return content
 
 
 def pixels_of(path: Path, digest: str) -> str:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from defnet_deploy.analysis.notes import Code, Note, note_columns
 from defnet_deploy.analysis.scale import find_scale
 from defnet_deploy.errors import Cause
 from defnet_deploy.grading.quality import Quality
-from defnet_deploy.results.corrections import Corrections
+from defnet_deploy.results.corrections import Corrections, Grade
 from defnet_deploy.results.naming import OF_ANATOMY, Output, output_path
 from defnet_deploy.results.records import NOT_PROCESSED, Record, Result
 from defnet_deploy.results.stages import Stages
@@ -23,7 +25,7 @@ class Filing(NamedTuple):
     note: str = ""
     """Why it seems to be filed under the wrong person or eye."""
     key: str = ""
-    """Stands for that doubt, so that accepting it accepts no other."""
+    """Stands for that doubt, so that accepting it accepts no other. It is empty for one that cannot be accepted."""
 
 
 _UNFILED = Filing()
@@ -55,7 +57,7 @@ class Row:
 
     @property
     def is_corrected(self) -> bool:
-        return "edited" in (self.mask_source, self.anatomy_source)
+        return "edited" in (self.mask_source, self.anatomy_source, self.grade_source)
 
     @property
     def result_id(self) -> str:
@@ -75,13 +77,25 @@ class Row:
         return bool(result_id) and self.result_id.startswith(result_id) and self.filing.key in ("", accepted)
 
     @property
+    def is_doubted(self) -> bool:
+        """Whether it has a filing note that no grader has accepted."""
+        return bool(self.filing.note) and not (self.filing.key and self.is_reviewed)
+
+    @property
     def review_has_lapsed(self) -> bool:
         """Whether someone reviewed this photo, but with another result, or before its filing was doubted."""
         return bool(self.corrections.reviewed) and not self.is_reviewed
 
     @property
     def quality(self) -> Quality | None:
-        return self.result.quality if self.result and not self.stale.quality else None
+        if not self.result or self.stale.quality:
+            return None
+        graded, overruled = self.result.quality, self.corrections.quality
+        return replace(graded, reason=reason_after(graded.reason, overruled)) if overruled else graded
+
+    @property
+    def grade_source(self) -> str:
+        return "edited" if self.corrections.quality or self.corrections.calibre_quality else "model"
 
     @property
     def quality_reason(self) -> str:
@@ -125,6 +139,9 @@ class Row:
         if self.corrections.eye:
             values["eye"] = self.corrections.eye
             notes = [note for note in notes if note.code not in (Code.NO_EYE, Code.EYES_DISAGREE)]
+        if (overruled := self.corrections.calibre_quality) and "calibre_quality" in values:
+            values["calibre_reason"] = reason_after(str(values.get("calibre_reason", "")), overruled)
+            values["calibre_quality"] = overruled
         if "vessel_density" in values:
             asked = self.corrections.pixel_size_um or self.record.pixel_size
             scale = find_scale(asked, result.tagged_pixel_size_um, result.retina, values)
@@ -135,6 +152,11 @@ class Row:
     @property
     def _remedy(self) -> str:
         return f"run `defnet {self.run.updating_command}`"
+
+
+def reason_after(reason: str, overruled: Grade | None) -> str:
+    """Why a photo is poor, once a grader may have overruled its grade."""
+    return "" if overruled == "good" else reason or "poor by a grader" if overruled else reason
 
 
 def rows_of(

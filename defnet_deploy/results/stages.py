@@ -259,6 +259,8 @@ def _with_anatomy(
     if found is not modelled:
         check_fit(found.coverage, modelled.coverage, Cause(cause))
     masks = {name: each.mask for name, each in (("arteries", arteries), ("veins", veins), ("disc", disc)) if each}
+    if fovea == "none":
+        detection, fovea = detection._replace(fovea=None), None
     drawings = Drawings(**masks, fovea=fovea and checked_fovea(fovea, found.canvas))
     return found.with_anatomy(modelled, detection, territories, drawings)
 

@@ -91,7 +91,7 @@ class FolderState:
     def corrections(self, record: Record) -> Corrections:
         found = self.history.corrections(record)
         waiting = None if record.digest else self.waiting.get(record.image)
-        return found._replace(**waiting) if waiting else found  # type: ignore[arg-type]
+        return found.changed(waiting) if waiting else found
 
     def row(self, image: str) -> Row:
         record = self.record(image)
@@ -123,11 +123,11 @@ class FolderState:
         present = {digest for record in self.records.values() for digest in (record.identity, record.pixels)}
         return sum(present.isdisjoint(digests) for digests in self.history.corrected_photos())
 
-    def enter(self, record: Record, by: str, changes: Changes, row: str = "", cells: Changes | None = None) -> None:
-        """Adds an edit of that photo to the history."""
+    def enter(self, record: Record, by: str, changes: Changes, **more: object) -> None:
+        """Adds an edit of that photo to the history, with any `more` of an entry's fields."""
         twins = self._names_by_digest[record.digest] if self.is_of_old_format and record.digest else ()
         not_for = tuple(name_digest(image) for image in twins if image != record.image)
-        self.history.add(replace(entry_for(record, by, changes), row=row, cells=cells or {}, not_for=not_for))
+        self.history.add(replace(entry_for(record, by, changes), not_for=not_for, **more))
         self._unlinked.add(record.image)
 
     def revise(self, record: Record) -> None:

@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from defnet_deploy.results.columns import COLUMNS, Column, values_of
 from defnet_deploy.results.rows import Row
+from defnet_deploy.sheets import write_rows
 
 _TYPES = {str: "text", int: "integer", float: "number"}
 
@@ -40,14 +42,15 @@ def definitions_of(tables: Mapping[str, Table]) -> Table:
 
 def write_table(path: Path, table: Table) -> None:
     numbers = [(index, column.digits) for index, column in enumerate(table.columns) if column.type is float]
+
+    def formatted(cells: list[Any]) -> list[Any]:
+        for index, digits in numbers:
+            if (number := cells[index]) is not None:
+                cells[index] = format(number, digits)
+        return cells
+
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(column.name for column in table.columns)
-        for cells in table.cells:
-            for index, digits in numbers:
-                if (number := cells[index]) is not None:
-                    cells[index] = format(number, digits)
-            writer.writerow(cells)
+        write_rows(file, chain([[column.name for column in table.columns]], map(formatted, table.cells)))
 
 
 def read_statuses(path: Path) -> dict[str, str]:

@@ -71,6 +71,10 @@ def create_app(session: ReviewSession, token: str) -> FastAPI:
     def picture(photo: str) -> Response:
         return Response(session.picture(photo), media_type="image/jpeg")
 
+    @app.get("/api/photos/{photo}/earlier")
+    def earlier_picture(photo: str) -> Response:
+        return Response(session.earlier_picture(photo), media_type="image/jpeg")
+
     @app.post("/api/photos/{photo}")
     async def edit(photo: str, request: Request) -> Response:
         """The answer only confirms the edit, so that no later trouble can make a saved one look lost."""
@@ -80,8 +84,7 @@ def create_app(session: ReviewSession, token: str) -> FastAPI:
             wanted = msgspec.json.decode(await request.body(), type=Edit)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return _refusal(HTTPStatus.BAD_REQUEST, str(error))
-        await run_in_threadpool(session.edit, photo, wanted)
-        return Response(status_code=HTTPStatus.NO_CONTENT)
+        return _json({"version": await run_in_threadpool(session.edit, photo, wanted)})
 
     return app
 

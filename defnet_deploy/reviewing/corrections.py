@@ -19,10 +19,10 @@ from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.imaging.writing import mask_png
-from defnet_deploy.results.corrections import Changes, Corrections, Fovea, Part
-from defnet_deploy.reviewing.edits import Classify, Correction, PlaceDisc, PlaceFovea, SetEye
+from defnet_deploy.results.corrections import Changes, Corrections, Fovea
+from defnet_deploy.reviewing.edits import Classify, Correction, Draw, Erase, Overrule, PlaceDisc, PlaceFovea, SetEye
+from defnet_deploy.reviewing.marking import as_corrections, with_mark
 from defnet_deploy.reviewing.photo_cache import ShownPhoto
-from defnet_deploy.reviewing.vessels import reclassified
 
 
 class Change(NamedTuple):
@@ -35,21 +35,21 @@ class Change(NamedTuple):
 
 def change_for(edit: Correction, photo: ShownPhoto, made: Corrections, filed_as: str) -> Change:
     match edit:
-        case Classify():
-            return _drawn(_class_masks(edit, photo))
+        case Classify() | Draw() | Erase():
+            return Change(*as_corrections(photo.traced, with_mark(edit, photo.traced, photo.markings)))
+        case Overrule():
+            anatomy = photo.anatomy
+            own = anatomy.modelled.quality.grade if edit.column == "quality" else anatomy.calibre_quality
+            return Change({edit.column: None if edit.grade == own else edit.grade})
         case PlaceDisc(circle=None) if not photo.anatomy.models_disc:
             return Change({"disc": None})
         case PlaceDisc():
-            return _drawn({"disc": _disc_mask(photo.canvas, Circle(*edit.circle) if edit.circle else None, made.fovea)})
+            disc = mask_png(_disc_mask(photo.canvas, Circle(*edit.circle) if edit.circle else None, made.fovea_place))
+            return Change({"disc": content_digest(disc)}, [disc])
         case PlaceFovea():
-            return Change({"fovea": _fovea(edit, photo)})
+            return Change({"fovea": _fovea(edit, photo, made)})
         case SetEye():
             return Change({"eye": _eye(edit, photo, filed_as)})
-
-
-def _drawn(masks: dict[Part, Mask]) -> Change:
-    files = {part: mask_png(mask) for part, mask in masks.items()}
-    return Change({part: content_digest(content) for part, content in files.items()}, list(files.values()))
 
 
 @contextmanager
@@ -61,8 +61,10 @@ def _refused_as(reason: str) -> Iterator[None]:
         raise DefnetError(reason) from None
 
 
-def _fovea(edit: PlaceFovea, photo: ShownPhoto) -> Fovea:
-    place = round(edit.x, 1), round(edit.y, 1)
+def _fovea(edit: PlaceFovea, photo: ShownPhoto, made: Corrections) -> Fovea:
+    if not edit.place:
+        return "none" if photo.anatomy.landmarks.fovea or made.fovea else None
+    place = round(edit.place[0], 1), round(edit.place[1], 1)
     with _refused_as("the fovea must lie in the retina"):
         checked_fovea(place, photo.canvas)
     with _refused_as("the fovea cannot lie on or beside the disc; if the disc is wrong, move that first"):
@@ -79,19 +81,7 @@ def _eye(edit: SetEye, photo: ShownPhoto, filed_as: str) -> Eye | None:
     return None if edit.eye == landmarks.eye and not is_disputed else edit.eye
 
 
-def _class_masks(edit: Classify, photo: ShownPhoto) -> dict[Part, Mask]:
-    """Both classes are written down as they are, since their network would answer a new mask differently."""
-    if edit.vessel >= len(photo.vessels):
-        raise DefnetError("this photo has no such vessel")
-    after = reclassified(photo.anatomy, photo.vessels[edit.vessel], edit.verdict, with_branches=edit.with_branches)
-    classes: dict[Part, Mask] = {"arteries": after.arteries, "veins": after.veins}
-    if edit.verdict != "none":
-        is_as_before = all(np.array_equal(mask, getattr(photo.anatomy, name)) for name, mask in classes.items())
-        return {} if is_as_before else classes
-    return {"mask": after.mask, **(classes if photo.anatomy.survey.classes else {})}
-
-
-def _disc_mask(canvas: Canvas, circle: Circle | None, fovea: Fovea) -> Mask:
+def _disc_mask(canvas: Canvas, circle: Circle | None, fovea: tuple[float, float] | None) -> Mask:
     if not circle:
         return np.zeros(canvas.photo.shape, bool)
     (height, width), (across, down) = canvas.photo.shape, canvas.retina.squeeze

@@ -1,11 +1,11 @@
-"""Why a photo deserves a look before the others."""
+"""Why a photo deserves a look before the others. It goes by the photo's row, as the table has it."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from defnet_deploy.analysis.notes import Code
 from defnet_deploy.reporting.cohort import Cohort, Member
-from defnet_deploy.reporting.summaries import Outlier, find_outliers
+from defnet_deploy.reporting.summaries import Norms
 from defnet_deploy.results.rows import Row
 
 Kind: TypeAlias = Literal["filing", "outlier", "undecided", "missing", "poor", "failed", "fovea"]
@@ -18,29 +18,34 @@ _NEEDED = {"disc_x": "No disc", "crae_px": "No CRAE", "crve_px": "No CRVE"}
 class Doubt(NamedTuple):
     kind: Kind
     text: str
+    weight: float = 0
+    """Of two of a kind, the heavier comes first."""
 
 
-def find_doubts(rows: list[Row]) -> dict[str, list[Doubt]]:
-    """Gives the doubtful photos, the most doubtful first."""
-    cohort = Cohort(rows)
-    found = {cohort.members[index].row.record.image: [_far(each)] for index, each in find_outliers(cohort).items()}
-    for member in cohort.members:
-        for doubt in _own_doubts(member):
-            found.setdefault(member.row.record.image, []).append(doubt)
-    found |= {row.record.image: [Doubt("failed", f"Failed: {row.failure.cause}")] for row in rows if row.failure}
-    for row in (row for row in rows if row.filing.note):
-        found.setdefault(row.record.image, []).insert(0, Doubt("filing", f"Filing: {row.filing.note}"))
+class Doubts:
+    """Those of any row, against the cohort as it was when this was made."""
 
-    def rank(image: str) -> int:
-        """No correction makes a poor photo's values count, so those that it lacks do not hurry it."""
-        kinds = {doubt.kind for doubt in found[image]}
-        return min(_RANKS[kind] for kind in kinds if not (kind == "missing" and "poor" in kinds))
+    def __init__(self, rows: list[Row]) -> None:
+        self._norms = Norms(Cohort(rows))
 
-    return {image: found[image] for image in sorted(found, key=rank)}
+    def of(self, row: Row) -> tuple[list[Doubt], bool]:
+        """Also says whether the row has an AVR."""
+        found = [Doubt("filing", f"Filing: {row.filing.note}")] if row.filing.note else []
+        if not row.result:
+            return [*found, Doubt("failed", f"Failed: {row.failure.cause if row.failure else ''}")], False
+        member = Member(row, row.result, *row.values_and_notes())
+        if far := self._norms.farthest(member):
+            found.append(
+                Doubt("outlier", f"{far.column} is {far.value:.3g}; the median is {far.median:.3g}", far.deviations)
+            )
+        return [*found, *_own_doubts(member)], "avr" in member.values
 
 
-def _far(outlier: Outlier) -> Doubt:
-    return Doubt("outlier", f"{outlier.column} is {outlier.value:.3g}; the median is {outlier.median:.3g}")
+def rank(doubts: list[Doubt]) -> tuple[int, float]:
+    """A poor photo's values do not count, so those that it lacks do not hurry it."""
+    is_poor = any(doubt.kind == "poor" for doubt in doubts)
+    ranks = ((_RANKS[each.kind], -each.weight) for each in doubts if not (each.kind == "missing" and is_poor))
+    return min(ranks, default=(len(_RANKS), 0))
 
 
 def _own_doubts(member: Member) -> Iterator[Doubt]:
@@ -51,7 +56,7 @@ def _own_doubts(member: Member) -> Iterator[Doubt]:
         yield Doubt("undecided", "Undecided wide vessels")
     if missing := next((text for column, text in needed.items() if column not in values), None):
         yield Doubt("missing", missing if is_measured else "Not measured yet")
-    if member.calibre_reason:
-        yield Doubt("poor", f"Poor: {member.calibre_reason}")
+    if reason := member.calibre_reason or member.row.quality_reason:
+        yield Doubt("poor", f"Poor: {reason}")
     if is_measured and not has_fovea:
         yield Doubt("fovea", "No fovea")

@@ -1,11 +1,12 @@
 """What a grader can ask for."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
 from defnet_deploy.imaging.decoding.photo import Eye
-from defnet_deploy.reviewing.vessels import Verdict
+from defnet_deploy.results.corrections import Grade
+from defnet_deploy.reviewing.markings import Verdict
 
 _Pixels: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e5, le=1e5)]
 
@@ -16,9 +17,26 @@ class _Edit(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 class Classify(_Edit, frozen=True, tag="classify"):
-    vessel: Annotated[int, msgspec.Meta(ge=0)]
+    """It names the vessel by a place on its line, which stays true whatever was saved in the meantime."""
+
+    x: _Pixels
+    y: _Pixels
     verdict: Verdict
     with_branches: bool = False
+
+
+class Draw(_Edit, frozen=True, tag="draw"):
+    """It adds a vessel that runs through these places."""
+
+    points: Annotated[list[tuple[_Pixels, _Pixels]], msgspec.Meta(min_length=1, max_length=50)]
+    verdict: Literal["artery", "vein"]
+
+
+class Erase(_Edit, frozen=True, tag="erase"):
+    """It erases a piece of the mask that is no part of a vessel."""
+
+    x: _Pixels
+    y: _Pixels
 
 
 class PlaceDisc(_Edit, frozen=True, tag="disc"):
@@ -27,8 +45,13 @@ class PlaceDisc(_Edit, frozen=True, tag="disc"):
 
 
 class PlaceFovea(_Edit, frozen=True, tag="fovea"):
-    x: _Pixels
-    y: _Pixels
+    place: tuple[_Pixels, _Pixels] | None
+    """None says that there is no fovea in view."""
+
+
+class Overrule(_Edit, frozen=True, tag="grade"):
+    column: Literal["quality", "calibre_quality"]
+    grade: Grade
 
 
 class SetEye(_Edit, frozen=True, tag="eye"):
@@ -52,5 +75,10 @@ class Undo(_Edit, frozen=True, tag="undo"):
     pass
 
 
-Correction: TypeAlias = Classify | PlaceDisc | PlaceFovea | SetEye
-Edit: TypeAlias = Correction | Exclude | Accept | Revert | Undo
+class Redo(_Edit, frozen=True, tag="redo"):
+    pass
+
+
+Marking: TypeAlias = Classify | Draw | Erase
+Correction: TypeAlias = Marking | PlaceDisc | PlaceFovea | SetEye | Overrule
+Edit: TypeAlias = Correction | Exclude | Accept | Revert | Undo | Redo

@@ -18,7 +18,9 @@ def has_desktop() -> bool:
 @contextmanager
 def opened_in_browser(link: str) -> Iterator[None]:
     """Every user can read a browser's command line, so the token goes through a private file that leads on."""
-    with TemporaryDirectory(prefix="defnet-review-") as folder:
+    # A browser from a snap, as Ubuntu's Firefox is, sees neither the temporary folder nor hidden ones at home.
+    place = Path.home() if sys.platform == "linux" and os.access(Path.home(), os.W_OK) else None
+    with TemporaryDirectory(prefix="defnet-review-", dir=place) as folder:
         page = Path(folder, "open.html")
         page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={link}">', encoding="utf-8")
         threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()

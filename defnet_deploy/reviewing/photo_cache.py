@@ -9,15 +9,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from defnet_deploy.errors import Cause, DefnetError, PhotoError, blaming_the_photo
-from defnet_deploy.files import content_digest
 from defnet_deploy.imaging.canvases.canvas import Canvas
+from defnet_deploy.results.corrections import Corrections
+from defnet_deploy.results.identities import read_recorded
 from defnet_deploy.results.photo_work import PhotoWork
-from defnet_deploy.results.records import FileState
+from defnet_deploy.results.records import FileState, Record
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.stage import Stage, needed_for
 from defnet_deploy.results.stages import Stages
+from defnet_deploy.reviewing.markings import Markings
 from defnet_deploy.reviewing.models import Models
-from defnet_deploy.reviewing.vessels import Traced, list_vessels
+from defnet_deploy.reviewing.vessels import TracedVessels
 from defnet_deploy.segmentation import Anatomy, Segmentation
 
 _KEPT = 4
@@ -27,15 +29,18 @@ _KEPT = 4
 class ShownPhoto:
     """A photo with all that is found in it."""
 
-    canvas: Canvas
-    anatomy: Anatomy
-    vessels: list[Traced]
-    """The page names a vessel by its place here."""
+    found: Segmentation
+    traced: TracedVessels
+    markings: Markings
 
-    @classmethod
-    def of(cls, found: Segmentation) -> "ShownPhoto":
-        assert found.anatomy
-        return cls(found.canvas, found.anatomy, list_vessels(found.anatomy.survey))
+    @property
+    def canvas(self) -> Canvas:
+        return self.found.canvas
+
+    @property
+    def anatomy(self) -> Anatomy:
+        assert self.found.anatomy
+        return self.found.anatomy
 
 
 class _Entry(NamedTuple):
@@ -55,36 +60,36 @@ class PhotoCache:
 
     def show(self, row: Row) -> tuple[Row, ShownPhoto]:
         """Gives the row as the table will have it, once that has caught up, and the photo with those results."""
-        (work, lock), graph, record = self._entry(row), row.graph, row.record
-        shown = Stage("shown photo", 0, (graph.anatomy,), ShownPhoto.of)
+        (work, lock), graph, record, stages = self._entry(row), row.graph, row.record, Stages(row.run)
         try:
             with lock, blaming_the_photo():
                 values = work.evaluator(graph, record, self._folder)
-                photo, made = values[shown], work.make(graph, record, self._folder, outputs=())
-                values.keep_only(needed_for((shown, graph.quality, graph.measurements)))
+                found, made = values[graph.anatomy], work.make(graph, record, self._folder, outputs=())
+                # Another backend may trace the same masks a little otherwise. The marks then stay, as plain drawings.
+                for markings in (Markings.of(row.corrections), Markings.none_on(row.corrections)):
+                    unmarked = stages.of(record, Corrections(*markings.base))
+                    tracing = Stage("traced vessels", 0, (unmarked.anatomy,), TracedVessels.of)
+                    if markings.vessels_digest in ("", values[tracing].digest):
+                        break
+                photo = ShownPhoto(found, values[tracing], markings)
+                values.keep_only(needed_for((tracing, graph.quality, graph.measurements)))
         except PhotoError as error:
             if error.cause == Cause.NOT_PROCESSED:
                 self._models.require_vessel_model()
             raise
-        measured = Row(replace(record, result=made.result, failure=None), row.corrections, Stages(row.run), files=False)
+        measured = Row(replace(record, result=made.result, failure=None), row.corrections, stages, files=False)
         measured.filing = row.filing
         return measured, photo
 
     def _entry(self, row: Row) -> _Entry:
-        path = Path(row.run.input, row.record.image)
-        return self._read(path, FileState.of(path), row.record.digest)
+        record = row.record
+        return self._read(row.run.input, record.image, record.digest, FileState.of(Path(row.run.input, record.image)))
 
-    def _decode(self, path: Path, state: FileState | None, digest: str) -> _Entry:
-        """`state` only keeps a changed file from being taken for the cached one."""
+    def _decode(self, root: str, image: str, digest: str, state: FileState | None) -> _Entry:
         try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise DefnetError(
-                f"the photo is out of reach: {path}: {error.strerror}."
-                " Connect its disk; or if it has moved, run `defnet segment` on its new place"
-            ) from None
-        if content_digest(content) != digest:
-            raise DefnetError("the photo has changed since it was segmented; run `defnet segment`")
+            content = read_recorded(Record(image, state, 0, digest), root)
+        except PhotoError as error:
+            raise DefnetError(error.detail) from None
         with blaming_the_photo():
             work = PhotoWork(content, self._models.run, self._models.threads.segmenter.pipeline)
         return _Entry(work, threading.Lock())

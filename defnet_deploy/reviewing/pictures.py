@@ -8,17 +8,16 @@ import numpy as np
 from defnet_deploy.arrays import Pixels, Shape
 from defnet_deploy.imaging.canvases.canvas import Canvas
 from defnet_deploy.imaging.canvases.frame import resize
-from defnet_deploy.imaging.writing import colour_jpeg
 from defnet_deploy.reviewing.vessels import Classes
 
 _LONGEST_SIDE = 2048
 _LEVELS_PER_LABEL = 50  # Some browsers add noise to the pixels that a script reads.
 
 
-def photo_picture(canvas: Canvas) -> bytes:
+def retina_picture(canvas: Canvas) -> Pixels:
     box, shape = canvas.retina.box, _shape(canvas)
     inside = canvas.retina.inside(shape, margin=1).view(np.uint8)
-    return colour_jpeg(cv2.copyTo(resize(canvas.photo.full_size()[box.slices], shape), inside))
+    return cv2.copyTo(resize(canvas.photo.full_size()[box.slices], shape), inside)
 
 
 def label_picture(canvas: Canvas, classes: Classes) -> str:

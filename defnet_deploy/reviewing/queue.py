@@ -1,6 +1,7 @@
 """The order in which photos are reviewed. It stays as it is while a grader works through it."""
 
 import time
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
@@ -11,12 +12,12 @@ import msgspec
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.state import FolderState
-from defnet_deploy.reviewing.doubts import Doubt, Kind, find_doubts
+from defnet_deploy.reviewing.doubts import Doubt, Doubts, Kind, rank
 from defnet_deploy.reviewing.identifiers import photo_id
 from defnet_deploy.reviewing.refusals import UnknownPhoto
 from defnet_deploy.text import printable
 
-Filter: TypeAlias = Literal["waiting", "doubtful", "reviewed", "corrected", "excluded", "all", Kind]
+Filter: TypeAlias = Literal["waiting", "doubtful", "reviewed", "corrected", "excluded", "no-avr", "all", Kind]
 
 _PAGE = 100
 _SHARE_OF_TIME = 0.05  # that may go into sorting again, while a run keeps changing the records
@@ -45,8 +46,8 @@ class Page(msgspec.Struct):
 
 
 class Queue:
-    def __init__(self, state: FolderState) -> None:
-        self._state = state
+    def __init__(self, state: FolderState, *, is_blind: bool) -> None:
+        self._state, self._is_blind = state, is_blind
         self._sort()
 
     def image(self, photo: str) -> str:
@@ -75,7 +76,8 @@ class Queue:
         if not after and self._sorted_at != self._state.revision and time.monotonic() > self._sort_again_at:
             self._sort()
         self._follow()
-        passes, words = self._test(wanted), search.casefold().split()
+        words = _searchable(search).split()
+        passes = self._test("all" if words else wanted)
         places = [place for place, photo in enumerate(self._order) if passes(self._images.get(photo))]
         for word in words:
             places = [place for place in places if word in self._searched[place]]
@@ -86,7 +88,8 @@ class Queue:
 
     def entry(self, row: Row) -> Entry:
         image, excluded = row.record.image, row.corrections.excluded or ""
-        doubts = [doubt.text for doubt in self._doubts.get(image, ())]
+        own = self._doubts.get(image, ())
+        doubts = ["An unusual value" if self._is_blind and each.kind == "outlier" else each.text for each in own]
         return Entry(photo_id(image), printable(image), doubts, row.is_reviewed, row.is_corrected, excluded)
 
     def progress(self) -> Progress:
@@ -96,11 +99,15 @@ class Queue:
 
     def _sort(self) -> None:
         started, rows = time.monotonic(), self._state.rows()
-        self._doubts: dict[str, list[Doubt]] = find_doubts(rows)
-        images = [*self._doubts, *(row.record.image for row in rows if row.record.image not in self._doubts)]
-        self._order = list(map(photo_id, images))
-        self._searched = [printable(image).casefold() for image in images]
+        self._judge = Doubts(rows)
         self._index(rows)
+        ranks = {image: rank(doubts) for image, doubts in self._doubts.items()}
+        images = [
+            *sorted(ranks, key=ranks.__getitem__),
+            *(row.record.image for row in rows if row.record.image not in ranks),
+        ]
+        self._order = list(map(photo_id, images))
+        self._searched = list(map(_searchable, images))
         self._sorted_at = self._state.revision
         self._sort_again_at = started + (time.monotonic() - started) / _SHARE_OF_TIME
 
@@ -108,15 +115,19 @@ class Queue:
         self._inventory, self._entries = self._state.inventory, len(self._state.history.entries)
         self._images = {photo_id(row.record.image): row.record.image for row in rows}
         self._by_digest: dict[str, set[str]] = defaultdict(set)
-        self._marked: dict[str, set[str]] = {mark: set() for mark in ("reviewed", "corrected", "excluded")}
+        self._marked: dict[str, set[str]] = {mark: set() for mark in ("reviewed", "corrected", "excluded", "no-avr")}
+        self._doubts: dict[str, list[Doubt]] = {}
         for row in rows:
-            self._note(row)
+            self.note(row)
 
-    def _note(self, row: Row) -> None:
-        image = row.record.image
+    def note(self, row: Row) -> None:
+        """Takes in a row as it now is. Its place in the order stays."""
+        image, (doubts, has_avr) = row.record.image, self._judge.of(row)
+        self._doubts.pop(image, None)
+        self._doubts |= {image: doubts} if doubts else {}
         for digest in filter(None, (row.record.identity, row.record.pixels)):
             self._by_digest[digest].add(image)
-        marks = row.is_reviewed, row.is_corrected, row.corrections.excluded
+        marks = row.is_reviewed, row.is_corrected, row.corrections.excluded, not has_avr
         for images, applies in zip(self._marked.values(), marks, strict=True):
             (images.add if applies else images.discard)(image)
 
@@ -127,9 +138,9 @@ class Queue:
             self._index(state.rows())
             added = sorted(self._images.keys() - {*self._order}, key=self._images.__getitem__)
             self._order += added
-            self._searched += (printable(self._images[photo]).casefold() for photo in added)
+            self._searched += (_searchable(self._images[photo]) for photo in added)
         for image in self.edited_since(self._entries):
-            self._note(state.filed_row(image))
+            self.note(state.filed_row(image))
         self._entries = len(state.history.entries)
 
     def _showing(self, *digests: str) -> set[str]:
@@ -144,3 +155,9 @@ class Queue:
             return self._marked[wanted].__contains__
         doubts = self._doubts.items()
         return {image for image, own in doubts if any(wanted in ("doubtful", each.kind) for each in own)}.__contains__
+
+
+def _searchable(text: str) -> str:
+    """Without case and accents, which macOS spells otherwise than a keyboard does."""
+    letters = unicodedata.normalize("NFKD", printable(text).casefold())
+    return letters if letters.isascii() else "".join(each for each in letters if not unicodedata.combining(each))

@@ -1,9 +1,13 @@
 """What the page is told of one photo. Places are in the photo's pixels."""
 
+from datetime import datetime
+
+import cv2
 import msgspec
 import numpy as np
 
 from defnet_deploy.analysis.drawings import checked_mask
+from defnet_deploy.analysis.field import values_at
 from defnet_deploy.analysis.landmarks import Landmarks, drawn_disc
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C
 from defnet_deploy.arrays import Mask, Points
@@ -13,6 +17,7 @@ from defnet_deploy.imaging.decoding.photo import Eye
 from defnet_deploy.imaging.outline.borders import Box
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.reporting.twins import find_twins
+from defnet_deploy.results import history
 from defnet_deploy.results.columns import COLUMNS, values_of
 from defnet_deploy.results.naming import CORRECTABLE, Output, output_path
 from defnet_deploy.results.rows import Row, rows_of
@@ -25,6 +30,8 @@ from defnet_deploy.reviewing.vessels import Classes
 from defnet_deploy.text import printable
 
 _GRADES = ("quality", "quality_score", "gradable_share")
+_PARTS = {part: part for part in (*CORRECTABLE, "fovea", "eye", "quality")} | {"calibre_quality": "calibre quality"}
+_EDITS_SHOWN, _ON_THE_LINE = 100, 5
 
 
 class Value(msgspec.Struct):
@@ -60,6 +67,11 @@ class View(msgspec.Struct):
     version: str
     progress: Progress
     can_undo: bool
+    can_redo: bool
+    history: list[str]
+    """The latest edits first."""
+    earlier_visit: str
+    """What the page calls the photo that it can flip to, if there is one."""
     values: dict[str, Value]
     reasons: list[str]
     corrections: list[str]
@@ -72,8 +84,10 @@ class View(msgspec.Struct):
     """If it is set, the photo can only be accepted or excluded."""
 
 
-def values_shown(row: Row) -> dict[str, Value]:
+def values_shown(row: Row, *, is_blind: bool) -> dict[str, Value]:
+    """A blind grader gets only what is no number: the grades and the side."""
     columns = [COLUMNS[name] for name in row.run.columns if COLUMNS[name].is_measured or name in _GRADES]
+    columns = [column for column in columns if column.type is str or not is_blind]
     values = zip(columns, *values_of([row], columns), strict=True)
     return {column.name: Value(_plain(value), column.definition) for column, value in values}
 
@@ -94,7 +108,28 @@ def _filed_as(row: Row) -> str:
 
 
 def corrections_of(row: Row) -> list[str]:
-    return [part for part in (*CORRECTABLE, "fovea", "eye") if getattr(row.corrections, part)]
+    return [label for part, label in _PARTS.items() if getattr(row.corrections, part)]
+
+
+def history_of(entries: list[history.Entry]) -> list[str]:
+    def told(part: str, value: object) -> str:
+        if part in ("reviewed", "excluded"):
+            return (f"excluded: {value}" if part == "excluded" else part) if value else f"no longer {part}"
+        label = _PARTS.get(part, "pixel size")
+        return (
+            f"{label} back to the model's"
+            if not value
+            else label
+            if part in CORRECTABLE or part == "fovea"
+            else f"{label}: {value}"
+        )
+
+    lines = []
+    for entry in reversed(entries):
+        if parts := [told(*change) for change in entry.changes.items() if change[0] != "markings"]:
+            when = datetime.fromisoformat(entry.time).astimezone()
+            lines.append(printable(f"{when:%Y-%m-%d %H:%M}, {entry.by}: {', '.join(parts)}"))
+    return lines[:_EDITS_SHOWN]
 
 
 def twins_of(row: Row, state: FolderState, identical: list[str]) -> str:
@@ -121,7 +156,7 @@ def stored_figure(row: Row, canvas: Canvas, stored: StoredMasks) -> Figure:
         disc: Circle | None = Circle(values["disc_x"], values["disc_y"], values["disc_diameter"] / 2)
     else:
         disc = drawn_disc(canvas, drawn) if (drawn := read("disc")).any() else None
-    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else row.corrections.fovea
+    fovea = (values["fovea_x"], values["fovea_y"]) if "fovea_x" in values else row.corrections.fovea_place
     classes = Classes(read("mask"), read("arteries"), read("veins"))
     return _figure(row.record.digest, canvas, classes, Landmarks(disc, fovea), [])
 
@@ -135,21 +170,33 @@ def _figure(content: str, canvas: Canvas, classes: Classes, landmarks: Landmarks
 
 
 def _vessels(photo: ShownPhoto) -> list[VesselView]:
-    survey, views = photo.anatomy.survey, []
-    numbers = {each.vessel: number for number, each in enumerate(photo.vessels)}
+    """The calibres are of the vessels as they are traced now. Each clickable one takes the stretches on it."""
+    survey, counted, views = photo.anatomy.survey, dict[str, dict[str, Mask]](), []
+    for kind, segments in survey.segments.items():
+        for side, prefix in (("whole", ""), ("temporal", "temporal_")):
+            plane, points = (
+                np.zeros(survey.field.shape, np.uint8),
+                segments.lines.points[survey.counted(kind, segments, prefix)],
+            )
+            plane[points.imag.astype(int), points.real.astype(int)] = 1
+            counted.setdefault(kind, {})[side] = cv2.dilate(plane, np.ones((_ON_THE_LINE,) * 2, np.uint8)).view(bool)
 
     def flat(line: Points) -> list[float]:
         return survey.field.to_photo(line).view(float).round(1).tolist()  # type: ignore[no-any-return]
 
-    for kind, segments in dict.fromkeys((each.kind, each.segments) for each in photo.vessels):
-        counted = {"whole": survey.counted(kind, segments, ""), "temporal": survey.counted(kind, segments, "temporal_")}
-        for vessel, first, line in zip(segments.vessels, segments.lines.firsts, segments.lines.split(), strict=True):
-            own = {side: points[first : first + len(line)] for side, points in counted.items()}
-            parent = numbers[vessel.parent] if vessel.parent else None
-            sides = [side for side, points in own.items() if points.any()]
-            ends = np.flatnonzero(np.diff(own["whole"] | own["temporal"], prepend=False, append=False))
-            stretches = [flat(line[start:end]) for start, end in ends.reshape(-1, 2)]
-            views.append(VesselView(kind, flat(line), parent, stretches, sides))
+    for kind, line, parent in photo.traced.clickable(photo.markings):
+        own = {
+            side: points
+            for side, plane in counted.get(kind, {}).items()
+            if (points := values_at(plane, line)).sum() > 2
+        }
+        is_counted = np.any([np.zeros(len(line), bool), *own.values()], axis=0)
+        ends = np.flatnonzero(np.diff(is_counted, prepend=False, append=False))
+        views.append(
+            VesselView(
+                kind, flat(line), parent, [flat(line[start:end]) for start, end in ends.reshape(-1, 2)], list(own)
+            )
+        )
     return views
 
 

@@ -19,7 +19,7 @@ from defnet_deploy.results.stages import Stages
 
 GRADES = {"quality": "quality_reason", "calibre_quality": "calibre_reason"}
 """Each grade's column, and that of its reason."""
-_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier", *STUDY_COLUMNS)
+_OF_FOLDERS = ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier", "grade_source", *STUDY_COLUMNS)
 _JSON_TYPES = {str: "string", int: "integer", float: "number"}
 
 

@@ -71,5 +71,7 @@ def run_server(app: FastAPI, listener: socket.socket, idle_seconds: int, on_read
     server = _Server(config)
     for stop in (signal.SIGINT, signal.SIGTERM):  # A signal may come before uvicorn listens for it.
         signal.signal(stop, server.handle_exit)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` ignores it.
+        signal.signal(signal.SIGHUP, server.handle_exit)
     on_ready()
     server.run([listener])

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from defnet_deploy.analysis.landmarks import Detection
 from defnet_deploy.comparing.comparison import Comparison, SameEye
 from defnet_deploy.comparing.vessel_map import VesselMap
-from defnet_deploy.errors import Cause, PhotoError, blaming_the_photo
+from defnet_deploy.errors import PhotoError, blaming_the_photo
 from defnet_deploy.execution.executor import Execute, Executor
-from defnet_deploy.files import content_digest
 from defnet_deploy.imaging.outline.rim import Circle
 from defnet_deploy.pipeline import Pipeline
 from defnet_deploy.results.corrections import Corrections
+from defnet_deploy.results.identities import read_recorded
 from defnet_deploy.results.photo_work import PhotoWork
 from defnet_deploy.results.records import Record
 from defnet_deploy.results.runs import Run
@@ -92,7 +92,7 @@ class _Worker:
             record = task.photos[photo][0]
             try:
                 with blaming_the_photo():
-                    values = PhotoWork(self._read(record), self.run, pipeline).evaluator(
+                    values = PhotoWork(read_recorded(record, self.run.input), self.run, pipeline).evaluator(
                         graphs[photo], record, self.folder
                     )
                     values.supply(graphs[photo].detection, partial(_stored_detection, record))
@@ -114,15 +114,6 @@ class _Worker:
 
         arrange(list(task.photos), same_eye, is_one_eye=bool(task.side))
         return compared
-
-    def _read(self, record: Record) -> bytes:
-        try:
-            content = Path(self.run.input, record.image).read_bytes()
-        except OSError as error:
-            raise PhotoError(Cause.UNREADABLE, str(error.strerror)) from None
-        if content_digest(content) != record.digest:
-            raise PhotoError(Cause.NOT_PROCESSED, "the photo has changed; run `defnet segment`")
-        return content
 
 
 def _stored_detection(record: Record) -> Detection:

@@ -1,6 +1,7 @@
 """Works out who each of a folder's photos shows, by the pattern or table that the user has chosen."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,8 @@ class Naming(NamedTuple):
     """The names in the table that no photo has."""
     withdrawn: list[str]
     """New photos of participants who were withdrawn."""
+    alike: list[str]
+    """Participants that differ only in letter case or leading zeros."""
 
 
 def read_identifiers(settings: Settings, images: Collection[str]) -> Identifiers:
@@ -35,8 +38,10 @@ def name_photos(state: FolderState, settings: Settings) -> Naming:
     images, gone = state.images(), state.folder.journal.read_withdrawn()
     found, unknown = read_identifiers(settings, images)
     if not found:
+        has = f"; it has {unknown[0]}" if unknown else ""
         raise DefnetError(
-            f"{settings.names or unescaped(settings.ids)} names none of the photos, such as {min(images, default='')}"
+            f"{settings.names or unescaped(settings.ids)} names none of the photos{has}."
+            f" They are named as in results.csv, such as {min(images, default='')}"
         )
     participant, count = Counter(each.participant for each in found.values()).most_common(1)[0]
     if count > _MOST_PHOTOS:
@@ -46,4 +51,10 @@ def name_photos(state: FolderState, settings: Settings) -> Naming:
     away = {entry.names[-1] for entry in state.history.entries if entry.names}.difference(map(name_digest, images))
     identifiers = {name: each for name, each in settings.identifiers.items() if name in away}
     identifiers |= {name_digest(image): each for image, each in found.items() if image not in withdrawn}
-    return Naming(replace(settings, identifiers=identifiers), sorted(images - found.keys()), unknown, sorted(withdrawn))
+    spellings = defaultdict(list)
+    for each in sorted({each.participant for each in found.values()}):
+        spellings[re.sub(r"(?<!\d)0+(?=\d)", "", each.casefold())].append(each)
+    alike = [" and ".join(each) for each in spellings.values() if each[1:]]
+    return Naming(
+        replace(settings, identifiers=identifiers), sorted(images - found.keys()), unknown, sorted(withdrawn), alike
+    )

@@ -8,15 +8,17 @@ from typing import NamedTuple
 from defnet_deploy.comparing.comparison import Comparison, SameEye, is_clear
 from defnet_deploy.results.naming import name_digest
 from defnet_deploy.results.records import Record
-from defnet_deploy.results.rows import Filing, Row
+from defnet_deploy.results.rows import Filing, Row, reason_after
 from defnet_deploy.results.stages import comparison_stage
 from defnet_deploy.results.study.eyes import EyePhoto, arrange
 from defnet_deploy.results.study.identifiers import Identifier
 from defnet_deploy.results.study.store import Pairs, Settings
+from defnet_deploy.results.study.visits import Visit
 
 NOT_COMPARED = "not compared yet; run `defnet study`"
+_IN_DOUBT = "a photo's filing is in doubt"
 _STRANGER = "its vessels do not match the other photos of this eye"
-_SHARED = "the same photo is filed under another participant"
+_SHARED = "the same photo is filed under another participant or visit; withdraw the wrong copy"
 
 
 class VisitPair(NamedTuple):
@@ -57,11 +59,11 @@ class Study:
         known = ((image, settings.identifiers.get(name_digest(image))) for image in sorted(images))
         self.identifiers = {image: identifier for image, identifier in known if identifier}
         self.images_of: dict[str, list[str]] = defaultdict(list)
-        self._owners: dict[str, set[str]] = defaultdict(set)
+        self._owners: dict[str, set[tuple[str, Visit]]] = defaultdict(set)
         for image, identifier in self.identifiers.items():
             self.images_of[identifier.participant].append(image)
             if (record := records.get(image)) and record.pixels:
-                self._owners[record.pixels].add(identifier.participant)
+                self._owners[record.pixels].add((identifier.participant, identifier.visit))
 
     def file(self, rows: Iterable[Row]) -> Iterator[Participant]:
         """Gives each row its `filing`. They must be all the rows of their participants."""
@@ -84,8 +86,10 @@ class Study:
                 eyes.setdefault(side, EyeFile(side, {})).rows[photo] = row
                 if photo.is_of_other_side:
                     _note(row, f"it shows a {values['eye']} eye, but is filed as a {side} one")
-                if len(self._owners.get(row.record.pixels, ())) > 1:
-                    _note(row, _SHARED)
+                if (
+                    len(self._owners.get(row.record.pixels, ())) > 1
+                ):  # The copies share a review, so none can settle it.
+                    row.filing = row.filing._replace(note=_SHARED, key="")
         for eye in eyes.values():
             self._arrange(eye)
         return [eyes[side] for side in sorted(eyes)]
@@ -105,7 +109,7 @@ class Study:
         def same_eye(first: EyePhoto, second: EyePhoto) -> SameEye:
             current(first, second)
             pair = self.pairs.get((min(first.pixels, second.pixels), max(first.pixels, second.pixels)))
-            eye.is_checked &= bool(pair)
+            eye.is_checked &= bool(pair and pair.made_from)
             return pair.comparison.same_eye if pair else "unknown"
 
         strangers, consecutive = arrange(list(eye.rows), same_eye, is_one_eye=bool(eye.side))
@@ -114,7 +118,10 @@ class Study:
         for before, after in consecutive:
             rows = eye.rows[before], eye.rows[after]
             is_measured = not any(row.stale.measurements for row in rows)
-            eye.pairs.append(VisitPair(*rows, current(before, after) if is_measured else None))
+            comparison = current(before, after) if is_measured else None
+            if comparison and comparison.changes and any(row.is_doubted for row in rows):
+                comparison = Comparison(comparison.same_eye, note=_IN_DOUBT)
+            eye.pairs.append(VisitPair(*rows, comparison))
 
 
 def _eye_photo(row: Row, identifier: Identifier, side: str) -> EyePhoto:
@@ -123,12 +130,17 @@ def _eye_photo(row: Row, identifier: Identifier, side: str) -> EyePhoto:
     calibre_reason = str(result.values.get("calibre_reason", ""))
     is_sound = is_clear(result.quality.reason, calibre_reason)
     is_of_other_side = is_sound and not row.corrections.eye and result.values.get("eye", side) != side
-    about = result.quality.score, not calibre_reason, is_sound, is_of_other_side
+    about = (
+        result.quality.score,
+        not reason_after(calibre_reason, row.corrections.calibre_quality),
+        is_sound,
+        is_of_other_side,
+    )
     return EyePhoto(record.image, record.pixels or record.digest, identifier.visit, *about)
 
 
 def _note(row: Row, note: str) -> None:
     """The first that applies stands."""
     if not row.filing.note:
-        key = name_digest(note if note == _SHARED else f"{row.filing.participant} {note}")[:8]
+        key = name_digest(f"{row.filing.participant} {note}")[:8]
         row.filing = row.filing._replace(note=note, key=key)

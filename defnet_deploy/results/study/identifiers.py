@@ -47,6 +47,9 @@ def from_table(path: Path, images: Collection[str]) -> Identifiers:
             f"{path} needs the columns image and participant, and any of eye and visit, once each in its first row;"
             f" it has {', '.join(filter(None, header))}"
         )
+    for field in ("eye", "visit"):
+        if field not in header and (near := next((name for name in header if field in name), None)):
+            raise DefnetError(f"{path} has the column {near}; call it {field}, or if it is your own, less like that")
     find, cells_of, unknown = name_finder(images), dict[str, dict[str, str]](), []
     for number, row in sheet.records():
         cells = {name: row[name] for name in _FIELDS if name in row and not is_blank(row[name])}

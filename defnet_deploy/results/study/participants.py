@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from defnet_deploy.results.columns import COLUMNS, Column, calibre_kind
 from defnet_deploy.results.rows import Row
 from defnet_deploy.results.runs import Run
-from defnet_deploy.results.study.filing import NOT_COMPARED, Participant
+from defnet_deploy.results.study.filing import Participant
 from defnet_deploy.results.study.store import Eyes
 from defnet_deploy.results.study.visits import Visit
 
-MIXED_SCALES = "its photos differ in scale, so their pixels are not averaged; give --pixel-size for micrometres"
+UNCHECKED = "its photos have not been matched yet; run `defnet study`"
+MIXED_SCALES = "its photos differ in scale, so their pixels are not averaged"
 _NOT_AVERAGED = ("_x", "_y", "_count", "pixel_size_um")
 _SAME_SIZE, _SAME_RULER, _SAME_DISC = 1.02, 1.15, 1.25
 """Two eyes differ less in the last two than two of a camera's fields do."""
@@ -50,7 +51,7 @@ def visits_of(participant: Participant, columns: list[Column], eyes: Eyes) -> It
         if any(row.is_unprocessed or (row.result and row.stale.measurements) for row in kept):
             yield empty._replace(note="a photo is not measured yet")
         elif any(row.filing.eye in unchecked for row in kept):
-            yield empty._replace(note=NOT_COMPARED)
+            yield empty._replace(note=UNCHECKED)
         else:
             yield _averaged(empty, rows, columns, eyes)
 
@@ -66,7 +67,7 @@ def _averaged(empty: ParticipantVisit, rows: list[Row], columns: list[Column], e
         else:
             losses["poor"] += 1
     if not photos:
-        return empty._replace(note=f"no photo counts: {', '.join(sorted(losses))}")
+        return empty._replace(note=f"every photo is left out ({', '.join(sorted(losses))})")
 
     values, used, note = dict[str, float](), dict[str, str](), ""
     for kind in dict.fromkeys(kind for photo in photos.values() for kind in photo.good):
@@ -84,7 +85,7 @@ def _averaged(empty: ParticipantVisit, rows: list[Row], columns: list[Column], e
 def _why_left_out(row: Row) -> str:
     if row.corrections.excluded:
         return "excluded"
-    return "failed" if row.failure else "filing in doubt" if row.filing.note and not row.is_reviewed else ""
+    return "failed" if row.failure else "filing in doubt" if row.is_doubted else ""
 
 
 def _with_good_values(row: Row, columns: list[Column]) -> _Photo:

@@ -52,7 +52,8 @@ class StudyTables:
 
     def by_file(self) -> dict[str, Table]:
         means = [
-            each._replace(definition=f"The mean, by eye and then over eyes. {each.definition}") for each in self.columns
+            each._replace(definition=f"The mean over the good photos of the chosen eyes. {each.definition}")
+            for each in self.columns
         ]
         columns = [
             COLUMNS["participant"],
@@ -84,4 +85,4 @@ class StudyTables:
 
 
 def has_good_calibres(row: Row) -> bool:
-    return bool(row.result and row.result.values.get("calibre_quality") == "good")
+    return bool(row.values_and_notes()[0].get("calibre_quality") == "good")

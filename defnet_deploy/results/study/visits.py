@@ -11,6 +11,8 @@ from defnet_deploy.errors import DefnetError
 _NUMBER = r"-?\d+(?:[.,]\d+)?"
 _YEAR_FIRST = r"(\d{4})[-_./](\d\d?)[-_./](\d\d?)"
 _YEAR_LAST = r"(\d\d?)[-_./](\d\d?)[-_./](\d{4})"
+_DATE_AS_A_NUMBER = r"(?!(?:19|20)\d\d(?:0[1-9]|1[0-2]))\d{3,4}(?:19|20)\d\d"
+_REMEDY = "write dates as year-month-day, such as 2026-03-31"
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M|Z)?)?"
 _WITH_MONTHS_NAME = "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"
 IN_A_NAME = r"\d{4}[-_.]\d\d?[-_.]\d\d?|\d\d?[-_.]\d\d?[-_.]\d{4}|\d+(?:\.\d+)?"
@@ -30,6 +32,8 @@ def read_visits(texts: Iterable[str]) -> dict[str, Visit]:
     """Raises for one that is neither, for a mixture, and for dates whose day and month could be either way round."""
     texts = sorted(set(texts))
     numbers = {text: float(text.replace(",", ".")) for text in texts if re.fullmatch(_NUMBER, text)}
+    if doubtful := [text for text in numbers if re.fullmatch(_DATE_AS_A_NUMBER, text)]:
+        raise DefnetError(f"the visit {doubtful[0]} seems to be a date with its year last; {_REMEDY}")
     if len(numbers) == len(texts):
         labels = {number: text.replace(",", ".") for text, number in reversed(numbers.items())}
         return {text: Visit(number, labels[number]) for text, number in numbers.items()}
@@ -45,10 +49,10 @@ def _is_day_first(texts: list[str]) -> bool:
     found = {text: (int(it[1]), int(it[2])) for text in texts if (it := re.fullmatch(_YEAR_LAST + _TIME, text))}
     day_first, month_first = (any(numbers[place] > 12 for numbers in found.values()) for place in (0, 1))
     doubtful = [text for text, (first, second) in found.items() if first != second]
-    if doubtful and day_first == month_first:
-        raise DefnetError(
-            f"the date {doubtful[0]} could have its day or its month first; write dates as year-month-day: 2026-03-31"
-        )
+    if day_first and month_first:
+        raise DefnetError(f"some dates have their day first, and others their month; {_REMEDY}")
+    if doubtful and not (day_first or month_first):
+        raise DefnetError(f"the date {doubtful[0]} could have its day or its month first; {_REMEDY}")
     return day_first
 
 

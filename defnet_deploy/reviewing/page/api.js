@@ -25,4 +25,6 @@ async function call(path, options = {}) {
 export const fetchQueue = async (query) => (await call(`queue?${new URLSearchParams(query)}`)).json();
 export const fetchView = async (id) => (await call(`photos/${id}`)).json();
 export const fetchPicture = async (id) => (await call(`photos/${id}/picture`)).blob();
-export const sendEdit = (id, edit) => call(`photos/${id}`, { method: "POST", body: JSON.stringify(edit) });
+export const fetchEarlierPicture = async (id) => (await call(`photos/${id}/earlier`)).blob();
+export const sendEdit = async (id, edit) =>
+  (await call(`photos/${id}`, { method: "POST", body: JSON.stringify(edit) })).json();

@@ -2,24 +2,33 @@
 
 import { all, byId } from "./dom.js";
 
+// A Cyrillic layout has other letters, and AZERTY has its digits behind Shift. There, the key's place counts.
+function keyOf({ key, code }, buttons) {
+  const [, kind, label] = /^(Key|Digit)(\w)$/.exec(code) ?? [];
+  const isOwn = /^[a-z/?+=]$/i.test(key) || (kind !== "Digit" && buttons.has(key));
+  return (label && !isOwn ? label : key).toLowerCase();
+}
+
 export function listenToKeys(stage) {
-  const buttons = new Map(
-    all("[data-key]").flatMap((button) => button.dataset.key.split(" ").map((key) => [key, button])),
-  );
+  const buttons = new Map();
+  for (const button of all("[data-key]")) {
+    for (const key of button.dataset.key.split(" ")) buttons.set(key, [...(buttons.get(key) ?? []), button]);
+  }
 
   addEventListener("keydown", (event) => {
     const { target } = event;
-    const key = event.key.toLowerCase();
+    const key = keyOf(event, buttons);
     if (key === "shift") return stage.setShift(true);
     if (document.querySelector("dialog[open]")) return;
     if (target.matches("input, select")) return ["enter", "escape"].includes(key) && target.blur();
-    if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+    if (event.altKey || ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key))) return;
     if (target.matches("button, summary") && ["enter", " "].includes(key)) return; // It was reached by Tab.
 
-    const button = buttons.get(key);
+    // Of the buttons with one key, the last that is shown counts.
+    const button = buttons.get(key === "z" && event.shiftKey ? "y" : key)?.findLast(({ hidden }) => !hidden);
     if (key === " ") stage.showBare(true);
     else if (key === "/") byId("search").focus();
-    else if (!button || button.hidden) return;
+    else if (!button) return;
     else if (!(event.repeat && key === "enter")) button.click(); // A held key must not accept unseen photos.
     event.preventDefault();
   });

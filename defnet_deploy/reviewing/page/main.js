@@ -1,6 +1,6 @@
 // Ties the queue, the stage and the panel together, and carries out what the grader asks for, one thing at a time.
 
-import { GONE, NO_ANSWER, sendEdit } from "./api.js";
+import { fetchEarlierPicture, GONE, NO_ANSWER, sendEdit } from "./api.js";
 import { all, byId, sentence } from "./dom.js";
 import { askForReason } from "./exclusion.js";
 import { listenToKeys } from "./keys.js";
@@ -12,8 +12,10 @@ import { Stage } from "./stage.js";
 const SAVED = "✓ Last edit saved";
 const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
 
-const stage = new Stage((drawn) => edit(drawn, { isOnThisView: drawn.action === "classify" }));
+const stage = new Stage(edit);
 const queue = new Queue({ onChoice: (id) => inTurn(() => open(id)), onQuery: () => inTurn(openFirst), onError: warn });
+const lastSaves = new Map(); // For each photo, the version that our latest edit led to, and that save's number.
+let saves = 0;
 let currentId = null;
 let photo = null;
 let work = Promise.resolve();
@@ -27,7 +29,10 @@ function inTurn(task, { keepsAlert = false } = {}) {
   work = work
     .then(task)
     .catch(warn)
-    .finally(() => (document.body.ariaBusy = Boolean(--unfinished)));
+    .finally(() => {
+      document.body.ariaBusy = Boolean(--unfinished);
+      if (!unfinished) stage.settle();
+    });
 }
 
 function warn({ message }) {
@@ -58,7 +63,7 @@ async function open(id) {
   if (id !== currentId && byId("status").textContent !== SAVED) say("");
   queue.select((currentId = id));
   try {
-    show(await loadPhoto(id, known));
+    show({ savesShown: saves, ...(await loadPhoto(id, known)) });
     queue.follow(photo.view.progress).catch(warn);
     queue.after(id).then(loadAhead, warn);
     return true;
@@ -74,7 +79,8 @@ async function openFirst() {
     showNothing("The queue cannot be opened", error.message);
     return null;
   });
-  if (first) return open(first);
+  if (first) return open(first).finally(() => queue.hasChanged());
+  queue.hasChanged();
   currentId = null;
   if (first === null) return;
   if (queue.isWholeBacklog)
@@ -107,27 +113,27 @@ async function lookAgain() {
   if (id) await open(id);
 }
 
-// An edit belongs to the photo that was on the screen when it was made, and a vessel's number to that very view.
-function edit(wanted, { isOnThisView = false, goesOn = false } = {}) {
-  const [seen, failuresSeen] = [photo?.view, failures];
-  if (!seen) return;
+// Edits are saved in the order in which they were made, each to the photo that was on the screen then.
+function edit(wanted, { goesOn = false } = {}) {
+  if (!photo) return;
+  const [{ view, savesShown }, failuresSeen] = [photo, failures];
+  const { id } = view.entry;
   inTurn(async () => {
     // An Enter that was pressed ahead must not accept a photo whose correction has failed.
-    if (photo?.view.entry.id !== seen.entry.id || failures !== failuresSeen) return;
-    if (isOnThisView && photo.view.version !== seen.version) {
-      throw new Error("Not saved: the last edit was still under way; click the vessel again");
-    }
-    const isSaved = await save({ ...wanted, version: photo.view.version });
-    await open(currentId);
+    if (failures !== failuresSeen) return say("Not saved, nor what you did after it");
+    const last = lastSaves.get(id);
+    const isSaved = await save(id, { ...wanted, version: last?.number > savesShown ? last.version : view.version });
+    if (id !== currentId) return;
+    await open(id);
     if (isSaved && goesOn) await advance();
   });
 }
 
-async function save(wanted) {
+async function save(id, wanted) {
   say("Saving…");
   isSaving = true;
   try {
-    await sendEdit(currentId, wanted);
+    lastSaves.set(id, { ...(await sendEdit(id, wanted)), number: ++saves });
     say(SAVED);
     return true;
   } catch ({ status, message }) {
@@ -147,9 +153,24 @@ async function toggleExclusion() {
   if (reason) edit({ action: "exclude", reason }, { goesOn: true });
 }
 
-byId("accept").onclick = () => edit({ action: "accept" }, { goesOn: true });
+async function toggleEarlierVisit() {
+  const shown = photo;
+  if (stage.showsEarlier) return stage.showEarlier(null);
+  shown.earlier ??= await createImageBitmap(await fetchEarlierPicture(shown.view.entry.id));
+  if (photo === shown) stage.showEarlier(shown.earlier);
+}
+
+function overrule(column) {
+  edit({ action: "grade", column, grade: photo.view.values[column].value === "good" ? "poor" : "good" });
+}
+
+// While a search is under way, the photo on the screen is not the one that the grader means.
+byId("accept").onclick = () => queue.isChanging || edit({ action: "accept" }, { goesOn: true });
 byId("exclude").onclick = toggleExclusion;
 byId("undo").onclick = () => edit({ action: "undo" });
+byId("redo").onclick = () => edit({ action: "redo" });
+byId("earlier").onclick = () => inTurn(() => photo && toggleEarlierVisit());
+for (const button of all("[data-grade]")) button.onclick = () => overrule(button.dataset.grade);
 byId("revert").onclick = () => edit({ action: "revert" });
 byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => currentId && advance());
 byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(goBack);

@@ -7,12 +7,13 @@ const RED_FREE_GAIN = 1.2;
 const SHADOW = "#000c";
 // Veins are dashed and undecided vessels dotted, so that no class is told by its colour alone.
 const PATTERNS = { vein: [4, 5], undecided: [0.1, 5] };
+const LETTER_ROOM = 14; // of the screen's pixels
 const COUNTED_WIDTH = 0.017; // of the retina's diameter
 
-export function paint(context, camera, { photo, layers, disc, highlighted }) {
+export function paint(context, camera, { photo, picture, layers, disc, highlighted, points }) {
   const { figure } = photo.view;
   const [top, left, bottom, right] = figure.box;
-  const cover = (picture) => context.drawImage(picture, left, top, right - left, bottom - top);
+  const cover = (layer) => context.drawImage(layer, left, top, right - left, bottom - top);
   const origin = camera.toScreen({ x: 0, y: 0 });
   const pixel = 1 / camera.scale;
   context.transform(camera.scale, 0, 0, camera.scale, origin.x, origin.y);
@@ -20,7 +21,7 @@ export function paint(context, camera, { photo, layers, disc, highlighted }) {
 
   if (layers.counted) paintCountedOutlines(context, figure, pixel);
   context.globalCompositeOperation = "destination-over";
-  cover(layers.redFree ? (photo.redFree ??= redFree(photo.picture)) : photo.picture);
+  cover(layers.redFree ? (picture.redFree ??= redFree(picture)) : picture);
   context.globalCompositeOperation = "source-over";
 
   const lines = highlighted.map((number) => figure.vessels[number].line);
@@ -34,6 +35,8 @@ export function paint(context, camera, { photo, layers, disc, highlighted }) {
   if (layers.zones && disc) paintZones(context, figure, disc, pixel);
   if (layers.landmarks) paintLandmarks(context, figure, disc, pixel);
   if (layers.counted) paintLetters(context, figure, pixel);
+  stroke(context, [points.flat()], "#fffa", pixel, [4 * pixel, 4 * pixel]);
+  for (const point of points) ring(context, figure, [...point, 3 * pixel], "#fff", 1.5 * pixel);
 }
 
 // The green channel alone shows vessels best.
@@ -136,11 +139,18 @@ function paintLandmarks(context, figure, disc, pixel) {
   }
 }
 
-// Each vessel behind a calibre gets its class's letter, amid the stretch that was measured.
+// Each vessel behind a calibre gets its class's letter: as near the middle of what was measured as other letters allow.
 function paintLetters(context, figure, pixel) {
+  const taken = [];
+  const isFree = ([x, y]) => taken.every((other) => Math.hypot(other[0] - x, other[1] - y) > LETTER_ROOM * pixel);
   for (const { kind, counted } of figure.vessels.filter((vessel) => vessel.counted.length)) {
     const longest = counted.reduce((one, other) => (other.length > one.length ? other : one));
-    const [x, y] = longest.slice(2 * Math.floor(longest.length / 4));
-    write(context, kind[0].toUpperCase(), x, y, "#fff", pixel);
+    const fromMiddle = Array.from({ length: longest.length / 2 }, (_, index) => 2 * index)
+      .sort((one, other) => Math.abs(one - longest.length / 2) - Math.abs(other - longest.length / 2))
+      .map((index) => longest.slice(index, index + 2));
+    const place = fromMiddle.find(isFree);
+    if (!place) continue;
+    taken.push(place);
+    write(context, kind[0].toUpperCase(), ...place, "#fff", pixel);
   }
 }

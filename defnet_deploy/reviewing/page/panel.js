@@ -3,8 +3,6 @@
 import { all, byId, element, sentence } from "./dom.js";
 
 const MAIN_VALUES = {
-  quality: "Quality",
-  calibre_quality: "Calibre quality",
   artery_count: "Arteries in zone B’s CRAE",
   vein_count: "Veins in zone B’s CRVE",
   disc_diameter: "Disc diameter, px",
@@ -19,9 +17,11 @@ export function showPanel(view, earlier) {
   const isCorrectable = view && !view.why_uncorrectable;
   byId("about").hidden = !view;
   for (const id of ["accept", "exclude", "next"]) byId(id).disabled = !view;
-  for (const button of all("[data-tool], [data-eye]")) button.disabled = !(isCorrectable && view.figure);
+  for (const button of all("[data-tool], [data-eye], [data-grade]")) button.disabled = !(isCorrectable && view.figure);
   byId("hint").hidden = Boolean(view?.why_uncorrectable);
   byId("undo").disabled = !view?.can_undo;
+  byId("redo").disabled = !view?.can_redo;
+  byId("earlier").hidden = !(isCorrectable && view.figure && view.earlier_visit);
   byId("revert").disabled = !(isCorrectable && view.corrections.length);
   byId("exclude").firstElementChild.textContent = view?.entry.excluded ? "Take in again" : "Exclude…";
   if (!view) return;
@@ -50,11 +50,16 @@ export function showPanel(view, earlier) {
   byId("marks").replaceChildren(...marks.filter(Boolean).map((mark) => element("span", {}, mark)));
   Object.assign(byId("uncorrectable"), { hidden: isCorrectable, textContent: storedNotice(view) });
   byId("doubts").replaceChildren(...entry.doubts.map((doubt) => element("li", {}, doubt)));
+  byId("calibres").hidden = !values.avr; // The values are hidden from a blind grader.
   byId("calibres").tBodies[0].replaceChildren(...calibres);
   Object.assign(byId("scale"), { hidden: !ruler, textContent: `Micrometres are estimated from ${ruler}` });
-  byId("main-values").replaceChildren(...pairs(Object.entries(MAIN_VALUES)));
+  byId("main-values").replaceChildren(...pairs(Object.entries(MAIN_VALUES).filter(([column]) => values[column])));
   byId("reasons").replaceChildren(...items(reasons));
   byId("all-values").replaceChildren(...pairs(Object.keys(values).map((column) => [column, column])));
+  byId("history").replaceChildren(...view.history.map((line) => element("li", {}, line)));
+  byId("history").parentElement.hidden = !view.history.length;
+  byId("earlier").firstElementChild.textContent = view.earlier_visit;
+  for (const { dataset, firstElementChild: label } of all("[data-grade]")) label.textContent = format(values[dataset.grade]?.value);
   for (const button of all("[data-eye]")) button.ariaPressed = button.dataset.eye === values.eye?.value;
 }
 

@@ -12,6 +12,12 @@ export function nearestVessel(vessels, { x, y }, reach, isShown) {
   return nearest;
 }
 
+// The server finds a vessel by this place, which no other shares.
+export function middleOf({ line }) {
+  const [x, y] = line.slice(2 * Math.floor(line.length / 4));
+  return { x, y };
+}
+
 // A vessel always comes after its parent.
 export function withBranches(vessels, first) {
   const tree = new Set([first]);

@@ -12,22 +12,36 @@ export class Queue {
   #hasMore = false;
   #total = 0; // of the cohort, when the list was last added to
   #loading = null;
+  #changesUntil = 0;
 
   // `onChoice` gets a photo's id, and `onQuery` is told that the filter or the search has changed.
   constructor({ onChoice, onQuery, onError }) {
     let typing;
+    const ask = (pause) => {
+      this.#changesUntil = Infinity;
+      clearTimeout(typing);
+      typing = setTimeout(onQuery, pause);
+    };
     byId("filter").onchange = ({ target }) => {
       target.blur();
-      onQuery();
+      ask(0);
     };
-    byId("search").oninput = () => {
-      clearTimeout(typing);
-      typing = setTimeout(onQuery, TYPING_PAUSE);
-    };
+    byId("search").oninput = () => ask(TYPING_PAUSE);
+    byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && ask(0));
     this.#list.onclick = ({ target }) => target.closest("li") && onChoice(target.closest("li").dataset.id);
     this.#list.onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } }) => {
       if (this.#hasMore && scrollTop + 2 * clientHeight > scrollHeight) this.#grow().catch(onError);
     };
+  }
+
+  // Whether the list is being replaced, or was so lately that no one has seen its first photo.
+  get isChanging() {
+    return performance.now() < this.#changesUntil;
+  }
+
+  hasChanged() {
+    const isLatest = this.#query.search === byId("search").value.trim();
+    if (this.isChanging && isLatest) this.#changesUntil = performance.now() + TYPING_PAUSE;
   }
 
   get isWholeBacklog() {

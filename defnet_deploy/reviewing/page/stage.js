@@ -20,6 +20,9 @@ export class Stage {
   #aim = {};
   #press = null;
   #draggedDisc = null;
+  #unsavedDisc = null; // It is shown, and can be dragged on, until the server has caught up.
+  #points = [];
+  #earlier = null;
   #frame = 0;
   #onEdit;
 
@@ -37,11 +40,27 @@ export class Stage {
     if (!figure) return this.showNotice("This photo cannot be shown", problem);
     if (entry.id !== this.#photo?.view.entry.id) {
       this.#camera.fit(figure.box);
+      this.#press = this.#draggedDisc = this.#unsavedDisc = null;
       this.#choose("swap"); // A stray click must not move the next photo's disc.
     }
     this.#photo = photo;
-    this.#press = this.#draggedDisc = null;
     byId("notice").hidden = true;
+    this.showEarlier(null);
+  }
+
+  // All edits are saved or refused, and the photo is shown as it now is.
+  settle() {
+    this.#unsavedDisc = null;
+    this.#takeAim();
+  }
+
+  get showsEarlier() {
+    return Boolean(this.#earlier);
+  }
+
+  showEarlier(picture) {
+    this.#earlier = picture;
+    byId("earlier").ariaPressed = Boolean(picture);
     this.#takeAim();
   }
 
@@ -87,7 +106,15 @@ export class Stage {
         this.#takeAim();
       };
     }
-    byId("no-disc").onclick = () => this.#photo && this.#onEdit({ action: "disc", circle: null });
+    byId("no-disc").onclick = () => this.#onEdit({ action: "disc", circle: null });
+    byId("no-fovea").onclick = () => this.#onEdit({ action: "fovea", place: null });
+    byId("drop-point").onclick = () => this.#setPoints(this.#points.slice(0, -1));
+    for (const button of all("[data-drawn]")) {
+      button.onclick = () => {
+        this.#onEdit({ action: "draw", points: this.#points, verdict: button.dataset.drawn });
+        this.#setPoints([]);
+      };
+    }
   }
 
   #listenToPointer() {
@@ -122,18 +149,24 @@ export class Stage {
 
   #drag(press) {
     const pointer = this.#pointer;
-    press.isDrag ||=
-      Math.hypot(pointer.x - press.from.x, pointer.y - press.from.y) >= (press.aim.drag ? 1 : SHORTEST_DRAG);
+    press.isDrag ||= Math.hypot(pointer.x - press.from.x, pointer.y - press.from.y) >= SHORTEST_DRAG;
     if (!press.isDrag) return;
     if (press.aim.drag) this.#draggedDisc = press.aim.drag(this.#camera.toPhoto(pointer));
     else this.#camera.bring(press.held, pointer);
   }
 
   #release() {
-    const press = this.#press;
-    this.#press = null;
-    if (press?.isDrag && press.aim.drag) this.#onEdit({ action: "disc", circle: this.#draggedDisc });
-    else if (press?.aim.click && !press.isDrag) this.#onEdit(press.aim.click);
+    const { aim = {}, isDrag } = this.#press ?? {};
+    const edit = isDrag ? aim.drag && { action: "disc", circle: this.#draggedDisc } : aim.click;
+    this.#press = this.#draggedDisc = null;
+    if (edit) this.#onEdit(edit);
+    if (edit?.circle) this.#unsavedDisc = edit.circle;
+    this.#setPoints(aim.point && !isDrag ? [...this.#points, aim.point] : this.#points);
+  }
+
+  #setPoints(points) {
+    this.#points = points;
+    for (const button of all("[data-drawn], #drop-point")) button.hidden = !points.length;
     this.#takeAim();
   }
 
@@ -142,7 +175,8 @@ export class Stage {
     for (const button of all("[data-tool]")) button.ariaPressed = button.dataset.tool === tool;
     byId("hint").textContent = this.#tool.hint;
     byId("no-disc").hidden = tool !== "disc";
-    this.#takeAim();
+    byId("no-fovea").hidden = tool !== "fovea";
+    this.#setPoints([]);
   }
 
   #takeAim({ isHovering = false } = {}) {
@@ -150,9 +184,10 @@ export class Stage {
     const [pointer, press, camera] = [this.#pointer, this.#press, this.#camera];
     if (press?.isDrag) {
       this.#aim = { cursor: press.aim.drag ? press.aim.cursor : "grabbing" };
-    } else if (pointer && this.#photo) {
+    } else if (pointer && this.#photo && !this.#earlier) {
       const where = { place: camera.toPhoto(pointer), reach: REACH / camera.scale, shiftKey: pointer.shiftKey };
-      this.#aim = this.#tool.aim({ figure: this.#photo.view.figure, layers: this.#layers, ...where });
+      const { figure } = this.#photo.view;
+      this.#aim = this.#tool.aim({ figure: { ...figure, disc: this.#unsavedDisc ?? figure.disc }, layers: this.#layers, ...where });
     } else {
       this.#aim = {};
     }
@@ -178,7 +213,9 @@ export class Stage {
       const layers = this.#isBare ? { redFree: this.#layers.redFree } : { ...this.#layers };
       layers.landmarks ||= !this.#isBare && [TOOLS.disc, TOOLS.fovea].includes(this.#tool);
       const highlighted = (!this.#isBare && this.#aim.highlighted) || [];
-      paint(context, this.#camera, { photo, layers, highlighted, disc: this.#draggedDisc ?? photo.view.figure.disc });
+      const disc = this.#draggedDisc ?? this.#unsavedDisc ?? photo.view.figure.disc;
+      const picture = this.#earlier ?? photo.picture;
+      paint(context, this.#camera, { photo, picture, layers, highlighted, disc, points: this.#points });
     });
   }
 }

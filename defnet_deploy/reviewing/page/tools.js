@@ -1,27 +1,33 @@
 // What the pointer does with each tool.
 //
-// A tool's `aim` says what a press at a place would do: `click` is an edit, and `drag` gives the disc as it is dragged.
+// A tool's `aim` says what a press at a place would do: `click` is an edit, `drag` gives the disc as it is dragged,
+// and `point` is the next of a vessel that is being drawn.
 
-import { nearestVessel, partOfDisc, radiusAt, withBranches } from "./picking.js";
+import { middleOf, nearestVessel, partOfDisc, radiusAt, withBranches } from "./picking.js";
 
 const USUAL_DISC_RADIUS = 0.065; // of the retina's diameter
 const SMALLEST_DISC_RADIUS = 0.015;
-const NAMES = { artery: "Artery", vein: "Vein", undecided: "Undecided", none: "no vessel" };
+const NAMES = { artery: "Artery", vein: "Vein", undecided: "Undecided", none: "No vessel" };
 
-function vesselTool(hint, verdictFor) {
+function vesselTool(hint, verdictFor, { erases = false } = {}) {
   return {
     hint: `${hint}\nShift: with branches`,
     aim({ figure, place, reach, layers, shiftKey }) {
-      const vessel = nearestVessel(figure.vessels, place, reach + figure.diameter / 200, (kind) => layers[kind]);
-      if (vessel === null) return {};
-      const { kind, counts_in: calibres } = figure.vessels[vessel];
+      const { vessels, diameter } = figure;
+      const nearest = (isWanted) => nearestVessel(vessels, place, reach + diameter / 200, isWanted);
+      // A hidden or erased vessel can still be clicked, where no other is near.
+      const vessel = nearest((kind) => layers[kind]) ?? nearest((kind) => !(erases && kind === "none"));
+      if (vessel === null) return erases ? { cursor: "crosshair", click: { action: "erase", ...place } } : {};
+      const { kind, counts_in: calibres } = vessels[vessel];
+      const highlighted = shiftKey ? withBranches(vessels, vessel) : [vessel];
       const verdict = verdictFor(kind);
-      const outcome = verdict === kind ? "" : ` → ${NAMES[verdict].toLowerCase()}`;
+      const isChange = highlighted.some((number) => vessels[number].kind !== verdict);
+      const outcome = isChange ? ` → ${NAMES[verdict].toLowerCase()}` : "";
       return {
         cursor: "pointer",
         tip: NAMES[kind] + outcome + (calibres.length ? ` · in the ${calibres.join(" and ")} calibre` : ""),
-        highlighted: shiftKey ? withBranches(figure.vessels, vessel) : [vessel],
-        click: verdict === kind ? null : { action: "classify", vessel, verdict, with_branches: shiftKey },
+        highlighted,
+        click: { action: "classify", ...middleOf(vessels[vessel]), verdict, with_branches: shiftKey },
       };
     },
   };
@@ -51,10 +57,14 @@ export const TOOLS = {
   swap: vesselTool("Click to swap a class", (kind) => (kind === "artery" ? "vein" : "artery")),
   artery: vesselTool("Click to make an artery", () => "artery"),
   vein: vesselTool("Click to make a vein", () => "vein"),
-  none: vesselTool("Click what is no vessel", () => "none"),
+  none: vesselTool("Click what is no vessel", () => "none", { erases: true }),
+  draw: {
+    hint: "Click along a missing vessel,\nthen give its class",
+    aim: ({ place }) => ({ cursor: "crosshair", point: [place.x, place.y] }),
+  },
   disc: discTool,
   fovea: {
     hint: "Click the fovea",
-    aim: ({ place }) => ({ cursor: "crosshair", click: { action: "fovea", ...place } }),
+    aim: ({ place }) => ({ cursor: "crosshair", click: { action: "fovea", place: [place.x, place.y] } }),
   },
 };
