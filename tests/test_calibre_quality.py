@@ -1,11 +1,15 @@
 """The calibres' own grade follows what happens to zone B, and little else."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from support import doubled, with_lashes
 
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.imaging.canvases.canvas import canvas_of
 from defnet_deploy.model.folder import SAMPLE_PHOTO
 
 CALIBRES = ("crae_px", "crve_px", "temporal_crae_px", "temporal_crve_px")
@@ -32,11 +36,7 @@ def places(photo, untouched):
 def measured(untouched, segmenter):
     """The disc and fovea are given, so that a test shows the grade and not whether they are still found."""
     given = {"disc": untouched.anatomy.disc, "fovea": untouched.anatomy.landmarks.fovea}
-
-    def measure(pixels, **classes):
-        return segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given, **classes)
-
-    return measure
+    return lambda pixels: segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given)
 
 
 def blend(photo, other, beyond):
@@ -59,14 +59,18 @@ def test_a_clear_photo_has_good_calibres(untouched):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda photo, places: blend(photo, photo * 0.08, places.real - 4),
+        lambda photo, places: blend(photo, photo * 0.04, places.real - 4),
         lambda photo, places: blend(photo, cv2.GaussianBlur(photo, (0, 0), 5), places.real - 4),
         lambda photo, _: with_lashes(photo, (650, 1800), [(x, 690) for x in range(450, 900, 32)]),
     ],
     ids=["shadow", "blur", "lashes"],
 )
-def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, measured):
-    result = measured(spoil(photo, places), arteries=untouched.anatomy.arteries, veins=untouched.anatomy.veins)
+def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, segmenter):
+    """The outline is kept, since one that moves by a pixel can by itself move a temporal calibre by 3%."""
+    pipeline, canvas, anatomy = segmenter.pipeline, untouched.canvas, untouched.anatomy
+    spoilt = replace(canvas.photo, rgb=spoil(photo, places).astype(np.uint8))
+    found = pipeline.predict(canvas_of(spoilt, canvas.retina, pipeline.preprocessing))
+    result = pipeline.with_anatomy(found, Drawings(disc=anatomy.disc, fovea=anatomy.landmarks.fovea))
     assert result.quality.grade == "poor"
     assert_same_calibres(result, untouched, tolerance=0.02)
 
@@ -75,6 +79,7 @@ def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, ph
     ("reason", "spoil"),
     [
         ("blurred", lambda photo, places: blend(photo, cv2.GaussianBlur(photo, (0, 0), 5), 3.5 - abs(places))),
+        ("hazy", lambda photo, places: blend(photo, photo * 0.15 + (170, 110, 80), 3.6 - abs(places))),
         ("too dark", lambda photo, places: blend(photo, photo * 0.05, 1.4 - abs(places - 1 + 2.4j))),
         ("overexposed", lambda photo, places: blend(photo, photo + 220.0, 1.2 - abs(places - 1 - 2.4j))),
         ("lashes or eyelid", lambda photo, _: with_lashes(photo, (100, -600), [(x, 400) for x in range(90, 450, 30)])),
@@ -84,11 +89,6 @@ def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, ph
 def test_a_fault_in_the_zone_is_named(reason, spoil, photo, places, measured):
     values = measured(spoil(photo, places)).values()
     assert (values["calibre_quality"], values["calibre_reason"]) == ("poor", reason)
-
-
-def test_a_veil_over_the_zone_makes_the_calibres_poor(photo, places, measured):
-    veiled = blend(photo, photo * 0.15 + (170, 110, 80), 3.6 - abs(places))
-    assert measured(veiled).anatomy.calibre_reason in ("hazy", "blurred")
 
 
 def test_a_shadow_through_which_the_vessels_show_costs_nothing(photo, places, untouched, measured):

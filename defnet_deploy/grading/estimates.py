@@ -15,10 +15,8 @@ from defnet_deploy.model.folder import BUNDLED_GRADE
 from defnet_deploy.model.precisions import FP32
 
 _USUAL_DENSITY = 0.1
-# The network has met only drawn wide fields, and is unsure of real ones.
-_ODDS = np.where(np.equal(PICTURES, WIDE_FIELD), 9, 1)
-# Of that many 8-pixel squares, the mask covers up to 0.79 in widefield photos, and in nearly all others over 0.8.
-_THICKEST, _LEAST_COVERED = 300, 0.78
+_THICKEST = 300  # 8-pixel squares. The mask covers up to 0.79 of them in widefield photos, and over 0.75 in others.
+_EVEN_ODDS, _TENFOLD = 0.835, 0.025
 
 
 class Estimates(NamedTuple):
@@ -28,8 +26,10 @@ class Estimates(NamedTuple):
     """The vessels that the mask lacks. The mean over the retina is their share of the clear photo's mask."""
     gained: Floats
     """Likewise, what it draws that is no vessel."""
-    trunks: Floats
-    """Both together, with each pixel weighed by its depth within a vessel, so that only the wide ones count."""
+    lost_trunks: Floats
+    """Whole vessels that the mask lacks. A pixel weighs as much as it lies deep in one, so only the wide ones count."""
+    false_trunks: Floats
+    """Likewise, the wide lines that it draws where there is no vessel."""
     hidden: Floats
     """The share of the nearby vessels that cannot be seen."""
     widening: Floats
@@ -38,19 +38,34 @@ class Estimates(NamedTuple):
     """For each of `DAMAGE`, the chance that it is the cause."""
     pictures: Floats
     """The chance of each of `PICTURES`, for the photo as a whole."""
+    error: float
+    """How far the density, the mean width or the regions' densities are off, whichever is worst, as a share."""
+    unclear: float
+    """The chance that it is like the real photos in which haze, blur or darkness hides the small vessels."""
     retina: Floats
     """How much of each cell is retina."""
     vessels: Floats
     """How much of each cell is vessel."""
     green: Floats
     """The mean green level of that retina."""
-    is_fine: bool
-    """Whether even the mask's thickest vessels are as thin as in a wide field."""
+    thickness: float
+    """How much of their 8-pixel squares the mask's thickest vessels cover."""
+
+    @property
+    def may_be_wide(self) -> bool:
+        """The network has met only drawn wide fields and is unsure of real ones, so thin vessels add to the odds."""
+        return bool(self.pictures[PICTURES.index(WIDE_FIELD)] * self._odds_of_wide > self.pictures[0])
 
     @property
     def picture(self) -> str:
         """Empty for an ordinary fundus photo."""
-        return PICTURES[(self.pictures * _ODDS).argmax()]
+        # Haze thins the mask too, so thinness alone must not come before the damage.
+        odds = np.where(np.equal(PICTURES, WIDE_FIELD), min(self._odds_of_wide, 100), 1)
+        return PICTURES[(self.pictures * odds).argmax()]
+
+    @property
+    def _odds_of_wide(self) -> float:
+        return float(10 ** ((_EVEN_ODDS - self.thickness) / _TENFOLD))
 
     def width_error(self, where: Floats) -> float:
         return mean(np.abs(self.widening), where * self.vessels)
@@ -66,19 +81,17 @@ def mean(values: Floats, weights: Floats) -> float:
 
 
 def estimate(features: Floats) -> Estimates:
-    errors, damage, pictures = (each[0] for each in _session().run(None, {"features": features[None]}))
+    errors, damage, pictures, verdicts = (each[0] for each in _session().run(None, {"features": features[None]}))
     retina, vessels = (_cells(features[planes].mean(axis=0)) for planes in (INSIDE, MASK))
     green = 255 * _cells(features[COLOURS][1]) / np.maximum(retina, 1e-3)
-    lost, gained, trunks, hidden, widening = errors
-    return Estimates(
-        lost, gained, trunks, hidden, widening, damage, pictures, retina, vessels, green, _is_fine(features)
-    )
+    seen = retina, vessels, green, _thickness(features)
+    return Estimates._make([*errors, damage, pictures, *verdicts.tolist(), *seen])
 
 
-def _is_fine(features: Floats) -> bool:
+def _thickness(features: Floats) -> float:
     mask = features[MASK].reshape(4, 4, GRID, GRID).transpose(2, 0, 3, 1).reshape(4 * GRID, -1)
     covered = np.partition(cv2.blur(mask, (2, 2)), -_THICKEST, axis=None)[-_THICKEST:]
-    return bool(covered.mean() < 255 * _LEAST_COVERED)
+    return float(covered.mean() / 255)
 
 
 @cache

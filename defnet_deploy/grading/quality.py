@@ -7,8 +7,9 @@ from defnet_deploy.grading.estimates import Estimates, mean
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 from defnet_deploy.imaging.canvases.canvas import Canvas
 
-# docs/quality.md says how the network's limits were set.
-_MOST_LOST, _MOST_GAINED, _MOST_WIDTH_ERROR = 0.09, 0.05, 0.035
+# docs/quality.md says how the network's limit was set.
+_MOST_ERROR = 0.09
+_UNCLEAR_ERROR = 1 / 3  # about what the unclear training photos lack of a clear one's density
 _LEAST_LIGHT = 12  # the median green level
 BURNT, _MOST_BURNT = 249, 0.1
 _MOST_CUT_OFF = 0.15  # No training photo has over 0.03.
@@ -33,11 +34,7 @@ class Quality(msgspec.Struct, frozen=True):
 
 def assess(canvas: Canvas, estimates: Estimates) -> Quality:
     everywhere = np.ones_like(estimates.retina)
-    excess = max(
-        mean(estimates.lost, estimates.retina) / _MOST_LOST,
-        mean(estimates.gained, estimates.retina) / _MOST_GAINED,
-        estimates.width_error(everywhere) / _MOST_WIDTH_ERROR,
-    )
+    excess = (estimates.error + estimates.unclear * _UNCLEAR_ERROR) / _MOST_ERROR
     density = estimates.vessels.sum() / max(estimates.retina.sum(), 1)
     light = estimates.green[estimates.retina >= estimates.retina.max() / 2]
     # Causes come before their effects.
@@ -50,7 +47,7 @@ def assess(canvas: Canvas, estimates: Estimates) -> Quality:
         (estimates.picture, estimates.picture),
         (estimates.cause(everywhere), excess > 1),
         ("too few vessels", density < _DENSITIES[0]),
-        (WIDE_FIELD, estimates.is_fine),
+        (WIDE_FIELD, estimates.may_be_wide),
     )
     reason, score = next((reason for reason, applies in faults if applies), ""), 1 / (1 + excess)
     if reason:

@@ -1,4 +1,4 @@
-"""`python -m defnet_deploy.training.grade`: from folders of clear photos to the grade's folder."""
+"""`python -m defnet_deploy.training.grade`: from folders of photos to the grade's folder."""
 
 import argparse
 import csv
@@ -33,7 +33,9 @@ from defnet_deploy.network.weights import snapshot
 from defnet_deploy.segmenter import Segmenter
 from defnet_deploy.settings import Preprocessing, read_toml
 from defnet_deploy.training.grade.copies import Example, examples_of
-from defnet_deploy.training.grade.fitting import Examples, fit
+from defnet_deploy.training.grade.examples import Examples
+from defnet_deploy.training.grade.fitting import fit
+from defnet_deploy.training.grade.loss import Clarity
 from defnet_deploy.training.grade.recipe import GradeRecipe
 from defnet_deploy.training.grade.variety import retaken
 
@@ -53,13 +55,12 @@ def examples_from(sample: Sample, number: int, recipe: GradeRecipe, models: list
     if canvas.retina.diameter > _SHARPEST:
         canvas = prepare(sample.photo, Preprocessing(diameter=_SHARPEST, channel="colour"))
     examples: list[Example] = []
-    for is_mild in [False] * recipe.copies.retakes[sample.dataset] + [True] * recipe.copies.mild_retakes:
+    for _ in range(recipe.copies.retakes[sample.dataset]):
         # Users' own models draw vessels wider or narrower than ours, as other thresholds do.
         pipeline = models[random.random() < recipe.copies.accurate].pipeline
         pipeline = replace(pipeline, options=replace(pipeline.options, threshold=random.uniform(0.35, 0.7)))
         with suppress(PhotoError):
-            rgb = retaken(canvas, random, small_share=0.7 if is_mild else 0.2)
-            examples += examples_of(rgb, pipeline, recipe.copies, random, is_mild=is_mild)
+            examples += examples_of(retaken(canvas, random), pipeline, recipe.copies, random)
     return examples
 
 
@@ -75,7 +76,9 @@ def train(samples: list[Sample], examples: Examples, recipe: GradeRecipe, folder
     order = np.random.default_rng(recipe.seed).permutation(len(subjects))
     chosen = {subjects[each] for each in order[: int(recipe.validation_share * len(order)) + 1]}
     is_held_out, started = [(sample.dataset, sample.subject) in chosen for sample in samples], time.monotonic()
-    network, unclear, loss = fit(examples, torch.tensor(is_held_out)[examples.photo], recipe)
+    stems = [sample.photo.stem for sample in samples]
+    clarity = Clarity(*(torch.from_numpy(np.isin(stems, names)) for names in (recipe.unclear, recipe.doubtful)))
+    network, loss = fit(examples, clarity, torch.tensor(is_held_out), recipe)
 
     folder.mkdir(parents=True, exist_ok=True)
     safetensors.torch.save_file(snapshot(network.state_dict()), folder / WEIGHTS_FILE)
@@ -88,7 +91,7 @@ def train(samples: list[Sample], examples: Examples, recipe: GradeRecipe, folder
         table = csv.writer(file, lineterminator="\n")
         table.writerow(("set", "photo", "role", "digest"))
         for number, sample in enumerate(samples):
-            role = "unclear" if number in unclear else "validation" if is_held_out[number] else "training"
+            role = "validation" if is_held_out[number] else "training"
             table.writerow((sample.dataset, sample.name, role, file_digest(sample.photo)))
 
 

@@ -19,17 +19,20 @@ class Logits(NamedTuple):
 
     lost: Tensor
     gained: Tensor
-    trunks: Tensor
+    lost_trunks: Tensor
+    false_trunks: Tensor
     hidden: Tensor
     widening: Tensor
     damage: Tensor
     picture: Tensor
+    error: Tensor
+    unclear: Tensor
 
 
 class Grader(nn.Module):
-    """Maps features (N, planes, 56, 56) to maps of five errors and of their causes, and to the kind of picture."""
+    """Maps features (N, planes, 56, 56) to maps of six errors and of their causes, and to verdicts on the whole."""
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.local = nn.Sequential(nn.Conv2d(_LOCAL, width, 3, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
         self.regional = _pointwise(2 * _REGIONAL, width)
@@ -37,13 +40,15 @@ class Grader(nn.Module):
         self.far = PlainBlock(width, width, 3)
         self.whole = nn.Sequential(_pointwise(2 * width + _REGIONAL, 2 * width), _pointwise(2 * width, width))
         self.merged = nn.Sequential(ConvUnit(width, width), _pointwise(width, width))
-        self.maps = nn.Conv2d(width, 5 + len(DAMAGE), 1)
+        self.maps = nn.Conv2d(width, 6 + len(DAMAGE), 1)
         self.picture = nn.Conv2d(width, len(PICTURES), 1)
+        self.verdicts = nn.Sequential(_pointwise(2 * width + 4, width), nn.Conv2d(width, 2, 1))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        lost, gained, trunks, hidden, widening, damage, picture = self.logits(features)
-        errors = torch.stack([lost.exp(), gained.exp(), trunks.exp(), hidden.sigmoid(), widening], dim=1)
-        return errors, damage.softmax(dim=1), picture.softmax(dim=1)
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        *shares, hidden, widening, damage, picture, error, unclear = self.logits(features)
+        errors = torch.stack([*map(torch.exp, shares), hidden.sigmoid(), widening], dim=1)
+        verdicts = torch.stack([error.exp(), unclear.sigmoid()], dim=1)
+        return errors, damage.softmax(dim=1), picture.softmax(dim=1), verdicts
 
     def logits(self, features: Tensor) -> Logits:
         inside, mask, colours = features[:, INSIDE] / 255, features[:, MASK] / 255, features[:, COLOURS]
@@ -63,10 +68,21 @@ class Grader(nn.Module):
         far = self.far(F.max_pool2d(x, 2))
         means = [each.mean(dim=(2, 3), keepdim=True) for each in (x, far, amounts)]
         whole = self.whole(torch.cat([*means[:2], _logarithm(means[2])], dim=1))
-        maps = self.maps(self.merged(x + upsample(far) + whole))
+        x = self.merged(x + upsample(far) + whole)
+        maps = self.maps(x).float()
         # An untrained network starts near the usual errors.
-        lost, gained, trunks, hidden = (maps[:, :4] - 2.5).unbind(dim=1)
-        return Logits(lost, gained, trunks, hidden, maps[:, 4] / 10, maps[:, 5:], self.picture(whole).flatten(1))
+        shares, widening = maps[:, :5] - 2.5, maps[:, 5] / 10
+
+        retina, lost, gained = amounts[:, -1], shares[:, 0].exp(), shares[:, 1].exp()
+        findings = torch.stack([lost, gained, (lost - gained).abs(), widening.abs()], dim=1).detach()
+        in_all, found = (_mean_over(retina[:, None], each) for each in (x, findings))
+        verdicts = self.verdicts(torch.cat([in_all, whole, _logarithm(found)], dim=1)).flatten(1).float() - 2.5
+        picture = self.picture(whole).flatten(1).float()
+        return Logits._make([*shares.unbind(dim=1), widening, maps[:, 6:], picture, *verdicts.unbind(dim=1)])
+
+
+def _mean_over(retina: Tensor, planes: Tensor) -> Tensor:
+    return (planes * retina).mean(dim=(2, 3), keepdim=True) / (retina.mean(dim=(2, 3), keepdim=True) + 1e-3)
 
 
 def _pointwise(inputs: int, outputs: int) -> nn.Module:

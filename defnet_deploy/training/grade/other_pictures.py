@@ -15,34 +15,38 @@ from defnet_deploy.training.grade.damage import Damage, mixed, places, smooth
 
 
 def wide_field(rgb: Floats, strength: float, circle: Circle, random: Generator) -> Floats:
-    """The photo shrinks into the middle, and its own texture and some thin straight vessels fill the rest."""
-    scale, reach = 1 / (1.8 + 1.2 * strength), 0.95 * min(circle.radius, *np.divide(rgb.shape[:2], 2.1))
-    small, middle = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), np.array(circle[:2])
+    """The photo shrinks into the middle, its edge is drawn outwards, and thin vessels run on towards the rim."""
+    scale, at = 1 / (2.2 + 1.2 * strength), places(rgb, circle)
+    small, distance = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), np.abs(at)
     # The photo's own shading would leave a ring.
-    is_lit = cv2.erode((small[..., 1] > 5).astype(np.float32), np.ones((7, 7)))[..., None]
-    shading = (
-        smooth(small * is_lit, 0.06 * circle.radius) / (smooth(is_lit[..., 0], 0.06 * circle.radius) + 1e-4)[..., None]
-    )
-    texture = np.asarray((small / (shading + 1) - 1) * is_lit, np.float32)
-    inner = cv2.warpAffine(texture, np.c_[np.eye(2), np.rint(middle * (1 - scale))], rgb.shape[1::-1])
+    is_lit, reach = cv2.erode((small[..., 1] > 5).astype(np.float32), np.ones((7, 7))), 0.08 * circle.radius
+    shading = smooth(small * is_lit[..., None], reach) / (smooth(is_lit, reach) + 1e-4)[..., None]
+    texture = np.asarray((small / (shading + 1) - 1) * (2 * smooth(is_lit, 4) - 1).clip(0)[..., None], np.float32)
+    height = min(1, len(rgb) / 2.1 / circle.radius)  # A camera's gate may clip the top and bottom.
+    squeeze = np.hypot(1, np.hypot(at.real, at.imag / height) / scale)
+    source = at / squeeze * circle.radius + scale * complex(*circle[:2])
+    whole = cv2.remap(texture, source.real.astype(np.float32), source.imag.astype(np.float32), cv2.INTER_LINEAR)
+    whole += (whole - smooth(whole, 0.01 * circle.radius)) * random.uniform(0, 1.2)
+    whole *= np.exp(-((distance / random.uniform(0.35, 0.6)) ** 4))[..., None]
 
-    square = cv2.getRectSubPix(texture, (round(1.4 * reach * scale),) * 2, tuple(middle * scale))
-    tile = np.minimum(square - smooth(square, 0.015 * circle.radius), 0.06)  # without the disc
-    tiled = np.pad(tile, [(0, max(rgb.shape))] * 2 + [(0, 0)], "symmetric")[: len(rgb), : rgb.shape[1]]
     lines = np.zeros(rgb.shape[:2], np.uint8)
-    for angle in random.uniform(0, 2 * np.pi, random.integers(0, 45)):
-        path = np.linspace(0.7 * reach * scale, random.uniform(0.6, 1) * circle.radius, 30)
-        path = complex(*middle) + path * np.exp(1j * (angle + random.normal(0, 0.012, 30).cumsum()))
+    for angle in random.uniform(0, 2 * np.pi, random.integers(12, 45)):
+        path = np.linspace(random.uniform(0.25, 0.5), random.uniform(0.6, 1), 15) * circle.radius
+        path = complex(*circle[:2]) + path * np.exp(
+            1j * (angle + random.normal(random.normal(0, 0.01), 0.012, 15).cumsum())
+        )
         points = np.c_[path.real, path.imag].astype(np.int32)
-        cv2.polylines(lines, [points], False, (random.uniform(80, 255),), int(random.integers(1, 3)), cv2.LINE_AA)
+        cv2.polylines(lines, [points], False, (random.uniform(80, 255),), int(random.integers(1, 4)), cv2.LINE_AA)
     darkness = smooth(lines / np.float32(255), 0.8) * random.uniform(0.1, 0.3)
-    outer = tiled * random.uniform(0.2, 1) - cv2.merge([darkness * float(each) for each in BLOOD])
+    mottling = random.uniform(0.005, 0.025) * clouds(lines.shape, int(random.integers(60, 400)), random)
 
-    distance = np.abs(places(rgb, circle))
-    light = (1 - random.uniform(0, 0.6) * distance**2) * (1 + 0.08 * clouds(lines.shape, 6, random))
-    whole = mixed(inner, outer, (1 + (distance * circle.radius / (reach * scale) - 1) * 4).clip(0, 1))
-    colours = cv2.mean(small, is_lit[..., 0].astype(np.uint8))[:3]
-    return np.asarray((1 + whole) * cv2.merge([light * colour for colour in colours]))
+    light = (1 - random.uniform(0, 0.6) * distance**2) * (1 + 0.08 * clouds(lines.shape, 6, random) + mottling)
+    cast, colours = random.uniform(0, 0.2) * distance**2, cv2.mean(small, is_lit.astype(np.uint8))[:3]
+    ground = [
+        light * colour * (1 + cast * clouds(lines.shape, 3, random) - darkness * float(blood))
+        for colour, blood in zip(colours, BLOOD, strict=True)
+    ]
+    return np.asarray((1 + whole) * cv2.merge(ground))
 
 
 def subtracted(rgb: Floats, strength: float, circle: Circle, random: Generator) -> Floats:

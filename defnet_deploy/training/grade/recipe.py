@@ -7,9 +7,9 @@ from defnet_deploy.training.recipe import Schedule
 class Copies(Settings, frozen=True):
     retakes: dict[str, Count]
     """How often each photo of a set is retaken."""
-    mild_retakes: Count
     each: Count
     """Changed copies of each retake."""
+    mild: Share
     other_pictures: Share
     accurate: Share
 
@@ -18,5 +18,8 @@ class GradeRecipe(Settings, frozen=True):
     seed: int
     copies: Copies
     schedule: Schedule
+    width: Count
     validation_share: Share
-    unclear_share: Share
+    unclear: tuple[str, ...] = ()
+    """The names of photos in which haze, blur or darkness hides the small vessels."""
+    doubtful: tuple[str, ...] = ()
