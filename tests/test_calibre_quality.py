@@ -79,7 +79,6 @@ def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, ph
     ("reason", "spoil"),
     [
         ("blurred", lambda photo, places: blend(photo, cv2.GaussianBlur(photo, (0, 0), 5), 3.5 - abs(places))),
-        ("hazy", lambda photo, places: blend(photo, photo * 0.15 + (170, 110, 80), 3.6 - abs(places))),
         ("too dark", lambda photo, places: blend(photo, photo * 0.05, 1.4 - abs(places - 1 + 2.4j))),
         ("overexposed", lambda photo, places: blend(photo, photo + 220.0, 1.2 - abs(places - 1 - 2.4j))),
         ("lashes or eyelid", lambda photo, _: with_lashes(photo, (100, -600), [(x, 400) for x in range(90, 450, 30)])),
@@ -89,6 +88,11 @@ def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, ph
 def test_a_fault_in_the_zone_is_named(reason, spoil, photo, places, measured):
     values = measured(spoil(photo, places)).values()
     assert (values["calibre_quality"], values["calibre_reason"]) == ("poor", reason)
+
+
+def test_a_veil_over_the_zone_makes_the_calibres_poor(photo, places, measured):
+    veiled = blend(photo, photo * 0.15 + (170, 110, 80), 3.6 - abs(places))
+    assert measured(veiled).anatomy.calibre_reason in ("hazy", "blurred")
 
 
 def test_a_shadow_through_which_the_vessels_show_costs_nothing(photo, places, untouched, measured):

@@ -1,5 +1,7 @@
 """`quality`: whether the numbers of a photo's whole retina can be trusted. This is not a clinical grade."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -7,9 +9,8 @@ from defnet_deploy.grading.estimates import Estimates, mean
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 from defnet_deploy.imaging.canvases.canvas import Canvas
 
-# docs/quality.md says how the network's limit was set.
-_MOST_ERROR = 0.09
-_UNCLEAR_ERROR = 1 / 3  # about what the unclear training photos lack of a clear one's density
+# docs/quality.md says how the network's limits were set.
+_MOST_ERROR, _MOST_UNCLEAR = 0.09, 0.23
 _LEAST_LIGHT = 12  # the median green level
 BURNT, _MOST_BURNT = 249, 0.1
 _MOST_CUT_OFF = 0.15  # No training photo has over 0.03.
@@ -33,8 +34,7 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 def assess(canvas: Canvas, estimates: Estimates) -> Quality:
-    everywhere = np.ones_like(estimates.retina)
-    excess = (estimates.error + estimates.unclear * _UNCLEAR_ERROR) / _MOST_ERROR
+    excess = math.hypot(estimates.error / _MOST_ERROR, estimates.unclear / _MOST_UNCLEAR)
     density = estimates.vessels.sum() / max(estimates.retina.sum(), 1)
     light = estimates.green[estimates.retina >= estimates.retina.max() / 2]
     # Causes come before their effects.
@@ -45,7 +45,7 @@ def assess(canvas: Canvas, estimates: Estimates) -> Quality:
         (OVEREXPOSED, np.mean(light > BURNT) > _MOST_BURNT),
         ("too many vessels", density > _DENSITIES[1]),
         (estimates.picture, estimates.picture),
-        (estimates.cause(everywhere), excess > 1),
+        (estimates.cause(np.ones_like(estimates.retina)), excess > 1),
         ("too few vessels", density < _DENSITIES[0]),
         (WIDE_FIELD, estimates.may_be_wide),
     )
