@@ -14,8 +14,7 @@ from defnet_deploy.grading.quality import BURNT
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 
 # docs/quality.md says how the network's limits were set.
-_MOST_LOST, _MOST_FALSE = 0.12, 0.035
-_MOST_WIDTH_ERROR, _MOST_IN_ZONE_C = 0.045, 0.03  # Blur widens the thinner vessels farther out by more.
+_MOST_LOST, _MOST_FALSE, _MOST_WIDTH_ERROR = 0.12, 0.035, 0.045
 _FEWEST_PIXELS = 3.6  # of the photo's, across the counted vessels; shrunk copies with fewer were up to 7% too wide
 _WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm: two vessels have merged
 _DARKEST, _SECTOR = 10, 0.08  # a green level; and the share of a zone that holds one trunk
@@ -57,11 +56,11 @@ def without_spoilt_zone_c(survey: Survey, estimates: Estimates) -> Findings:
     kept = {name: value for name, value in found.values.items() if not name.startswith(_ZONE_C)}
     if not layout or len(kept) == len(found.values) or _damage_in(_ring(layout, ZONE_B), estimates):
         return found
-    cause = _damage_in(_ring(layout, ZONE_C), estimates, _MOST_IN_ZONE_C)
+    cause = _damage_in(_ring(layout, ZONE_C), estimates)
     return Findings(kept, [*found.notes, f"zone C cannot be trusted: {cause}"]) if cause else found
 
 
-def _damage_in(ring: Floats, estimates: Estimates, most_width_error: float = _MOST_WIDTH_ERROR) -> str:
+def _damage_in(ring: Floats, estimates: Estimates) -> str:
     green = estimates.green[(ring > 0.5) & (estimates.retina > 0.9)]
     # One trunk in the dark, or in a burnt patch, is too small a part of the zone for the estimates' mean to tell.
     if green.size and np.quantile(green, _SECTOR) < _DARKEST:
@@ -69,7 +68,7 @@ def _damage_in(ring: Floats, estimates: Estimates, most_width_error: float = _MO
     if green.size and np.quantile(green, 1 - _SECTOR) > BURNT:
         return OVEREXPOSED
     lost, false = (mean(each, ring * estimates.retina) for each in (estimates.lost_trunks, estimates.false_trunks))
-    is_spoilt = lost > _MOST_LOST or false > _MOST_FALSE or estimates.width_error(ring) > most_width_error
+    is_spoilt = lost > _MOST_LOST or false > _MOST_FALSE or estimates.width_error(ring) > _MOST_WIDTH_ERROR
     return estimates.cause(ring) if is_spoilt else ""
 
 
