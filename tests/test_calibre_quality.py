@@ -1,11 +1,15 @@
 """The calibres' own grade follows what happens to zone B, and little else."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from support import doubled, with_lashes
 
+from defnet_deploy.analysis.drawings import Drawings
+from defnet_deploy.imaging.canvases.canvas import canvas_of
 from defnet_deploy.model.folder import SAMPLE_PHOTO
 
 CALIBRES = ("crae_px", "crve_px", "temporal_crae_px", "temporal_crve_px")
@@ -32,11 +36,7 @@ def places(photo, untouched):
 def measured(untouched, segmenter):
     """The disc and fovea are given, so that a test shows the grade and not whether they are still found."""
     given = {"disc": untouched.anatomy.disc, "fovea": untouched.anatomy.landmarks.fovea}
-
-    def measure(pixels, **classes):
-        return segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given, **classes)
-
-    return measure
+    return lambda pixels: segmenter.measure(pixels.clip(0, 255).astype(np.uint8) * untouched.fov[..., None], **given)
 
 
 def blend(photo, other, beyond):
@@ -59,14 +59,18 @@ def test_a_clear_photo_has_good_calibres(untouched):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda photo, places: blend(photo, photo * 0.08, places.real - 4),
+        lambda photo, places: blend(photo, photo * 0.04, places.real - 4),
         lambda photo, places: blend(photo, cv2.GaussianBlur(photo, (0, 0), 5), places.real - 4),
         lambda photo, _: with_lashes(photo, (650, 1800), [(x, 690) for x in range(450, 900, 32)]),
     ],
     ids=["shadow", "blur", "lashes"],
 )
-def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, measured):
-    result = measured(spoil(photo, places), arteries=untouched.anatomy.arteries, veins=untouched.anatomy.veins)
+def test_a_fault_away_from_the_zone_costs_only_the_whole_retinas_grade(spoil, photo, places, untouched, segmenter):
+    """The outline is kept, since one that moves by a pixel can by itself move a temporal calibre by 3%."""
+    pipeline, canvas, anatomy = segmenter.pipeline, untouched.canvas, untouched.anatomy
+    spoilt = replace(canvas.photo, rgb=spoil(photo, places).astype(np.uint8))
+    found = pipeline.predict(canvas_of(spoilt, canvas.retina, pipeline.preprocessing))
+    result = pipeline.with_anatomy(found, Drawings(disc=anatomy.disc, fovea=anatomy.landmarks.fovea))
     assert result.quality.grade == "poor"
     assert_same_calibres(result, untouched, tolerance=0.02)
 

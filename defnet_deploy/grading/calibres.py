@@ -15,7 +15,7 @@ from defnet_deploy.grading.quality import BURNT
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 
 # docs/quality.md says how the network's limits were set.
-_MOST_TRUNK_ERROR, _MOST_WIDTH_ERROR = 0.1, 0.04
+_MOST_LOST, _MOST_FALSE, _MOST_WIDTH_ERROR = 0.12, 0.035, 0.045
 _FEWEST_PIXELS = 3.6  # of the photo's, across the counted vessels; shrunk copies with fewer were up to 7% too wide
 _WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm: two vessels have merged
 _DARKEST, _SECTOR = 10, 0.08  # a green level; and the share of a zone that holds one trunk
@@ -41,7 +41,7 @@ def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
         return "too small"
     if cause := _damage_in(_ring(zone.layout, ZONE_B, is_whole=is_whole), estimates):
         return cause
-    if estimates.is_fine and widths:
+    if estimates.may_be_wide and widths:
         return WIDE_FIELD
     if any(each.max() / zone.layout.radius > _WIDEST[prefix] for prefix, each in widths.items()):
         return "vessel too wide"
@@ -69,8 +69,9 @@ def _damage_in(ring: Floats, estimates: Estimates) -> str:
         return TOO_DARK
     if green.size and np.quantile(green, 1 - _SECTOR) > BURNT:
         return OVEREXPOSED
-    is_spoilt = mean(estimates.trunks, ring * estimates.retina) > _MOST_TRUNK_ERROR
-    return estimates.cause(ring) if is_spoilt or estimates.width_error(ring) > _MOST_WIDTH_ERROR else ""
+    lost, false = (mean(each, ring * estimates.retina) for each in (estimates.lost_trunks, estimates.false_trunks))
+    is_spoilt = lost > _MOST_LOST or false > _MOST_FALSE or estimates.width_error(ring) > _MOST_WIDTH_ERROR
+    return estimates.cause(ring) if is_spoilt else ""
 
 
 def _ring(layout: Layout, radii: tuple[float, float], *, is_whole: bool = True) -> Floats:
