@@ -68,6 +68,13 @@ class Samples(NamedTuple):
         sides, steps, reaches, room, is_in_view = (each[..., chosen] for each in self[:5])
         return Samples(sides, steps, reaches, room, is_in_view, self.pixel)
 
+    def shortened(self, steps: Floats) -> "Samples":
+        """As if they had been sampled with these shorter steps."""
+        places = ((np.arange(_SAMPLES)[:, None, None] + 0.5) * steps / self.steps - 0.5).clip(0, _SAMPLES - 1)
+        inner = places.astype(int).clip(max=_SAMPLES - 2)
+        first, second = (np.take_along_axis(self.sides, each, axis=0) for each in (inner, inner + 1))
+        return self._replace(sides=first + (second - first) * (places - inner).astype(np.float32), steps=steps)
+
     def blurred(self, sigma: Floats) -> "Samples":
         """As a photo with that much more Gaussian blur would show them."""
         across = np.concatenate([self.sides[::-1, 0], self.sides[:, 1]])

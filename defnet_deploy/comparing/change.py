@@ -18,7 +18,7 @@ _SAME_PLACE = 3.5  # of the field's pixels
 _THINNEST = 0.4  # of the places; their widths are mostly those of the photo's blur
 _SECTORS, _FEWEST_SECTORS, _FEWEST_PLACES = 16, 3, 60
 _MOST_SOFTENING = 2.5  # of the field's pixels
-_SOFTNESS_PER_BLUR, _ROUNDS = 7, 3
+_SOFTNESS_PER_BLUR, _ROUNDS = 7, 2
 """A first guess at how much an edge's squared softness grows with a blur's variance; and how often it is refined."""
 _DOUBT_OF_ALLOWANCE = 0.2
 _SHARED_ERROR = {"artery": 0.016, "vein": 0.014, "avr": 0.013}
@@ -51,6 +51,10 @@ class _Reading(NamedTuple):
     """The logarithm of the second width over the first."""
     softness_before: Floats
     softness_after: Floats
+
+    @property
+    def softening(self) -> float:
+        return _typical(self.softness_after - self.softness_before)
 
 
 class _Places(NamedTuple):
@@ -94,11 +98,16 @@ def find_changes(first: VesselMap, second: VesselMap, mapping: Mapping) -> tuple
     notes = [f"too few {CLASSES[prefix]} can be measured in both photos" for prefix in CLASSES if prefix not in places]
     if not places:
         return {}, notes
-    as_taken = [each.read(0) for each in places.values()]
-    if abs(_softening(as_taken)) > _MOST_SOFTENING:
+    as_taken = {prefix: each.read(0) for prefix, each in places.items()}
+    # Blur softens both classes' edges. A true change in width moves only its own class's, and must not pass for blur.
+    steadier = min(places, key=lambda prefix: abs(as_taken[prefix].softening))
+    if abs(as_taken[steadier].softening) > _MOST_SOFTENING:
         return {}, ["one photo is much sharper than the other"]
-    readings = zip(places.items(), as_taken, _equally_sharp(list(places.values()), as_taken), strict=True)
-    estimates = {prefix: _estimate(own.sectors, raw.ratios, even.ratios) for (prefix, own), raw, even in readings}
+    blur = _equalising_blur(places[steadier], as_taken[steadier])
+    estimates = {
+        prefix: _estimate(each.sectors, as_taken[prefix].ratios, each.read(blur).ratios)
+        for prefix, each in places.items()
+    }
     if not notes:
         estimates["avr"] = estimates["artery"].less(estimates["vein"])
     changes = {kind: _with_margin(each, _SHARED_ERROR[kind]) for kind, each in estimates.items()}
@@ -127,24 +136,18 @@ def _shared_places(first: VesselMap, second: VesselMap, mapping: Mapping, prefix
     # Neighbouring places share their profiles, and one of each will do.
     rows, firsts = np.unique(before.rows[chosen], return_index=True)
     chosen = chosen[firsts]
-    samples = before.samples.taking(rows), after.samples.taking(after.rows[partners[chosen]])
-    return _Places(*samples, stretch[chosen], sectors[firsts])
+    earlier, later = before.samples.taking(rows), after.samples.taking(after.rows[partners[chosen]])
+    # A profile's length follows the mask's width, and a longer one finds a brighter background.
+    steps = np.minimum(earlier.steps * stretch[chosen], later.steps)
+    return _Places(earlier.shortened(steps / stretch[chosen]), later.shortened(steps), stretch[chosen], sectors[firsts])
 
 
-def _softening(readings: list[_Reading]) -> float:
-    """Sharpness is the whole photo's. Taken from one class, it would swallow part of that class's true change."""
-    return _typical(np.concatenate([each.softness_after - each.softness_before for each in readings]))
-
-
-def _equally_sharp(places: list[_Places], as_taken: list[_Reading]) -> list[_Reading]:
-    """Blurs the sharper photo's profiles until both photos' edges are equally soft. Blur alone widens a vessel."""
-    softening = _softening(as_taken)
-    softness = _typical(np.concatenate([each.softness_after + each.softness_before for each in as_taken]))
-    blur, readings = softening * softness / _SOFTNESS_PER_BLUR, as_taken
-    for _ in range(_ROUNDS if softening else 0):
-        readings = [each.read(blur) for each in places]
-        blur /= np.clip(1 - _softening(readings) / softening, 0.4, 2.5)
-    return readings
+def _equalising_blur(places: _Places, as_taken: _Reading) -> float:
+    """The blur that makes the sharper photo's edges as soft as the other's. Blur alone widens a vessel."""
+    blur = as_taken.softening * _typical(as_taken.softness_after + as_taken.softness_before) / _SOFTNESS_PER_BLUR
+    for _ in range(_ROUNDS if blur else 0):
+        blur /= np.clip(1 - places.read(blur).softening / as_taken.softening, 0.4, 2.5)
+    return float(blur)
 
 
 def _estimate(sectors: Indices, as_taken: Floats, ratios: Floats) -> _Estimate:

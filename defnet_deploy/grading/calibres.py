@@ -14,7 +14,7 @@ from defnet_deploy.grading.features import DIAMETER, GRID, SQUARE
 from defnet_deploy.grading.quality import BURNT
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 
-# docs/quality.md says how the network's limits were set.
+# docs/model-card.md says how the network's limits were set.
 _MOST_LOST, _MOST_FALSE, _MOST_WIDTH_ERROR = 0.12, 0.035, 0.045
 _FEWEST_PIXELS = 3.6  # of the photo's, across the counted vessels; shrunk copies with fewer were up to 7% too wide
 _WIDEST = {"artery": 0.21, "vein": 0.27}  # disc radii, or about 190 and 240 µm: two vessels have merged

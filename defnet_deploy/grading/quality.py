@@ -9,7 +9,7 @@ from defnet_deploy.grading.estimates import Estimates, mean
 from defnet_deploy.grading.reasons import OVEREXPOSED, TOO_DARK, WIDE_FIELD
 from defnet_deploy.imaging.canvases.canvas import Canvas
 
-# docs/quality.md says how the network's limits were set.
+# docs/model-card.md says how the network's limits were set.
 _MOST_ERROR, _MOST_UNCLEAR = 0.09, 0.23
 _LEAST_LIGHT = 12  # the median green level
 BURNT, _MOST_BURNT = 249, 0.1
