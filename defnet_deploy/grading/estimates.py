@@ -16,7 +16,7 @@ from defnet_deploy.model.precisions import FP32
 
 _USUAL_DENSITY = 0.1
 _THICKEST = 300  # 8-pixel squares. The mask covers up to 0.79 of them in widefield photos, and over 0.75 in others.
-_EVEN_ODDS, _TENFOLD = 0.835, 0.025
+_EVEN_ODDS, _TENFOLD = 0.835, 0.025  # With each such step below that cover, a wide field is ten times as likely.
 
 
 class Estimates(NamedTuple):

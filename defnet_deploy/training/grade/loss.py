@@ -12,7 +12,7 @@ from defnet_deploy.training.grade.examples import Examples
 from defnet_deploy.training.grade.network import Logits
 
 _REGION = 7  # cells, within which vessels that are lost and gained cancel
-_HARMLESS = 0.07
+_HARMLESS = 0.07  # A clear photo's copy with a smaller error still counts as clear.
 _DOUBT = 0.35  # the chance that a doubtful photo is unclear
 _FOGGY = torch.tensor([each in (BLURRED, HAZY, TOO_DARK) for each in DAMAGE])
 

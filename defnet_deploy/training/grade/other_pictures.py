@@ -25,16 +25,16 @@ def wide_field(rgb: Floats, strength: float, circle: Circle, random: Generator) 
     height = min(1, len(rgb) / 2.1 / circle.radius)  # A camera's gate may clip the top and bottom.
     squeeze = np.hypot(1, np.hypot(at.real, at.imag / height) / scale)
     source = at / squeeze * circle.radius + scale * complex(*circle[:2])
-    whole = cv2.remap(texture, source.real.astype(np.float32), source.imag.astype(np.float32), cv2.INTER_LINEAR)
+    across, down = source.real.astype(np.float32), source.imag.astype(np.float32)
+    whole = np.asarray(cv2.remap(texture, across, down, cv2.INTER_LINEAR), np.float32)
     whole += (whole - smooth(whole, 0.01 * circle.radius)) * random.uniform(0, 1.2)
     whole *= np.exp(-((distance / random.uniform(0.35, 0.6)) ** 4))[..., None]
 
     lines = np.zeros(rgb.shape[:2], np.uint8)
     for angle in random.uniform(0, 2 * np.pi, random.integers(12, 45)):
         path = np.linspace(random.uniform(0.25, 0.5), random.uniform(0.6, 1), 15) * circle.radius
-        path = complex(*circle[:2]) + path * np.exp(
-            1j * (angle + random.normal(random.normal(0, 0.01), 0.012, 15).cumsum())
-        )
+        bends = random.normal(random.normal(0, 0.01), 0.012, 15).cumsum()
+        path = complex(*circle[:2]) + path * np.exp(1j * (angle + bends))
         points = np.c_[path.real, path.imag].astype(np.int32)
         cv2.polylines(lines, [points], False, (random.uniform(80, 255),), int(random.integers(1, 4)), cv2.LINE_AA)
     darkness = smooth(lines / np.float32(255), 0.8) * random.uniform(0.1, 0.3)
