@@ -18,7 +18,7 @@ _SAME_PLACE = 3.5  # of the field's pixels
 _THINNEST = 0.4  # of the places; their widths are mostly those of the photo's blur
 _SECTORS, _FEWEST_SECTORS, _FEWEST_PLACES = 16, 3, 60
 _MOST_SOFTENING = 2.5  # of the field's pixels
-_SOFTNESS_PER_BLUR, _ROUNDS = 7, 2
+_SOFTNESS_PER_BLUR, _ROUNDS = 7, 5
 """A first guess at how much an edge's squared softness grows with a blur's variance; and how often it is refined."""
 _DOUBT_OF_ALLOWANCE = 0.2
 _SHARED_ERROR = {"artery": 0.016, "vein": 0.014, "avr": 0.013}
