@@ -48,7 +48,7 @@ def shots(options, segmenter):
 
     found = []
     for first, second in (pair for own in map(sorted, grouped(photos, eye)) for pair in pairwise(own)):
-        if results[second].anatomy.survey.classes:
+        if results[second].anatomy.analysis.classes:
             narrower = segmenter.segment(with_narrower_arteries(results[second], NARROWING), anatomy=True)
             found.append(compare_maps(maps[first], map_of(narrower)).changes)
     medians = {kind: np.median([each[kind].percent for each in found if kind in each]) for kind in KINDS}

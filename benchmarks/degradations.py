@@ -62,11 +62,14 @@ def narrowed(rgb, circle, towards, share):
 
 def with_narrower_arteries(result, factor):
     """The photo of a result with anatomy, squeezed towards each artery's centre line, and unchanged farther away."""
-    rgb, survey = result.canvas.photo.full_size(), result.anatomy.survey
-    lines = survey.segments["artery"].lines
+    rgb, analysis = result.canvas.photo.full_size(), result.anatomy.analysis
+    lines = analysis.segments["artery"].lines
     fine = lines.resampled(0.25)
     before, _, after = fine.smoothed(12, margin=1)
-    points, normals = survey.field.to_photo(fine.points), 1j * (after - before) / np.abs(after - before).clip(min=1e-9)
+    points, normals = (
+        analysis.field.to_photo(fine.points),
+        1j * (after - before) / np.abs(after - before).clip(min=1e-9),
+    )
     cells = points.imag.astype(int), points.real.astype(int)
     plane = np.ones(rgb.shape[:2], np.uint8)
     plane[cells] = 0
@@ -75,7 +78,7 @@ def with_narrower_arteries(result, factor):
     indices[labels[cells]] = np.arange(len(points))
     nearest, (rows, columns) = indices[labels], np.indices(plane.shape)
     across = ((columns + 0.5 + 1j * (rows + 0.5) - points[nearest]) * normals[nearest].conj()).real
-    reach = 8 / survey.field.scale
+    reach = 8 / analysis.field.scale
     shifts = normals[nearest] * across * (1 / factor - 1) * np.clip(2.5 - distances / reach / 0.8, 0, 1)
     maps = np.float32(columns + shifts.real), np.float32(rows + shifts.imag)
     return cv2.remap(rgb, *maps, cv2.INTER_LANCZOS4)

@@ -12,6 +12,7 @@ from defnet_deploy.analysis.classes import CLASSES, Territories
 from defnet_deploy.analysis.drawings import Drawings, placed_fovea
 from defnet_deploy.analysis.features import Subject
 from defnet_deploy.analysis.field import Field
+from defnet_deploy.analysis.findings import Findings, measure_shapes, measure_vessels
 from defnet_deploy.analysis.landmarks import Detection, Landmarks, with_drawn_disc
 from defnet_deploy.analysis.listing import Segment, list_segments
 from defnet_deploy.analysis.measurements import AnatomyMeasurements, Measurements
@@ -19,7 +20,7 @@ from defnet_deploy.analysis.notes import Code, Note, note_columns
 from defnet_deploy.analysis.regions import Region
 from defnet_deploy.analysis.scale import find_scale, parse_pixel_size
 from defnet_deploy.analysis.segments import Segments
-from defnet_deploy.analysis.survey import Findings, Survey, measure_shapes, measure_vessels
+from defnet_deploy.analysis.vessel_analysis import VesselAnalysis
 from defnet_deploy.arrays import Floats, Mask, Pixels
 from defnet_deploy.backends.options import Options
 from defnet_deploy.errors import DefnetError
@@ -66,27 +67,27 @@ class Anatomy:
 
     @cached_property
     def findings(self) -> Findings:
-        return without_spoilt_zone_c(self.survey, self.modelled.estimates)
+        return without_spoilt_zone_c(self.analysis, self.modelled.estimates)
 
     @cached_property
     def measurements(self) -> AnatomyMeasurements:
-        return self.survey.as_measurements(self.findings)
+        return self.analysis.as_measurements(self.findings)
 
     @cached_property
     def segments(self) -> list[Segment]:
-        return list_segments(self.survey)
+        return list_segments(self.analysis)
 
     @cached_property
     def calibre_reason(self) -> str:
         """Why the calibres are poor, or empty."""
-        return why_calibres_are_poor(self.survey, self.modelled.estimates)
+        return why_calibres_are_poor(self.analysis, self.modelled.estimates)
 
     @property
     def calibre_quality(self) -> str:
         return "poor" if self.calibre_reason else "good"
 
     @cached_property
-    def survey(self) -> Survey:
+    def analysis(self) -> VesselAnalysis:
         vessels, classes = self.vessels, {}
         for prefix, name in CLASSES.items():
             # In a large photo, going by way of its own size would be slow, and change next to nothing.
@@ -94,7 +95,7 @@ class Anatomy:
                 classes[prefix] = vessels.coverage * self.territories[prefix]
             elif (mask := getattr(self, name)) is not None:
                 classes[prefix] = vessels.field.coverage(mask)
-        return Survey(vessels.field, vessels.coverage, classes, self.landmarks)
+        return VesselAnalysis(vessels.field, vessels.coverage, classes, self.landmarks)
 
     def notes_on_drawings(self) -> Iterator[Note]:
         for name in CLASSES.values():
@@ -184,7 +185,7 @@ class Segmentation:
             found |= Findings(notes=[*anatomy.landmarks.notes, *anatomy.notes_on_drawings()]) | anatomy.findings
             found.values["calibre_quality"] = anatomy.calibre_quality
             found.values |= {"calibre_reason": anatomy.calibre_reason} if anatomy.calibre_reason else {}
-            found |= anatomy.survey.regional(self.segments) if regions else Findings()
+            found |= anatomy.analysis.regional(self.segments) if regions else Findings()
         elif regions:
             raise DefnetError("regions need the disc and fovea; segment the photo with anatomy=True")
         return found

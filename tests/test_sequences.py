@@ -23,7 +23,7 @@ import pytest
 from PIL import PngImagePlugin
 from support import encode, rows, traces
 
-from defnet_deploy.analysis.survey import Findings
+from defnet_deploy.analysis.findings import Findings
 from defnet_deploy.backends.options import Options
 from defnet_deploy.files import content_digest
 from defnet_deploy.grading.quality import Quality

@@ -9,7 +9,7 @@ import numpy as np
 
 from defnet_deploy.analysis.features import CURVE_SMOOTHING
 from defnet_deploy.analysis.segments import Segments
-from defnet_deploy.analysis.survey import Survey
+from defnet_deploy.analysis.vessel_analysis import VesselAnalysis
 
 Junction: TypeAlias = Literal["end", "fork", "crossing"]
 
@@ -38,24 +38,26 @@ class Segment(msgspec.Struct, frozen=True):
     in_temporal_calibre: bool
 
 
-def list_segments(survey: Survey) -> list[Segment]:
+def list_segments(analysis: VesselAnalysis) -> list[Segment]:
     rows: list[Segment] = []
-    for name, segments in (survey.segments | {"undecided": survey.unclassified}).items():
-        rows += _rows(survey, name, segments, *((rows[-1].segment, rows[-1].vessel) if rows else (0, 0)))
+    for name, segments in (analysis.segments | {"undecided": analysis.unclassified}).items():
+        rows += _rows(analysis, name, segments, *((rows[-1].segment, rows[-1].vessel) if rows else (0, 0)))
     return rows
 
 
-def _rows(survey: Survey, name: str, segments: Segments, before: int, vessels_before: int) -> Iterator[Segment]:
-    table, lines, field = segments.table, segments.lines, survey.field
+def _rows(
+    analysis: VesselAnalysis, name: str, segments: Segments, before: int, vessels_before: int
+) -> Iterator[Segment]:
+    table, lines, field = segments.table, segments.lines, analysis.field
     owners = lines.owners[table.firsts].tolist()
     lasts = dict(zip(segments.vessels, (before + 1 + table.owners[lines.lasts]).tolist(), strict=True))
     starts, ends = (field.to_photo(table.points[each]).tolist() for each in (table.firsts, table.lasts))
     curvatures = np.full(len(owners), np.nan)
-    if layout := survey.layout:
+    if layout := analysis.layout:
         turns = segments.curvatures(CURVE_SMOOTHING * layout.ruler) * layout.ruler
         known = segments.sums(~np.isnan(turns))
         np.divide(segments.sums(np.nan_to_num(turns)), known, out=curvatures, where=known > 0)
-    whole, temporal = (segments.sums(survey.counted(name, segments, side)) > 0 for side in ("", "temporal_"))
+    whole, temporal = (segments.sums(analysis.counted(name, segments, side)) > 0 for side in ("", "temporal_"))
     for index, owner in enumerate(owners):
         vessel, number, chord = segments.vessels[owner], before + 1 + index, float(segments.chords[index])
         is_first = index == 0 or owners[index - 1] != owner

@@ -76,7 +76,7 @@ class VesselMap:
         """The result must have its anatomy. Without widths, a map serves only to tell eyes apart."""
         assert result.anatomy
         whole, layout = result.segments, Layout.of(result.field, result.anatomy.landmarks)
-        classes = result.anatomy.survey.segments if with_widths else {}
+        classes = result.anatomy.analysis.segments if with_widths else {}
         in_view = cv2.erode(whole.field.boxes.view(np.uint8), np.ones((_RIM // 2 + 1,) * 2), borderValue=(0,)).view(
             bool
         )

@@ -4,10 +4,11 @@ import numpy as np
 
 from defnet_deploy.analysis.calibre_columns import CENTRAL
 from defnet_deploy.analysis.field import DIAMETER as FIELD_DIAMETER
+from defnet_deploy.analysis.findings import Findings
 from defnet_deploy.analysis.notes import Code, Note
 from defnet_deploy.analysis.regions import ZONE_B, ZONE_C, Layout
 from defnet_deploy.analysis.segments import typical_by
-from defnet_deploy.analysis.survey import Findings, Survey
+from defnet_deploy.analysis.vessel_analysis import VesselAnalysis
 from defnet_deploy.arrays import Floats
 from defnet_deploy.grading.estimates import Estimates, mean
 from defnet_deploy.grading.features import DIAMETER, GRID, SQUARE
@@ -23,21 +24,21 @@ _SIDES = "", "temporal_"
 _ZONE_C = "zone_c_"
 
 
-def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
+def why_calibres_are_poor(analysis: VesselAnalysis, estimates: Estimates) -> str:
     """The reason is empty if the calibres of zone B, whole and temporal, can be trusted."""
     if estimates.picture:
         return estimates.picture
-    if not (zone := survey.zone):
+    if not (zone := analysis.zone):
         return "no disc"
     if not (zone.whole_circles.size or zone.temporal_circles.size):
         return "zone B out of view"
-    if not survey.classes:
+    if not analysis.classes:
         return "no colour"
 
-    widths = {prefix: each for prefix in survey.classes if (each := _counted_widths(survey, prefix)).size}
+    widths = {prefix: each for prefix in analysis.classes if (each := _counted_widths(analysis, prefix)).size}
     all_round = [side + column for side in ("", _ZONE_C) for column, _ in CENTRAL.values()]
-    is_whole = any(name in survey.findings.values for name in all_round) or not zone.temporal_circles.size
-    if any(np.average(each, weights=each**2) / survey.field.scale < _FEWEST_PIXELS for each in widths.values()):
+    is_whole = any(name in analysis.findings.values for name in all_round) or not zone.temporal_circles.size
+    if any(np.average(each, weights=each**2) / analysis.field.scale < _FEWEST_PIXELS for each in widths.values()):
         return "too small"
     if cause := _damage_in(_ring(zone.layout, ZONE_B, is_whole=is_whole), estimates):
         return cause
@@ -48,12 +49,12 @@ def why_calibres_are_poor(survey: Survey, estimates: Estimates) -> str:
     return "" if widths else "too few vessels"
 
 
-def without_spoilt_zone_c(survey: Survey, estimates: Estimates) -> Findings:
-    """The survey's findings, less zone C's calibres where only the outer part of that zone is damaged.
+def without_spoilt_zone_c(analysis: VesselAnalysis, estimates: Estimates) -> Findings:
+    """The analysis's findings, less zone C's calibres where only the outer part of that zone is damaged.
 
     So the one grade holds for all calibres, and such damage does not cost those of zone B.
     """
-    found, layout = survey.findings, survey.layout
+    found, layout = analysis.findings, analysis.layout
     kept = {name: value for name, value in found.values.items() if not name.startswith(_ZONE_C)}
     if not layout or len(kept) == len(found.values) or _damage_in(_ring(layout, ZONE_B), estimates):
         return found
@@ -83,9 +84,9 @@ def _ring(layout: Layout, radii: tuple[float, float], *, is_whole: bool = True) 
     return np.asarray(share if is_whole else share * (places.real > -1), np.float32)
 
 
-def _counted_widths(survey: Survey, prefix: str) -> Floats:
+def _counted_widths(analysis: VesselAnalysis, prefix: str) -> Floats:
     """Of each vessel behind one class's calibres, in the field's pixels."""
-    segments = survey.segments[prefix]
-    is_counted = np.logical_or(*(survey.counted(prefix, segments, side) for side in _SIDES))
+    segments = analysis.segments[prefix]
+    is_counted = np.logical_or(*(analysis.counted(prefix, segments, side) for side in _SIDES))
     widths = typical_by(segments.lines.owners[is_counted], segments.profiles.widths[is_counted], len(segments.vessels))
     return np.asarray(widths[~np.isnan(widths)])

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.classes import CLASSES
+from defnet_deploy.analysis.findings import features_of
 from defnet_deploy.analysis.regions import REGIONS
 from defnet_deploy.analysis.scale import in_micrometres
-from defnet_deploy.analysis.survey import features_of
 from defnet_deploy.results.naming import OUTPUTS, Output
 from defnet_deploy.results.records import Result
 from defnet_deploy.results.rows import Row

@@ -66,7 +66,7 @@ def overlay(result: Segmentation) -> bytes:
         return colour_jpeg(draw_vessels(photo, result.fov, result.mask))
     picture = draw_vessels(photo, result.fov, result.mask, anatomy.arteries, anatomy.veins)
     draw_anatomy(picture, anatomy.landmarks, result.canvas.retina)
-    mark_vessels(picture, anatomy.survey.counted_lines())
+    mark_vessels(picture, anatomy.analysis.counted_lines())
     return colour_jpeg(cv2.copyTo(picture, result.fov.view(np.uint8)))
 
 

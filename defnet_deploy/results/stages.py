@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from defnet_deploy.analysis.classes import CLASSES, Territories
 from defnet_deploy.analysis.drawings import Drawings, check_fit, checked_fovea
+from defnet_deploy.analysis.findings import Findings
 from defnet_deploy.analysis.landmarks import Detection
-from defnet_deploy.analysis.survey import Findings
 from defnet_deploy.arrays import Mask
 from defnet_deploy.comparing.comparison import Comparison, compare_maps
 from defnet_deploy.comparing.vessel_map import VesselMap

@@ -51,7 +51,7 @@ def as_corrections(vessels: TracedVessels, markings: Markings) -> tuple[Changes,
     """Gives the changes that put the markings in force, and the drawings that they name."""
     digests, files = list(markings.base[:3]), []
     if not markings.is_empty:
-        after, has_classes = vessels.marked(markings), bool(vessels.anatomy.survey.classes)
+        after, has_classes = vessels.marked(markings), bool(vessels.anatomy.analysis.classes)
         # Both classes are written down as they are, since their network would answer a new mask differently.
         has_classes = has_classes or bool(after.arteries.any() or after.veins.any())
         is_written = not np.array_equal(after.mask, vessels.classes.mask), has_classes, has_classes

@@ -51,8 +51,8 @@ class TracedVessels:
     """Those of a photo before a grader marked any."""
 
     def __init__(self, anatomy: Anatomy) -> None:
-        self.anatomy, self.field, self.classes = anatomy, anatomy.survey.field, Classes.of(anatomy)
-        self._segments = anatomy.survey.segments | {UNDECIDED: anatomy.survey.unclassified}
+        self.anatomy, self.field, self.classes = anatomy, anatomy.analysis.field, Classes.of(anatomy)
+        self._segments = anatomy.analysis.segments | {UNDECIDED: anatomy.analysis.unclassified}
         self._traced = [(kind, vessel) for kind, segments in self._segments.items() for vessel in segments.vessels]
 
     @classmethod

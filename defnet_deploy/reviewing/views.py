@@ -171,18 +171,18 @@ def _figure(content: str, canvas: Canvas, classes: Classes, landmarks: Landmarks
 
 def _vessels(photo: ShownPhoto) -> list[VesselView]:
     """The calibres are of the vessels as they are traced now. Each clickable one takes the stretches on it."""
-    survey, counted, views = photo.anatomy.survey, dict[str, dict[str, Mask]](), []
-    for kind, segments in survey.segments.items():
+    analysis, counted, views = photo.anatomy.analysis, dict[str, dict[str, Mask]](), []
+    for kind, segments in analysis.segments.items():
         for side, prefix in (("whole", ""), ("temporal", "temporal_")):
             plane, points = (
-                np.zeros(survey.field.shape, np.uint8),
-                segments.lines.points[survey.counted(kind, segments, prefix)],
+                np.zeros(analysis.field.shape, np.uint8),
+                segments.lines.points[analysis.counted(kind, segments, prefix)],
             )
             plane[points.imag.astype(int), points.real.astype(int)] = 1
             counted.setdefault(kind, {})[side] = cv2.dilate(plane, np.ones((_ON_THE_LINE,) * 2, np.uint8)).view(bool)
 
     def flat(line: Points) -> list[float]:
-        return survey.field.to_photo(line).view(float).round(1).tolist()  # type: ignore[no-any-return]
+        return analysis.field.to_photo(line).view(float).round(1).tolist()  # type: ignore[no-any-return]
 
     for kind, line, parent in photo.traced.clickable(photo.markings):
         own = {

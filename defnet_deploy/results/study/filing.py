@@ -86,9 +86,8 @@ class Study:
                 eyes.setdefault(side, EyeFile(side, {})).rows[photo] = row
                 if photo.is_of_other_side:
                     _note(row, f"it shows a {values['eye']} eye, but is filed as a {side} one")
-                if (
-                    len(self._owners.get(row.record.pixels, ())) > 1
-                ):  # The copies share a review, so none can settle it.
+                if len(self._owners.get(row.record.pixels, ())) > 1:
+                    # The copies share a review, so accepting one cannot settle it.
                     row.filing = row.filing._replace(note=_SHARED, key="")
         for eye in eyes.values():
             self._arrange(eye)

@@ -1,9 +1,8 @@
-"""Takes every measurement of one photo, under its column's name, and notes why any cannot be told."""
+"""Traces one photo's arteries and veins, and takes every measurement that needs them or the landmarks."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,10 +10,11 @@ import numpy as np
 from defnet_deploy.analysis.calibre_columns import CENTRAL, KINDS, calibre_columns
 from defnet_deploy.analysis.calibres import Calibres, Zone
 from defnet_deploy.analysis.classes import CLASSES, NO_COLOUR
-from defnet_deploy.analysis.features import FEATURES, Feature, Subject
+from defnet_deploy.analysis.features import Subject
 from defnet_deploy.analysis.field import Field
+from defnet_deploy.analysis.findings import Findings, features_of, measure_shapes
 from defnet_deploy.analysis.landmarks import Landmarks
-from defnet_deploy.analysis.measurements import AnatomyMeasurements, ClassShape, Measurements
+from defnet_deploy.analysis.measurements import AnatomyMeasurements, ClassShape
 from defnet_deploy.analysis.notes import Code, Note, in_words
 from defnet_deploy.analysis.regions import DISC_FOVEA_IN_DISCS, REGIONS, ZONE_B, ZONE_C, Layout, Region, find_region
 from defnet_deploy.analysis.segments import Segments
@@ -26,43 +26,10 @@ _LEAST_CORE = 1  # pixels that are left without the slivers, for each pixel of t
 _SHORTEST_MARK = 0.3  # disc radii
 
 
-@dataclass
-class Findings:
-    values: dict[str, Any] = field(default_factory=dict)
-    """Only those that can be told."""
-    notes: list[Note] = field(default_factory=list)
-
-    def __or__(self, other: "Findings") -> "Findings":
-        return Findings(self.values | other.values, list(dict.fromkeys((*self.notes, *other.notes))))
-
-
-def features_of(prefix: str, region: str = "") -> Iterator[tuple[str, Feature]]:
-    """The columns of one class, or of all vessels if `prefix` is empty, each with its feature."""
-    for feature in FEATURES:
-        if (prefix or not feature.of_a_class) and (not region or feature.is_regional):
-            parts = prefix or "vessel" * (feature.name == "density"), feature.name, region
-            yield "_".join(filter(None, parts)), feature
-
-
-def measure_shapes(subject: Subject, prefix: str = "", region: str = "") -> Findings:
-    found, name = Findings(), CLASSES.get(prefix, "vessels")
-    for column, feature in features_of(prefix, region):
-        if (value := feature.of(subject)) is not None:
-            found.values[column] = value
-        elif subject.layout or not feature.of_a_class:  # The want of a disc has its own note.
-            lacking = feature.lacking if subject.has_vessels else "too few"
-            place = f" in the {region} region" if region else ""
-            found.notes.append(Note(Code.NO_SHAPE, f"{lacking} {name}{place}"))
-    return found
-
-
-def measure_vessels(segments: Segments) -> Measurements:
-    values = measure_shapes(Subject(segments, Region(segments.field), None)).values
-    return Measurements(*(values.get(column) for column, _ in features_of("")))  # type: ignore[arg-type]
-
-
 @dataclass(frozen=True, eq=False)
-class Survey:
+class VesselAnalysis:
+    """One photo's vessels and landmarks, and all that follows from them. Each part is worked out when first used."""
+
     field: Field
     vessels: Pixels
     classes: Mapping[str, Pixels]
