@@ -11,9 +11,12 @@ from support import LABEL, PHOTO, defnet, read_mask, rows
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.hardware import has_gpu
 
+# On a slow machine, a minute's model is so far behind the bundled one that it is passed over unless it is named.
+MODEL = "defnet-model"
+
 
 def segmented(backend, **how):
-    assert "Model: defnet-model" in defnet("segment", PHOTO, "-o", backend, "--backend", backend, "--measure", **how)
+    defnet("segment", PHOTO, "-o", backend, "--model", MODEL, "--backend", backend, "--measure", **how)
     row = rows(backend)[PHOTO.name]
     return read_mask(f"{backend}/{row['mask']}"), row
 
@@ -26,9 +29,9 @@ def test_a_minutes_training_gives_a_model_that_measures_on_the_cpu_and_through_p
     gpu = {} if has_gpu() and find_spec("pycuda") else {"env": environment(cudnn=False), "prelude": PRELUDE}
     output = defnet("train", data / "CHASE_DB1", "--minutes", 1, **gpu)
     assert ("leaving the GPU unused: this PyTorch has no CUDA support" in output) == bool(gpu)
-    assert defnet("export", "--fp16", **gpu).count("Engine: ") == 3
+    assert defnet("export", MODEL, "--fp16", **gpu).count("Engine: ") == 3
 
-    defnet("verify", PHOTO, "--precision", "fp16", "--json", "verify.json", **gpu)
+    defnet("verify", PHOTO, "--model", MODEL, "--precision", "fp16", "--json", "verify.json", **gpu)
     report = json.loads(Path("verify.json").read_text())
     for model in (report, report["anatomy"]["arteries"], report["anatomy"]["landmarks"]):
         assert [row["passed"] for row in model["backends"] if row["backend"] == "tensorrt"] == [True]

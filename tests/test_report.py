@@ -267,6 +267,8 @@ def test_the_printed_page_loses_nothing(width_cm, study, browser):
     assert {"avr", "temporal_avr", "zone_c_avr", "0.6789"} <= {*by_size}
     assert "vein_density_macula" in "".join(text.split())  # of a closed section
     assert "9.679" in text
+    for own in (page.extract_text() for page in pages):
+        assert "Distribution" in own or "_macula" not in own
 
 
 def test_an_outlier_is_shown_with_its_arteries_and_veins(photos):

@@ -198,7 +198,7 @@ def test_a_grader_overrules_grades_and_removes_a_fovea_with_the_values_hidden(re
     assert {name for name, each in view["values"].items() if not isinstance(each["value"], str | None)} == set()
     assert server.edit(view, "grade", column="quality", grade="good") == view
     view = server.edit(server.edit(view, "grade", column="calibre_quality", grade="poor"), "fovea", place=None)
-    assert (view["figure"]["fovea"], view["entry"]["doubts"]) == (None, ["Poor: poor by a grader", "No fovea"])
+    assert (view["figure"]["fovea"], view["entry"]["doubts"]) == (None, ["Poor: a grader's judgement", "No fovea"])
     assert server.names("show=poor") == ["a.jpg"]
     server.process.send_signal(signal.SIGHUP)
     assert server.process.wait() == 0
@@ -210,11 +210,16 @@ def test_a_grader_overrules_grades_and_removes_a_fovea_with_the_values_hidden(re
         "",
     )
     assert [line.partition(", ")[2] for line in review().view()["history"]] == [
-        "first grader: fovea",
+        "first grader: no fovea",
         "first grader: calibre quality: poor",
     ]
     defnet("report")
     assert "The measurements were hidden from the graders." in (OUT / "report.html").read_text()
+    server = review()
+    server.edit(server.view("b.jpg"), "exclude", reason="blink")
+    server.stop()
+    defnet("report")
+    assert "hidden from the graders for 1 of the 2 photographs" in (OUT / "report.html").read_text()
 
 
 def test_a_photo_that_no_run_has_got_to_cannot_be_accepted(review, folder):

@@ -128,6 +128,39 @@ def test_quick_input_is_applied_in_order_to_what_the_grader_saw(review, browser)
     assert (len(view["history"]), view["entry"]["reviewed"], page.text("status")) == (5, True, "✓ Last edit saved")
 
 
+def test_quick_input_toggles_back_and_never_reaches_a_photo_that_is_being_left(review, browser):
+    server = review(prelude=SLOW)
+    page, first = Page(browser, server.link), server.view()
+    page.press(Keys.RIGHT)
+    for _ in range(2):
+        page.drag(first, middle(stretch(first, counted(first, "artery"))), waits=False)
+    page.press("qqrr")
+    view = server.view()
+    assert (len(view["history"]), view["corrections"], view["values"]) == (6, [], first["values"])
+
+    page.press("w")
+    page.drag(first, (380, 300))
+    page.press(Keys.ENTER)
+    assert (page.text("name"), "class" in page.text("alert")) == ("a.jpg", True)
+    page.press("sq", Keys.ENTER, "mx")
+    assert (page.text("name"), page.text("exclusion")) == ("b.jpg", "")
+    assert (server.view()["corrections"], server.view("b.jpg")["history"]) == (["quality"], [])
+    page.press("x")
+    assert "b.jpg" in page.text("exclusion")
+
+
+def test_a_photo_that_was_out_of_reach_is_shown_before_it_can_be_accepted(review, browser):
+    page = Page(browser, review().link)
+    shutil.move("photos/a.jpg", "away.jpg")
+    browser.refresh()
+    page.wait()
+    page.press(Keys.RIGHT)
+    assert "cannot be shown" in page.text("notice")
+    shutil.move("away.jpg", "photos/a.jpg")
+    page.press(Keys.ENTER)
+    assert (page.text("name"), page.text("notice"), page.text("marks")) == ("a.jpg", "", "Not reviewed")
+
+
 def test_a_vessel_is_drawn_undone_and_redone_on_any_keyboard(review, browser):
     server = review()
     page, first = Page(browser, server.link), server.view()
@@ -149,6 +182,9 @@ def test_a_vessel_is_drawn_undone_and_redone_on_any_keyboard(review, browser):
         press("z", "KeyW", ctrlKey=True, shiftKey=shift)  # as on AZERTY
         counts.append(len(server.view()["figure"]["vessels"]))
     assert [count - len(first["figure"]["vessels"]) for count in counts] == [1, 0, 1]
+
+    press(",", "KeyM")  # AZERTY's comma lies where M would take the vessel back.
+    assert "Corrected" in page.text("marks")
 
     page.press("s")
     for key, code in (("&", "Digit1"), ("\xe9", "Digit2")):

@@ -77,6 +77,10 @@ def changes():
     return table("changes.csv", "participant", "eye", "visit_after")
 
 
+def strangers():
+    return [image for image, row in rows().items() if "vessels" in row["filing_note"]]
+
+
 def mean(column, *images):
     return pytest.approx(np.mean([float(rows()[f"{image}.jpg"][column]) for image in images]), rel=1e-3)
 
@@ -160,12 +164,15 @@ def test_it_follows_corrections_exclusions_and_new_photos(folder, eyes):
     assert changes()["007", "left", "10"] != before["007", "left", "10"]
     assert changes()["007", "right", "10"] == before["007", "right", "10"]
     assert changes()["8", "left", "3"]["visit_before"] == "1"
-    assert [image for image, row in rows().items() if "vessels" in row["filing_note"]] == ["8_OS_1.jpg", "8_OS_3.jpg"]
+    assert strangers() == ["8_OS_3.jpg"]  # The excluded photo still vouches for the one that it matches.
 
     Image.fromarray(retaken(eyes[0].canvas.photo.full_size(), 8)).save("photos/8_OS_4.jpg", quality=95)
     defnet("segment", "photos")
     assert changes()["8", "left", "4"]["same_eye"] == "yes"
-    assert [image for image, row in rows().items() if "vessels" in row["filing_note"]] == ["8_OS_1.jpg"]
+    assert strangers() == ["8_OS_1.jpg", "8_OS_3.jpg", "8_OS_4.jpg"]  # Two against two.
+    (OUT / "overrides.csv").write_text("image,excluded\n8_OS_2.jpg,blink\n8_OS_1.jpg,wrong person\n")
+    defnet("report")
+    assert strangers() == []
 
 
 def test_a_grader_sees_a_misfiled_photo_first_and_only_then_can_accept_it(folder, review):  # noqa: F811

@@ -74,8 +74,7 @@ def _extras(state: "FolderState", rows: "list[Row]", open_executor: "Callable[[]
         return None
 
     study = StudyFigures(state.study, state.tables, rows) if state.study and state.tables else None
-    blind = {row.record.image for row in rows if row.is_corrected and state.history.is_blind(row.record)}
-    return Extras(study, blind, overlay_of)
+    return Extras(study, lambda row: state.history.is_blind(row.record), overlay_of)
 
 
 def _is_current(state: "FolderState") -> bool:

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -53,8 +53,8 @@ class Extras(NamedTuple):
     """What a report can show beyond the rows."""
 
     study: StudyFigures | None = None
-    corrected_blind: Container[str] = ()
-    """The photos that were corrected only with their measurements hidden."""
+    is_blind: Callable[[Row], bool] = lambda row: False
+    """Whether a photo's measurements were hidden from all who judged it."""
     overlay_of: Callable[[Row], bytes | None] = lambda row: None
     """Draws a photo's arteries and veins, where they were not saved."""
 
@@ -66,7 +66,8 @@ def render_page(folder: Path, run: Run, rows: list[Row], extras: Extras) -> str:
     for row in rows:
         if row.failure and not row.corrections.excluded:
             failures[row.failure.cause].append((row.record.image, row.failure.detail))
-    corrected = [member for member in members if _corrected_parts(member)]
+    judged = [member.row for member in members if member.row.is_reviewed or _corrected_parts(member)]
+    judged += (row for row in rows if row.corrections.excluded)
     pixel_sizes = Counter(filter(None, (member.values.get("pixel_size_source") for member in members)))
     checked = [name for name in MAIN_COLUMNS if name in run.columns]
     main = _with_micrometres(checked) if pixel_sizes else checked
@@ -97,8 +98,8 @@ def render_page(folder: Path, run: Run, rows: list[Row], extras: Extras) -> str:
         is_current=run.definitions == DEFINITIONS,
         cohort=cohort,
         study=extras.study,
-        blind=sum(member.row.record.image in extras.corrected_blind for member in corrected),
-        corrected=len(corrected),
+        blind=sum(map(extras.is_blind, judged)),
+        judged=len(judged),
         branches=cohort.branches(run.columns),
         unprocessed=sum(row.is_unprocessed for row in rows),
         outdated=sum(row.is_outdated for row in rows),

@@ -62,7 +62,7 @@ class StudyFigures:
                 names["vessel_density" if column == "quality" else column] = label
         counts = {column: sum(column in values for values in counted) for column in names}
         return {
-            column: Step(names[column], count, +Counter({"no good photo gives it": len(counted) - count}))
+            column: Step(names[column], count, +Counter({"without a good photo for this": len(counted) - count}))
             for column, count in counts.items()
         }
 

@@ -18,7 +18,6 @@ from defnet_deploy.results.naming import CORRECTABLE, CORRECTIONS_FOLDER, JOURNA
 from defnet_deploy.results.records import FileState, Record
 
 HISTORY_FILE = f"{CORRECTIONS_FOLDER}/history.jsonl"
-_VERDICTS = {"reviewed", "excluded", "pixel_size_um"}
 
 
 def drawing_path(digest: str) -> str:
@@ -94,8 +93,8 @@ class History:
         return NO_CORRECTIONS.changed(_latest(entries))
 
     def is_blind(self, record: Record) -> bool:
-        """Whether all that changed the photo's values was done with those hidden."""
-        return all(each.is_blind for each in self.entries_for(record) if each.changes.keys() - _VERDICTS)
+        """Whether the photo's values were hidden whenever someone reviewed, corrected or excluded it."""
+        return all(each.is_blind for each in self.entries_for(record) if each.changes.keys() - {"pixel_size_um"})
 
     def corrected_photos(self) -> Iterator[set[str]]:
         """All digests of each photo of which anything is in force."""

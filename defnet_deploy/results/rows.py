@@ -156,7 +156,7 @@ class Row:
 
 def reason_after(reason: str, overruled: Grade | None) -> str:
     """Why a photo is poor, once a grader may have overruled its grade."""
-    return "" if overruled == "good" else reason or "poor by a grader" if overruled else reason
+    return "" if overruled == "good" else reason or "a grader's judgement" if overruled else reason
 
 
 def rows_of(

@@ -40,6 +40,8 @@ def change_for(edit: Correction, photo: ShownPhoto, made: Corrections, filed_as:
         case Overrule():
             anatomy = photo.anatomy
             own = anatomy.modelled.quality.grade if edit.column == "quality" else anatomy.calibre_quality
+            if edit.column == "calibre_quality" and edit.grade == "good" and not anatomy.landmarks.disc:
+                raise DefnetError("there are no calibres without a disc; place the disc first")
             return Change({edit.column: None if edit.grade == own else edit.grade})
         case PlaceDisc(circle=None) if not photo.anatomy.models_disc:
             return Change({"disc": None})

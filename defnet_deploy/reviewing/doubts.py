@@ -23,7 +23,7 @@ class Doubt(NamedTuple):
 
 
 class Doubts:
-    """Those of any row, against the cohort as it was when this was made."""
+    """Those of any row, whose values are judged against the given rows as they were then."""
 
     def __init__(self, rows: list[Row]) -> None:
         self._norms = Norms(Cohort(rows))
@@ -51,7 +51,7 @@ def rank(doubts: list[Doubt]) -> tuple[int, float]:
 def _own_doubts(member: Member) -> Iterator[Doubt]:
     values = member.values
     is_measured, has_fovea = "vessel_density" in values, "fovea_x" in values
-    needed = _NEEDED | {"eye": "No eye"} if has_fovea else _NEEDED  # The eye is told from the fovea.
+    needed = _NEEDED | {"eye": "No side"} if has_fovea else _NEEDED  # The side is told from the fovea.
     if any(note.code == Code.UNDECIDED_IN_ZONE_B for note in member.notes):
         yield Doubt("undecided", "Undecided wide vessels")
     if missing := next((text for column, text in needed.items() if column not in values), None):

@@ -22,6 +22,7 @@ def earlier_row(state: FolderState, row: Row) -> Row | None:
         return None
     (participant,) = state.study.file(map(state.row, state.study.images_of[row.filing.participant]))
     photos = {photo: own for eye in participant.eyes if eye.side == row.filing.eye for photo, own in eye.rows.items()}
+    photos = {photo: own for photo, own in photos.items() if not photo.is_excluded}
     earlier = [photo for photo in photos if photo.visit < row.filing.visit]
     if row.filing.note and not earlier:
         earlier = [photo for photo in photos if photo.image != row.record.image]

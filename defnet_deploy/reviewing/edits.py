@@ -21,7 +21,7 @@ class Classify(_Edit, frozen=True, tag="classify"):
 
     x: _Pixels
     y: _Pixels
-    verdict: Verdict
+    verdict: Verdict | Literal["swap"]
     with_branches: bool = False
 
 
@@ -64,7 +64,8 @@ class Exclude(_Edit, frozen=True, tag="exclude"):
 
 
 class Accept(_Edit, frozen=True, tag="accept"):
-    pass
+    saw_photo: bool = True
+    """It is false if the page showed a notice in the photo's place."""
 
 
 class Revert(_Edit, frozen=True, tag="revert"):

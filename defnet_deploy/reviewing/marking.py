@@ -14,6 +14,7 @@ from defnet_deploy.reviewing.tracing import traced
 from defnet_deploy.reviewing.vessels import TracedVessels
 
 _ON_THE_LINE, _SHORTEST = 8, 4  # of the field's pixels
+_SWAPPED: dict[str, Verdict] = {"artery": "vein", "vein": "artery"}
 
 
 def with_mark(edit: Marking, vessels: TracedVessels, markings: Markings) -> Markings:
@@ -39,11 +40,13 @@ def _classified(place: complex, edit: Classify, vessels: TracedVessels, markings
     distances = [np.abs(each.line - place).min() for each in clickable]
     if min(distances, default=np.inf) > _ON_THE_LINE:
         raise DefnetError("there is no vessel here")
-    chosen = {int(np.argmin(distances))}
+    chosen = {clicked := int(np.argmin(distances))}
+    if not (verdict := _SWAPPED.get(clickable[clicked].kind) if edit.verdict == "swap" else edit.verdict):
+        raise DefnetError("this vessel has no class to swap; press A or V, and click it again")
     for number, each in enumerate(clickable if edit.with_branches else ()):
         if each.parent in chosen:
             chosen.add(number)
-    verdicts: dict[int, Verdict] = markings.verdicts | dict.fromkeys(chosen, edit.verdict)
+    verdicts: dict[int, Verdict] = markings.verdicts | dict.fromkeys(chosen, verdict)
     return replace(markings, verdicts={n: it for n, it in sorted(verdicts.items()) if it != vessels.first_kind(n)})
 
 

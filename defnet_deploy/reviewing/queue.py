@@ -88,8 +88,7 @@ class Queue:
 
     def entry(self, row: Row) -> Entry:
         image, excluded = row.record.image, row.corrections.excluded or ""
-        own = self._doubts.get(image, ())
-        doubts = ["An unusual value" if self._is_blind and each.kind == "outlier" else each.text for each in own]
+        doubts = [doubt.text for doubt in self._doubts.get(image, ())]
         return Entry(photo_id(image), printable(image), doubts, row.is_reviewed, row.is_corrected, excluded)
 
     def progress(self) -> Progress:
@@ -99,7 +98,7 @@ class Queue:
 
     def _sort(self) -> None:
         started, rows = time.monotonic(), self._state.rows()
-        self._judge = Doubts(rows)
+        self._judge = Doubts([] if self._is_blind else rows)  # To be called an outlier would give a value away.
         self._index(rows)
         ranks = {image: rank(doubts) for image, doubts in self._doubts.items()}
         images = [

@@ -207,6 +207,8 @@ class ReviewSession:
             case Accept():
                 if row.record.result or row.is_unprocessed:
                     self._shown(row)  # No one accepts what they cannot see. A photo that has failed shows why.
+                    if not edit.saw_photo:
+                        raise StaleView
                 return Change({"reviewed": row.review_mark})
             case Exclude():
                 if not is_reason(reason := printable(" ".join(edit.reason.split()))):

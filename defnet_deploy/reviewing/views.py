@@ -116,13 +116,11 @@ def history_of(entries: list[history.Entry]) -> list[str]:
         if part in ("reviewed", "excluded"):
             return (f"excluded: {value}" if part == "excluded" else part) if value else f"no longer {part}"
         label = _PARTS.get(part, "pixel size")
-        return (
-            f"{label} back to the model's"
-            if not value
-            else label
-            if part in CORRECTABLE or part == "fovea"
-            else f"{label}: {value}"
-        )
+        if not value:
+            return f"{label} back to the model's"
+        if part == "fovea":
+            return "no fovea" if value == "none" else label
+        return label if part in CORRECTABLE else f"{label}: {value}"
 
     lines = []
     for entry in reversed(entries):
@@ -173,7 +171,7 @@ def _vessels(photo: ShownPhoto) -> list[VesselView]:
     """The calibres are of the vessels as they are traced now. Each clickable one takes the stretches on it."""
     analysis, counted, views = photo.anatomy.analysis, dict[str, dict[str, Mask]](), []
     for kind, segments in analysis.segments.items():
-        for side, prefix in (("whole", ""), ("temporal", "temporal_")):
+        for side, prefix in (("zone B", ""), ("temporal", "temporal_")):
             plane, points = (
                 np.zeros(analysis.field.shape, np.uint8),
                 segments.lines.points[analysis.counted(kind, segments, prefix)],

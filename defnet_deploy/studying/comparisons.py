@@ -98,7 +98,8 @@ class _Worker:
                     values.supply(graphs[photo].detection, partial(_stored_detection, record))
                     return values[maps[photo]]
             except PhotoError as error:
-                compared.failures[photo.image] = str(error)
+                if not photo.is_excluded:
+                    compared.failures[photo.image] = str(error)
                 return None
 
         @cache

@@ -20,6 +20,8 @@ class EyePhoto(NamedTuple):
     is_clear: bool
     is_of_other_side: bool
     """Whether its picture contradicts its name, so that it has no vote on which photos belong."""
+    is_excluded: bool
+    """Such a photo is in no pair, but still vouches for the photos that it matches."""
 
 
 class Arrangement(NamedTuple):
@@ -45,6 +47,8 @@ def arrange(
             groups.append([photo])
         groups.sort(key=_votes, reverse=True)
 
+    if not (groups := [group for group in groups if not all(photo.is_excluded for photo in group)]):
+        return Arrangement([], [])
     main, *others = groups
     strangers: list[EyePhoto] = []
     if is_one_eye:
@@ -54,7 +58,7 @@ def arrange(
     pairs = [pair for group in ([photos] if is_one_eye else groups) for pair in _consecutive(group, set(main))]
     for pair in pairs:
         verdict(*pair)
-    return Arrangement(strangers, pairs)
+    return Arrangement([photo for photo in strangers if not photo.is_excluded], pairs)
 
 
 def _votes(group: list[EyePhoto]) -> tuple[int, bool]:
@@ -65,5 +69,5 @@ def _votes(group: list[EyePhoto]) -> tuple[int, bool]:
 
 def _consecutive(photos: list[EyePhoto], main: set[EyePhoto]) -> list[tuple[EyePhoto, EyePhoto]]:
     worst_first = sorted(photos, key=lambda each: (each in main, each.has_good_calibres, each.score, each.pixels))
-    best = {photo.visit: photo for photo in worst_first}
+    best = {photo.visit: photo for photo in worst_first if not photo.is_excluded}
     return list(pairwise(best[visit] for visit in sorted(best)))

@@ -36,7 +36,7 @@ class EyeFile:
 
     side: str
     rows: dict[EyePhoto, Row]
-    """Those that have been measured and are not excluded."""
+    """Those that have been measured."""
     pairs: list[VisitPair] = field(default_factory=list)
     is_checked: bool = True
     """Whether it has the verdicts that its filing rests on. They outlast corrections, unlike its changes."""
@@ -81,14 +81,17 @@ class Study:
             values = result.values if result and not row.record.failure else {}
             side = row.corrections.eye or identifier.eye or str(values.get("eye", ""))
             row.filing = Filing(identifier.participant, identifier.visit, side)
-            if result and values and not row.corrections.excluded:
-                photo = _eye_photo(row, identifier, side)
-                eyes.setdefault(side, EyeFile(side, {})).rows[photo] = row
-                if photo.is_of_other_side:
-                    _note(row, f"it shows a {values['eye']} eye, but is filed as a {side} one")
-                if len(self._owners.get(row.record.pixels, ())) > 1:
-                    # The copies share a review, so accepting one cannot settle it.
-                    row.filing = row.filing._replace(note=_SHARED, key="")
+            if not values or (row.corrections.excluded and (not row.result or row.stale.measurements)):
+                continue
+            photo = _eye_photo(row, identifier, side)
+            eyes.setdefault(side, EyeFile(side, {})).rows[photo] = row
+            if photo.is_excluded:
+                continue
+            if photo.is_of_other_side:
+                _note(row, f"it shows a {values['eye']} eye, but is filed as a {side} one")
+            if len(self._owners.get(row.record.pixels, ())) > 1:
+                # The copies share a review, so accepting one cannot settle it.
+                row.filing = row.filing._replace(note=_SHARED, key="")
         for eye in eyes.values():
             self._arrange(eye)
         return [eyes[side] for side in sorted(eyes)]
@@ -108,7 +111,8 @@ class Study:
         def same_eye(first: EyePhoto, second: EyePhoto) -> SameEye:
             current(first, second)
             pair = self.pairs.get((min(first.pixels, second.pixels), max(first.pixels, second.pixels)))
-            eye.is_checked &= bool(pair and pair.made_from)
+            if not (first.is_excluded or second.is_excluded):  # Excluding a lost photo must release the others.
+                eye.is_checked &= bool(pair and pair.made_from)
             return pair.comparison.same_eye if pair else "unknown"
 
         strangers, consecutive = arrange(list(eye.rows), same_eye, is_one_eye=bool(eye.side))
@@ -134,6 +138,7 @@ def _eye_photo(row: Row, identifier: Identifier, side: str) -> EyePhoto:
         not reason_after(calibre_reason, row.corrections.calibre_quality),
         is_sound,
         is_of_other_side,
+        bool(row.corrections.excluded),
     )
     return EyePhoto(record.image, record.pixels or record.digest, identifier.visit, *about)
 

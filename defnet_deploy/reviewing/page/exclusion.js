@@ -6,7 +6,8 @@ const MOST_OFFERED = 9;
 let offered = ["ungradable", "vessels cannot be told", "disc not in view", "pathology", "wrong person or eye"];
 
 // Gives the reason, or an empty text if the grader thinks better of it.
-export function askForReason() {
+export function askForReason(name) {
+  byId("excluded-name").textContent = name;
   const [dialog, input] = [byId("exclusion"), byId("reason")];
   return new Promise((resolve) => {
     const finish = (reason) => {

@@ -2,11 +2,13 @@
 
 import { all, byId } from "./dom.js";
 
-// A Cyrillic layout has other letters, and AZERTY has its digits behind Shift. There, the key's place counts.
-function keyOf({ key, code }, buttons) {
+// A Cyrillic layout has other letters and no slash, and AZERTY has its digits behind Shift. There, the key's place counts.
+function keyOf({ key, code, shiftKey }, buttons) {
   const [, kind, label] = /^(Key|Digit)(\w)$/.exec(code) ?? [];
-  const isOwn = /^[a-z/?+=]$/i.test(key) || (kind !== "Digit" && buttons.has(key));
-  return (label && !isOwn ? label : key).toLowerCase();
+  if (key === "/" || buttons.has(key.toLowerCase())) return key.toLowerCase();
+  if (code === "Slash") return shiftKey ? "?" : "/";
+  const isOtherScript = /^(?!\p{Script=Latin})[\p{L}\p{M}]/u.test(key);
+  return (kind === "Digit" || (kind === "Key" && isOtherScript) ? label : key).toLowerCase();
 }
 
 export function listenToKeys(stage) {

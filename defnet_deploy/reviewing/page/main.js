@@ -13,13 +13,14 @@ const SAVED = "✓ Last edit saved";
 const MOST_STEPS_AHEAD = 3; // A held arrow key must not run on after it is let go.
 
 const stage = new Stage(edit);
-const queue = new Queue({ onChoice: (id) => inTurn(() => open(id)), onQuery: () => inTurn(openFirst), onError: warn });
+const queue = new Queue({ onChoice: (id) => leave(() => open(id)), onQuery: () => leave(openFirst), onError: warn });
 const lastSaves = new Map(); // For each photo, the version that our latest edit led to, and that save's number.
 let saves = 0;
 let currentId = null;
 let photo = null;
 let work = Promise.resolve();
 let unfinished = 0;
+let departures = 0; // The moves to another photo that have been asked for, and are not done yet.
 let failures = 0;
 let isSaving = false;
 
@@ -33,6 +34,19 @@ function inTurn(task, { keepsAlert = false } = {}) {
       document.body.ariaBusy = Boolean(--unfinished);
       if (!unfinished) stage.settle();
     });
+}
+
+function leave(task) {
+  departures++;
+  inTurn(() => Promise.resolve(task()).finally(() => departures--));
+}
+
+// Whether input may go to the open photo. It may not if the grader means the next one, or looks at an earlier visit.
+function takesInput() {
+  if (departures || queue.isChanging) warn({ message: "that was ignored, since the next photo was not shown yet" });
+  else if (stage.showsEarlier) warn({ message: "this is the other visit; press P to go back first" });
+  else return Boolean(photo);
+  return false;
 }
 
 function warn({ message }) {
@@ -114,19 +128,23 @@ async function lookAgain() {
 }
 
 // Edits are saved in the order in which they were made, each to the photo that was on the screen then.
+// A toggle is given as a function, which gets the view that the edits before it have led to.
+// Says whether the edit was taken.
 function edit(wanted, { goesOn = false } = {}) {
-  if (!photo) return;
+  if (!takesInput()) return false;
   const [{ view, savesShown }, failuresSeen] = [photo, failures];
   const { id } = view.entry;
-  inTurn(async () => {
+  (goesOn ? leave : inTurn)(async () => {
     // An Enter that was pressed ahead must not accept a photo whose correction has failed.
     if (failures !== failuresSeen) return say("Not saved, nor what you did after it");
     const last = lastSaves.get(id);
-    const isSaved = await save(id, { ...wanted, version: last?.number > savesShown ? last.version : view.version });
+    const details = typeof wanted === "function" ? wanted(photo?.view ?? view) : wanted;
+    const isSaved = await save(id, { ...details, version: last?.number > savesShown ? last.version : view.version });
     if (id !== currentId) return;
     await open(id);
     if (isSaved && goesOn) await advance();
   });
+  return true;
 }
 
 async function save(id, wanted) {
@@ -148,8 +166,9 @@ async function save(id, wanted) {
 }
 
 async function toggleExclusion() {
+  if (!takesInput()) return;
   if (photo.view.entry.excluded) return edit({ action: "exclude", reason: "" });
-  const reason = await askForReason();
+  const reason = await askForReason(photo.view.entry.name);
   if (reason) edit({ action: "exclude", reason }, { goesOn: true });
 }
 
@@ -161,25 +180,29 @@ async function toggleEarlierVisit() {
 }
 
 function overrule(column) {
-  edit({ action: "grade", column, grade: photo.view.values[column].value === "good" ? "poor" : "good" });
+  edit(({ values }) => ({ action: "grade", column, grade: values[column].value === "good" ? "poor" : "good" }));
 }
 
-// While a search is under way, the photo on the screen is not the one that the grader means.
-byId("accept").onclick = () => queue.isChanging || edit({ action: "accept" }, { goesOn: true });
+function accept() {
+  if (stage.isDrawing) warn({ message: "give the vessel its class with A or V, or press S to drop it" });
+  else edit({ action: "accept", saw_photo: Boolean(photo?.view.figure) }, { goesOn: true });
+}
+
+byId("accept").onclick = accept;
 byId("exclude").onclick = toggleExclusion;
 byId("undo").onclick = () => edit({ action: "undo" });
 byId("redo").onclick = () => edit({ action: "redo" });
 byId("earlier").onclick = () => inTurn(() => photo && toggleEarlierVisit());
 for (const button of all("[data-grade]")) button.onclick = () => overrule(button.dataset.grade);
 byId("revert").onclick = () => edit({ action: "revert" });
-byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(() => currentId && advance());
-byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && inTurn(goBack);
+byId("next").onclick = () => unfinished < MOST_STEPS_AHEAD && leave(() => currentId && advance());
+byId("previous").onclick = () => unfinished < MOST_STEPS_AHEAD && leave(goBack);
 byId("help").onclick = () => byId("keys").showModal();
 byId("alert").onclick = ({ target }) => (target.hidden = true);
 for (const button of all("[data-closes]")) button.onclick = () => button.closest("dialog").close();
 for (const button of all("[data-eye]")) {
   const { eye } = button.dataset;
-  button.onclick = () => edit({ action: "eye", eye: photo.view.stated_eye === eye ? null : eye });
+  button.onclick = () => edit((view) => ({ action: "eye", eye: view.stated_eye === eye ? null : eye }));
 }
 
 listenToKeys(stage);

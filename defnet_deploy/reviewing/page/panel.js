@@ -59,6 +59,7 @@ export function showPanel(view, earlier) {
   byId("history").replaceChildren(...view.history.map((line) => element("li", {}, line)));
   byId("history").parentElement.hidden = !view.history.length;
   byId("earlier").firstElementChild.textContent = view.earlier_visit;
+  byId("flipped").textContent = `${view.earlier_visit}, under this photo’s vessels. Press P to go back`;
   for (const { dataset, firstElementChild: label } of all("[data-grade]")) label.textContent = format(values[dataset.grade]?.value);
   for (const button of all("[data-eye]")) button.ariaPressed = button.dataset.eye === values.eye?.value;
 }

@@ -54,6 +54,10 @@ export class Stage {
     this.#takeAim();
   }
 
+  get isDrawing() {
+    return this.#points.length > 0;
+  }
+
   get showsEarlier() {
     return Boolean(this.#earlier);
   }
@@ -61,6 +65,7 @@ export class Stage {
   showEarlier(picture) {
     this.#earlier = picture;
     byId("earlier").ariaPressed = Boolean(picture);
+    byId("flipped").hidden = !picture;
     this.#takeAim();
   }
 
@@ -70,7 +75,8 @@ export class Stage {
     notice.querySelector("p").textContent = sentence(text);
     notice.hidden = false;
     this.#photo = null;
-    this.#takeAim();
+    this.#setPoints([]);
+    this.showEarlier(null);
   }
 
   showBare(isBare) {
@@ -111,8 +117,7 @@ export class Stage {
     byId("drop-point").onclick = () => this.#setPoints(this.#points.slice(0, -1));
     for (const button of all("[data-drawn]")) {
       button.onclick = () => {
-        this.#onEdit({ action: "draw", points: this.#points, verdict: button.dataset.drawn });
-        this.#setPoints([]);
+        if (this.#onEdit({ action: "draw", points: this.#points, verdict: button.dataset.drawn })) this.#setPoints([]);
       };
     }
   }
@@ -159,8 +164,7 @@ export class Stage {
     const { aim = {}, isDrag } = this.#press ?? {};
     const edit = isDrag ? aim.drag && { action: "disc", circle: this.#draggedDisc } : aim.click;
     this.#press = this.#draggedDisc = null;
-    if (edit) this.#onEdit(edit);
-    if (edit?.circle) this.#unsavedDisc = edit.circle;
+    if (edit && this.#onEdit(edit) && edit.circle) this.#unsavedDisc = edit.circle;
     this.#setPoints(aim.point && !isDrag ? [...this.#points, aim.point] : this.#points);
   }
 

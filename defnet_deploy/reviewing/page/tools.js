@@ -8,21 +8,24 @@ import { middleOf, nearestVessel, partOfDisc, radiusAt, withBranches } from "./p
 const USUAL_DISC_RADIUS = 0.065; // of the retina's diameter
 const SMALLEST_DISC_RADIUS = 0.015;
 const NAMES = { artery: "Artery", vein: "Vein", undecided: "Undecided", none: "No vessel" };
+const SWAPPED = { artery: "vein", vein: "artery" };
 
-function vesselTool(hint, verdictFor, { erases = false } = {}) {
+function vesselTool(hint, verdict) {
+  const erases = verdict === "none";
   return {
     hint: `${hint}\nShift: with branches`,
     aim({ figure, place, reach, layers, shiftKey }) {
       const { vessels, diameter } = figure;
       const nearest = (isWanted) => nearestVessel(vessels, place, reach + diameter / 200, isWanted);
       // A hidden or erased vessel can still be clicked, where no other is near.
-      const vessel = nearest((kind) => layers[kind]) ?? nearest((kind) => !(erases && kind === "none"));
+      const vessel = nearest((kind) => layers[kind]) ?? nearest((kind) => shiftKey || !(erases && kind === "none"));
       if (vessel === null) return erases ? { cursor: "crosshair", click: { action: "erase", ...place } } : {};
       const { kind, counts_in: calibres } = vessels[vessel];
       const highlighted = shiftKey ? withBranches(vessels, vessel) : [vessel];
-      const verdict = verdictFor(kind);
-      const isChange = highlighted.some((number) => vessels[number].kind !== verdict);
-      const outcome = isChange ? ` → ${NAMES[verdict].toLowerCase()}` : "";
+      // The server decides what a swap gives, since an earlier click may still be on its way.
+      const after = verdict === "swap" ? SWAPPED[kind] : verdict;
+      const isChange = after && highlighted.some((number) => vessels[number].kind !== after);
+      const outcome = isChange ? ` → ${NAMES[after].toLowerCase()}` : "";
       return {
         cursor: "pointer",
         tip: NAMES[kind] + outcome + (calibres.length ? ` · in the ${calibres.join(" and ")} calibre` : ""),
@@ -54,10 +57,10 @@ const discTool = {
 };
 
 export const TOOLS = {
-  swap: vesselTool("Click to swap a class", (kind) => (kind === "artery" ? "vein" : "artery")),
-  artery: vesselTool("Click to make an artery", () => "artery"),
-  vein: vesselTool("Click to make a vein", () => "vein"),
-  none: vesselTool("Click what is no vessel", () => "none", { erases: true }),
+  swap: vesselTool("Click to swap a class", "swap"),
+  artery: vesselTool("Click to make an artery", "artery"),
+  vein: vesselTool("Click to make a vein", "vein"),
+  none: vesselTool("Click what is no vessel", "none"),
   draw: {
     hint: "Click along a missing vessel,\nthen give its class",
     aim: ({ place }) => ({ cursor: "crosshair", point: [place.x, place.y] }),
