@@ -28,6 +28,13 @@ def test_stored_results_rebuild_their_table(folder):
     assert rows("out") == rows(folder)
 
 
+def test_a_stored_study_rebuilds_its_tables():
+    shutil.copytree(STORED / "results-5", "out", ignore=shutil.ignore_patterns("participants.csv", "changes.csv"))
+    defnet("report", "out")
+    for name in ("participants.csv", "changes.csv"):
+        assert Path("out", name).read_bytes() == (STORED / "results-5" / name).read_bytes()
+
+
 @pytest.mark.parametrize("name", ["results-1", "results-2"])
 def test_older_results_are_never_mixed_with_new_ones(name, photos):
     shutil.copytree(STORED / name, "out")
