@@ -12,6 +12,7 @@ from pathlib import Path
 import cv2
 import msgspec
 import numpy as np
+from forking import CAN_FORK, run_forked
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -33,10 +34,17 @@ def command_after(prelude):
 
 
 def defnet(*arguments, status=0, prelude=None, **options):
-    """Run the command and return all that it printed. `prelude` is Python to run first in the same process."""
-    done = subprocess.run([*command_after(prelude), *map(str, arguments)], capture_output=True, text=True, **options)
-    output = done.stdout + done.stderr
-    assert done.returncode == status, output
+    """Run the command and return all that it printed. `prelude` is Python to run first in the same process.
+
+    A call that might depend on how its process starts gets a new one.
+    """
+    words = list(map(str, arguments))
+    if CAN_FORK and prelude in (None, NO_EXPORT) and options.keys() <= {"cwd"} and not {"bench", "--ray"} & {*words}:
+        returned, output = run_forked(words, prelude or "", **options)
+    else:
+        done = subprocess.run([*command_after(prelude), *words], capture_output=True, text=True, **options)
+        returned, output = done.returncode, done.stdout + done.stderr
+    assert returned == status, output
     assert "Traceback" not in output, output
     return output
 

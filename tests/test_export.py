@@ -118,6 +118,12 @@ def test_a_graph_that_is_off_the_probe_is_no_reference(model_copy):
     assert "cannot be the reference" in defnet("verify", "--model", model_copy, prelude=as_if_bundled, status=1)
 
 
+@pytest.fixture
+def small_model():
+    """It is traced in half the time of a bundled one."""
+    return shutil.copytree(ROOT / "tests/stored/model-2", Path("small"))
+
+
 def rescaled_inner_unit(network, factor):
     """The same function, but with one activation `factor` times larger and the next variance to match."""
     first, second = network.decoder[-1].body
@@ -129,32 +135,31 @@ def rescaled_inner_unit(network, factor):
     return network
 
 
-def test_a_variance_beyond_fp16_is_folded_away(model_copy):
-    network = rescaled_inner_unit(load_network(load_model(model_copy)), 100)
+def test_a_variance_beyond_fp16_is_folded_away(small_model):
+    network = rescaled_inner_unit(load_network(load_model(small_model)), 100)
     unit = network.encoders[0].blocks[0].body[0]
     with torch.no_grad():
         unit.conv.weight *= 1e4
         unit.norm.running_mean *= 1e4
         unit.norm.running_var *= 1e8
     assert unit.norm.running_var.max() > np.finfo(np.float16).max
-    assert export_graph(with_network(model_copy, network), FP16).dice >= 0.998
+    assert export_graph(with_network(small_model, network), FP16).dice >= 0.998
 
 
-def test_a_graph_that_overflows_only_in_fp16_is_not_written(model_copy):
-    model = with_network(model_copy, rescaled_inner_unit(load_network(load_model(model_copy)), 3e5))
-    (model_copy / "model.fp16.onnx").unlink()
+def test_a_graph_that_overflows_only_in_fp16_is_not_written(small_model):
+    model = with_network(small_model, rescaled_inner_unit(load_network(load_model(small_model)), 3e5))
     with pytest.raises(CheckError, match="FP16 graph does not match"):
         export_graph(model, FP16)
-    assert not (model_copy / "model.fp16.onnx").exists()
+    assert not (small_model / "model.fp16.onnx").exists()
 
 
-def test_rounding_that_pytorch_shares_is_no_mismatch(model_copy):
-    network = load_network(load_model(model_copy))
+def test_rounding_that_pytorch_shares_is_no_mismatch(small_model):
+    network = load_network(load_model(small_model))
     block = network.decoder[-1]
     with torch.no_grad():  # The same function, with a large offset that is added and then taken away.
         block.shortcut.bias += 4000
         network.head.bias -= 4000 * network.head.weight.sum(dim=(1, 2, 3))
-    model = with_network(model_copy, network)
+    model = with_network(small_model, network)
     parity = export_graph(model, FP32)
     assert 1e-4 < parity.max_error < 1e-3
     assert not TorchReference(model, [], Options(), use_gpu=False).accepts(parity, FP32, Tolerances(fp32_error=1e-4))

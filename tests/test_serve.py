@@ -84,7 +84,7 @@ def test_gives_the_same_fields_and_files_as_segment(workers, photo):
     for column, cell in rows()["a.jpg"].items():
         if column in ("mask", "veins", "overlay"):
             assert base64.b64decode(answer[column]) == Path("defnet-out", cell).read_bytes()
-        elif column not in ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier"):
+        elif column not in ("image", "duplicate_of", "excluded", "reviewed", "reviewed_earlier", "grade_source"):
             assert answer[column] == (float(cell) if re.fullmatch(r"\d+\.?\d*", cell) else cell or None)
 
 

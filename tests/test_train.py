@@ -212,7 +212,9 @@ def test_a_useless_model_is_used_only_when_named_and_replaces_no_good_one(own_se
     assert "Model: bundled" in defnet("segment", "data/images/0.png")
     defnet("segment", "data/images/0.png", "--model", "defnet-model", "-o", "named")
     assert rows("named")["0.png"]["quality"] == "poor"
-    assert "is kept" in defnet("train", "--recipe", "tiny.toml", "-o", model_copy, "--overwrite", status=1)
+    assert "is kept" in defnet(
+        "train", "--recipe", "tiny.toml", "-o", model_copy, "--overwrite", status=1, prelude=NO_EXPORT
+    )
     assert load_model(model_copy).hash == load_model().hash
 
 
