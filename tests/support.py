@@ -25,6 +25,13 @@ ROOT = Path(__file__).resolve().parent.parent
 COMMAND = (sys.executable, "-m", "defnet_deploy")
 NO_EXPORT = "import defnet_deploy.training.publishing as publishing; publishing.export_graph = lambda *_: None"
 """A prelude for tests that look only at the weights, since an export takes ten seconds."""
+COUNTING_LEFTOVERS = """
+import atexit, gc
+gc.disable(); gc.freeze = lambda: None
+heavy = {"Canvas", "Photo", "Segmentation", "VesselMap"}
+atexit.register(lambda: print("left in memory:", sum(type(each).__name__ in heavy for each in gc.get_objects())))
+"""
+"""A prelude. The collector seldom runs, so a photo that is caught in a cycle of references makes memory grow."""
 PHOTO, LABEL = (ROOT / "tests" / "labelled" / name for name in ("Image_12R.jpg", "Image_12R_1stHO.png"))
 PATIENT = "PLACEHOLDER^NAME"
 

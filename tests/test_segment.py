@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pytest
 from PIL import Image
-from support import PATIENT, defnet, dicom, encode, masks, read_mask, refusal, rows
+from support import COUNTING_LEFTOVERS, PATIENT, correct_mask, defnet, dicom, encode, masks, read_mask, refusal, rows
 
 from defnet_deploy.evaluation.metrics import dice
 from defnet_deploy.imaging.decoding.limits import PixelBudget, admit
@@ -91,6 +91,16 @@ def test_a_result_does_not_change_when_its_array_is_reused(rgb, clean, segmenter
     result = segmenter.segment(reused := rgb.copy())
     reused[:] = (0, 0, 255)
     assert result.quality == clean.quality
+
+
+def test_a_finished_photo_leaves_memory_at_once(photos):
+    Image.new("RGB", (800, 800)).save(photos / "blank.png")
+    outputs = "overlay,probability,fov,arteries,veins,disc,segments"
+    assert "left in memory: 0" in defnet(
+        "segment", photos, "--regions", "--save", outputs, prelude=COUNTING_LEFTOVERS, status=1
+    )
+    correct_mask("a.jpg")
+    assert "left in memory: 0" in defnet("report", prelude=COUNTING_LEFTOVERS)
 
 
 def test_large_photos_take_turns_in_memory():

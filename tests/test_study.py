@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from reviewing import review  # noqa: F401
-from support import PHOTO, contents, correct_mask, defnet, narrowed_arteries, refusal, rows, traces
+from support import COUNTING_LEFTOVERS, PHOTO, contents, correct_mask, defnet, narrowed_arteries, refusal, rows, traces
 
 from defnet_deploy import DefnetError, compare
 from defnet_deploy.results.folder import ResultsFolder
@@ -156,7 +156,7 @@ def test_a_narrower_field_is_no_change(eyes, segmenter):
 
 
 def test_it_follows_corrections_exclusions_and_new_photos(folder, eyes):
-    defnet("study", "--names", PATTERN)
+    assert "left in memory: 0" in defnet("study", "--names", PATTERN, prelude=COUNTING_LEFTOVERS)
     before = changes()
     correct_mask("007_OS_10.jpg")
     (OUT / "overrides.csv").write_text("image,excluded\n8_OS_2.jpg,blink\n")

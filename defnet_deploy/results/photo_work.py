@@ -29,14 +29,15 @@ class PhotoWork:
 
     def evaluator(self, graph: Graph, record: Record, folder: Path | None = None) -> Evaluator:
         """One that takes what it can from the record's files in that results folder."""
-        values = self._values
-        values.supply(PHOTO, lambda: self.canvas)
-        values.supply(PIPELINE, lambda: self._pipeline)
+        # A source that held `self` would close a cycle, and keep the photo in memory until the collector runs.
+        values, canvas, pipeline = self._values, self.canvas, self._pipeline
+        values.supply(PHOTO, lambda: canvas)
+        values.supply(PIPELINE, lambda: pipeline)
         if folder:
             stored = StoredMasks(folder, record)
             values.supply(STORED, lambda: stored)
             if graph.has_stored_vessels(record) and stored.is_as_recorded("mask"):
-                values.supply(graph.vessels, lambda: self._pipeline.predict(self.canvas, stored.output("mask")))
+                values.supply(graph.vessels, lambda: pipeline.predict(canvas, stored.output("mask")))
         return values
 
     def make(

@@ -103,15 +103,16 @@ class _Worker:
                 return None
 
         @cache
-        def same_eye(first: EyePhoto, second: EyePhoto) -> SameEye:
-            if second.pixels < first.pixels:
-                return same_eye(second, first)
+        def in_order(first: EyePhoto, second: EyePhoto) -> SameEye:
             comparison, made_from = Comparison("unknown", note="a photo could not be read"), ""
             if (one := map_of(first)) and (other := map_of(second)):
                 stage = comparison_stage(self.run, maps[first], maps[second])
                 comparison, made_from = stage.run(one, other), stage.fingerprint
             compared.pairs.append(Pair(first.pixels, second.pixels, made_from, comparison, time.time()))
             return comparison.same_eye
+
+        def same_eye(first: EyePhoto, second: EyePhoto) -> SameEye:
+            return in_order(second, first) if second.pixels < first.pixels else in_order(first, second)
 
         arrange(list(task.photos), same_eye, is_one_eye=bool(task.side))
         return compared
