@@ -94,7 +94,7 @@ class History:
 
     def is_blind(self, record: Record) -> bool:
         """Whether the photo's values were hidden whenever someone reviewed, corrected or excluded it."""
-        return all(each.is_blind for each in self.entries_for(record) if each.changes.keys() - {"pixel_size_um"})
+        return {each.is_blind for each in self.entries_for(record) if each.changes.keys() - {"pixel_size_um"}} == {True}
 
     def corrected_photos(self) -> Iterator[set[str]]:
         """All digests of each photo of which anything is in force."""

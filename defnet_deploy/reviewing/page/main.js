@@ -42,8 +42,8 @@ function leave(task) {
 }
 
 // Whether input may go to the open photo. It may not if the grader means the next one, or looks at an earlier visit.
-function takesInput() {
-  if (departures || queue.isChanging) warn({ message: "that was ignored, since the next photo was not shown yet" });
+function takesInput({ isEarly = false } = {}) {
+  if (departures || isEarly) warn({ message: "that was ignored, since the next photo was not shown yet" });
   else if (stage.showsEarlier) warn({ message: "this is the other visit; press P to go back first" });
   else return Boolean(photo);
   return false;
@@ -185,7 +185,9 @@ function overrule(column) {
 
 function accept() {
   if (stage.isDrawing) warn({ message: "give the vessel its class with A or V, or press S to drop it" });
-  else edit({ action: "accept", saw_photo: Boolean(photo?.view.figure) }, { goesOn: true });
+  // The second Enter of a search comes before anyone has seen the photo that it finds.
+  else if (takesInput({ isEarly: queue.isChanging }))
+    edit({ action: "accept", saw_photo: Boolean(photo.view.figure) }, { goesOn: true });
 }
 
 byId("accept").onclick = accept;
